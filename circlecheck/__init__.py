@@ -1,0 +1,1 @@
+"""Tells whether a neural-network runtime computes the right answer."""
