@@ -1,0 +1,97 @@
+"""Element types."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from circlecheck.oracle.errors import InputError
+
+
+class DType(enum.Enum):
+    """An element type. ``DYNAMIC`` stands for one that is not known yet."""
+
+    DYNAMIC = "dynamic"
+    BOOL = "bool"
+    INT2 = "int2"
+    INT4 = "int4"
+    INT8 = "int8"
+    INT16 = "int16"
+    INT32 = "int32"
+    INT64 = "int64"
+    UINT4 = "uint4"
+    UINT8 = "uint8"
+    UINT16 = "uint16"
+    UINT32 = "uint32"
+    UINT64 = "uint64"
+    FLOAT16 = "float16"
+    BFLOAT16 = "bfloat16"
+    FLOAT32 = "float32"
+    FLOAT64 = "float64"
+    COMPLEX64 = "complex64"
+    COMPLEX128 = "complex128"
+    STRING = "string"
+    RESOURCE = "resource"
+    VARIANT = "variant"
+    # Stored, never computed with: their constants are kept as raw bytes.
+    FLOAT8_E4M3FN = "float8_e4m3fn"
+    FLOAT8_E5M2 = "float8_e5m2"
+    GGML_Q4_0 = "ggml_q4_0"
+    GGML_Q4_1 = "ggml_q4_1"
+    GGML_Q8_0 = "ggml_q8_0"
+    GGML_Q8_1 = "ggml_q8_1"
+    MXFP4 = "mxfp4"
+    MXINT8 = "mxint8"
+
+    # Enum hashes its name in Python, which shows in a campaign's profile.
+    __hash__ = object.__hash__
+
+    def __init__(self, label: str) -> None:
+        self.label = label
+        self.is_float = label in ("float16", "bfloat16", "float32", "float64")
+        self.is_integer = label.startswith(("int", "uint"))
+        self.is_complex = label.startswith("complex")
+        self.is_numeric = self.is_float or self.is_integer or self.is_complex or label == "bool"
+        #: How arrays of this type are held. Types under 8 bits take one byte an element.
+        self.numpy: np.dtype[Any] = np.dtype(object)
+        self.min: Any = None
+        self.max: Any = None
+        self.bits = 0
+        if self.is_integer:
+            signed = label[0] == "i"
+            self.bits = int(label.removeprefix("u").removeprefix("int"))
+            self.numpy = np.dtype(f"{'' if signed else 'u'}int{max(self.bits, 8)}")
+            self.min = -(1 << self.bits - 1) if signed else 0
+            self.max = (1 << self.bits - signed) - 1
+        elif self.is_numeric:
+            self.numpy = np.dtype(ml_dtypes.bfloat16 if label == "bfloat16" else label)
+            self.bits = 8 * self.numpy.itemsize
+            if self.is_float:
+                self.max = float(ml_dtypes.finfo(self.numpy).max)
+                self.min = -self.max
+            elif label == "bool":
+                self.min, self.max = False, True
+
+    def __str__(self) -> str:
+        return self.label
+
+    def __repr__(self) -> str:
+        return f"DType.{self.name}"
+
+    @classmethod
+    def of(cls, like: DTypeLike) -> DType:
+        """The type that a name, a NumPy type or a ``DType`` stands for."""
+        if isinstance(like, DType):
+            return like
+        try:
+            return cls(like.strip().lower()) if isinstance(like, str) else _FROM_NUMPY[np.dtype(like)]
+        except (KeyError, ValueError, TypeError):
+            known = ", ".join(dtype.label for dtype in cls if dtype.is_numeric)
+            raise InputError(f"unknown dtype {like!r}; choose from {known}") from None
+
+
+DTypeLike = DType | str | np.dtype[Any] | type
+_FROM_NUMPY = {dtype.numpy: dtype for dtype in DType if dtype.bits >= 8}
