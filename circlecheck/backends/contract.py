@@ -1,0 +1,119 @@
+"""What a backend must offer, and the records that pass between it and the checker."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from circlecheck.oracle.errors import InputError
+
+FORMATS = ("tflite", "circle", "onnx")
+PRECISIONS = ("float16", "bfloat16")
+BUDGET_TERMS = ("absolute", "relative", "steps")
+
+Status = Literal["ok", "unsupported", "crash", "timeout"]
+
+
+@dataclass(frozen=True)
+class BackendSpec:
+    """How to start a backend. `timeout` is in seconds a case; a `memory_mb` of 0 lifts the memory cap."""
+
+    name: str
+    options: Mapping[str, str] = field(default_factory=dict)
+    timeout: float = 30.0
+    memory_mb: int = 4096
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "options", dict(self.options))
+        if not self.timeout > 0:
+            raise InputError(f"the time limit is {self.timeout}; give a number of seconds above 0")
+        if self.memory_mb < 0:
+            raise InputError(f"the memory cap is {self.memory_mb}; give megabytes, or 0 for no cap")
+
+    def __hash__(self) -> int:
+        return hash((self.name, frozenset(self.options.items()), self.timeout, self.memory_mb))
+
+
+@dataclass(frozen=True)
+class BackendInfo:
+    """What a backend declares about itself."""
+
+    name: str
+    format: str
+    version: str = ""
+    precision: str | None = None
+    budgets: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    max_jobs: int | None = None
+    has_accepts: bool = False
+    has_load: bool = False
+    baseline: str | None = None
+
+
+class Call(NamedTuple):
+    """One invocation of a loaded model, with inputs in the order of the signature's subgraph."""
+
+    inputs: Sequence[np.ndarray]
+    signature: str | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What came of running a model: for `ok` one list of arrays per call, otherwise a message."""
+
+    status: Status
+    outputs: list[list[np.ndarray]] = field(default_factory=list)
+    message: str = ""
+    offloaded: bool | None = None
+
+
+def describe(backend: Any, label: str) -> BackendInfo:
+    """Read a backend's declarations; raises InputError where it breaks the contract."""
+
+    def require(holds: object, remedy: str) -> None:
+        if not holds:
+            raise InputError(f"backend {label} breaks the contract: {remedy}")
+
+    def member(name: str) -> Any:
+        return getattr(backend, name, None)
+
+    require(isinstance(member("name"), str) and member("name"), 'give it a name, such as name = "my-npu"')
+    require(member("format") in FORMATS, f"its format is {member('format')!r}; use {_choices(FORMATS)}")
+    require(callable(member("run")), "give it a method run(self, model, inputs)")
+    precision = None if member("precision") == "float32" else member("precision")
+    require(precision in (None, *PRECISIONS), f"its precision is {precision!r}; use {_choices(PRECISIONS)}")
+    jobs = member("max_jobs")
+    require(jobs is None or (type(jobs) is int and jobs > 0), "max_jobs must be a whole number above 0")
+    require(isinstance(member("baseline"), str | None), "baseline must be the name of another backend")
+    budgets = member("budgets") or {}
+    require(
+        isinstance(budgets, Mapping) and all(map(_is_budget, budgets.values())),
+        f'budgets must look like {{"TANH": {{"absolute": 1e-3}}}}, with terms {_choices(BUDGET_TERMS)} >= 0',
+    )
+    version = member("version")() if callable(member("version")) else member("version")
+    return BackendInfo(
+        name=backend.name,
+        format=backend.format,
+        version="" if version is None else str(version),
+        precision=precision,
+        budgets={
+            str(op).upper(): {term: float(budget.get(term, 0)) for term in BUDGET_TERMS}
+            for op, budget in budgets.items()
+        },
+        max_jobs=jobs,
+        has_accepts=callable(member("accepts")),
+        has_load=callable(member("load")),
+        baseline=member("baseline"),
+    )
+
+
+def _is_budget(budget: object) -> bool:
+    return isinstance(budget, Mapping) and all(
+        term in BUDGET_TERMS and isinstance(size, int | float | np.floating) and 0 <= size < math.inf
+        for term, size in budget.items()
+    )
+
+
+def _choices(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:-1])) + f" or {names[-1]!r}"

@@ -1,0 +1,175 @@
+"""From a backend's name to its class."""
+
+import difflib
+import importlib
+import importlib.util
+import os
+import sys
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+from circlecheck.oracle.errors import InputError
+
+DEFAULT_BACKENDS = ("onnxruntime", "litert")
+ENTRY_POINT_GROUP = "circlecheck.backends"
+COMMAND_PREFIX = "cmd:"
+
+
+class Runtime(NamedTuple):
+    """A package that built-in backends need, and the adapter class that drives it."""
+
+    adapter: str
+    package: str
+    distributions: tuple[str, ...]
+    install: str
+
+
+class Builtin(NamedTuple):
+    runtime: Runtime
+    argument: str
+    format: str
+    description: str
+
+
+def _extra(name: str) -> str:
+    return f"pip install 'circlecheck[{name}]'"
+
+
+_ORT = Runtime("ort:OnnxRuntime", "onnxruntime", ("onnxruntime",), "pip install onnxruntime")
+_LITERT = Runtime("lite:Lite", "ai_edge_litert", ("ai-edge-litert",), "pip install ai-edge-litert")
+_TFLITE = Runtime("lite:Lite", "tensorflow", ("tensorflow-cpu", "tensorflow"), _extra("tflite"))
+_OPENVINO = Runtime("vino:OpenVino", "openvino", ("openvino",), _extra("openvino"))
+_ONERT = Runtime("one:Onert", "onert", ("onert",), _extra("onert"))
+_MICRO = Runtime("micro:Micro", "tflite_micro", ("tflite-micro",), _extra("tflite-micro"))
+_LRN = Runtime("lrn:LrnBackend", "numba", ("circlecheck",), "pip install numba")
+
+BUILTINS: dict[str, Builtin] = {
+    name: Builtin(runtime, name, format, description)
+    for name, runtime, format, description in [
+        ("onnxruntime", _ORT, "onnx", "ONNX Runtime, CPU provider, all graph optimisations"),
+        ("onnxruntime-noopt", _ORT, "onnx", "ONNX Runtime, CPU provider, no graph optimisations"),
+        ("litert", _LITERT, "tflite", "LiteRT with XNNPACK"),
+        ("litert-builtin", _LITERT, "tflite", "LiteRT's optimised kernels"),
+        ("litert-ref", _LITERT, "tflite", "LiteRT's reference kernels"),
+        ("tflite", _TFLITE, "tflite", "TensorFlow's TF Lite with XNNPACK"),
+        ("tflite-builtin", _TFLITE, "tflite", "TensorFlow's TF Lite, optimised kernels"),
+        ("tflite-ref", _TFLITE, "tflite", "TensorFlow's TF Lite, reference kernels"),
+        ("openvino", _OPENVINO, "tflite", "OpenVINO on the CPU in float32, reading .tflite"),
+        ("openvino-onnx", _OPENVINO, "onnx", "OpenVINO on the CPU in float32, reading ONNX"),
+        ("openvino-bf16", _OPENVINO, "tflite", "OpenVINO computing float32 models in bfloat16"),
+        ("onert", _ONERT, "circle", "Samsung's ONE runtime, cpu backend"),
+        ("tflite-micro", _MICRO, "tflite", "TF Lite for Microcontrollers, built for the host"),
+    ]
+} | {
+    f"lrn-{layout}": Builtin(_LRN, layout, "tflite", f"circlecheck's own LRN kernel, {layout} layout")
+    for layout in ("nchw", "nhwc", "nChw8c", "nChw16c")
+}
+
+
+def list_backends() -> list[dict[str, Any]]:
+    """Built-in and entry-point backends, without importing any. An entry point's format is unknown (None)."""
+    rows: list[dict[str, Any]] = []
+    for name, (runtime, _, format, description) in BUILTINS.items():
+        installed = _is_installed(runtime)
+        rows.append(
+            {
+                "name": name,
+                "format": format,
+                "installed": installed,
+                "version": _version(runtime) if installed else None,
+                "description": description,
+                "install": runtime.install,
+            }
+        )
+    for name, entry in _entry_points().items():
+        rows.append(
+            {
+                "name": name,
+                "format": None,
+                "installed": True,
+                "version": entry.dist.version,
+                "description": f"{entry.value}, from {entry.dist.name}",
+                "install": f"pip install {entry.dist.name}",
+            }
+        )
+    return rows
+
+
+def locate(name: str) -> tuple[str, str, tuple[str, ...]]:
+    """The module, class and arguments behind a name. Imports nothing, so a bad name fails at once."""
+    if name in BUILTINS:
+        runtime, argument, _, _ = BUILTINS[name]
+        if not _is_installed(runtime):
+            raise InputError(
+                f"backend {name} needs {runtime.distributions[0]}, which is not installed: {runtime.install}"
+            )
+        module, _, attribute = runtime.adapter.partition(":")
+        return f"{__package__}.{module}", attribute, (argument,)
+    if name.startswith(COMMAND_PREFIX):
+        return f"{__package__}.command", "Command", (name.removeprefix(COMMAND_PREFIX),)
+    if ":" in name:
+        module, _, attribute = name.partition(":")
+        parts = f"{module}.{attribute}".split(".")
+        if module.endswith(".py") or not all(part.isidentifier() for part in parts):
+            raise InputError(
+                f"backend {name!r} is not of the form package.module:Class; "
+                "for the class MyBackend in ./my_backend.py write my_backend:MyBackend"
+            )
+        return module, attribute, ()
+    entries = _entry_points()
+    if name in entries:
+        return entries[name].module, entries[name].attr or "", ()
+    close = difflib.get_close_matches(name.lower(), [*BUILTINS, *entries], n=3)
+    hint = f"did you mean {' or '.join(close)}? " if close else ""
+    raise InputError(
+        f"unknown backend {name!r}; {hint}`circlecheck backends` lists the names, "
+        "and your own is package.module:Class or cmd:COMMAND"
+    )
+
+
+def import_backend(name: str) -> Callable[[], Any]:
+    """Do the slow imports, and return what makes the backend. Only worker processes call this."""
+    module_name, attribute, arguments = locate(name)
+    if not arguments:
+        sys.path.insert(0, os.getcwd())
+    try:
+        module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"backend {name} cannot be imported: {error}; install it, or run from the folder that holds it"
+        ) from error
+    try:
+        factory: Any = reduce(getattr, attribute.split("."), module)
+    except AttributeError:
+        classes = [key for key, value in vars(module).items() if isinstance(value, type)]
+        raise InputError(
+            f"module {module_name} has no class {attribute!r}; it has {', '.join(classes) or 'none'}"
+        ) from None
+    if not callable(factory):
+        raise InputError(f"backend {name} is not a class; name the class, not an instance of it")
+    if name in BUILTINS and hasattr(module, "import_runtime"):
+        module.import_runtime(name)
+    return partial(factory, *arguments)
+
+
+def _is_installed(runtime: Runtime) -> bool:
+    return importlib.util.find_spec(runtime.package) is not None
+
+
+def _version(runtime: Runtime) -> str | None:
+    from importlib import metadata
+
+    for distribution in runtime.distributions:
+        try:
+            return metadata.version(distribution)
+        except metadata.PackageNotFoundError:
+            continue
+    return None
+
+
+def _entry_points() -> dict[str, Any]:
+    from importlib import metadata
+
+    entries = metadata.entry_points(group=ENTRY_POINT_GROUP)
+    return {entry.name: entry for entry in entries if entry.name not in BUILTINS}
