@@ -19,7 +19,9 @@ class Quantization:
 
     __slots__ = ("axis", "block_size", "scale", "zero_point")
 
-    def __init__(self, scale: ArrayLike, zero_point: ArrayLike = 0, axis: int = 0, block_size: int = 0) -> None:
+    def __init__(
+        self, scale: ArrayLike, zero_point: ArrayLike = 0, axis: int = 0, block_size: int = 0
+    ) -> None:
         self.scale: NDArray[np.float32] = np.array(scale, np.float32, ndmin=1)
         self.zero_point: NDArray[np.int64] = np.array(zero_point, np.int64, ndmin=1)
         if self.zero_point.size == 1 and self.scale.size != 1:

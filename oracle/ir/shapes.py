@@ -68,7 +68,9 @@ def broadcast(*shapes: Dims) -> Dims:
             continue
         rank = max(len(result), len(shape))
         dims: list[Dim] = []
-        for a, b in zip((1,) * (rank - len(result)) + result, (1,) * (rank - len(shape)) + shape, strict=True):
+        for a, b in zip(
+            (1,) * (rank - len(result)) + result, (1,) * (rank - len(shape)) + shape, strict=True
+        ):
             if a == 1 or (a is None and b != 1):
                 dims.append(b)
             elif b in (1, None, a):

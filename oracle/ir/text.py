@@ -55,7 +55,9 @@ def _format_one(graph: Graph) -> str:
         if tensor.variable:
             lines.append(f"  state {printable(tensor.name)}: {format_type(tensor)}")
         elif tensor.data is not None:
-            lines.append(f"  const {printable(tensor.name)}: {format_type(tensor)} = {format_values(tensor.data)}")
+            lines.append(
+                f"  const {printable(tensor.name)}: {format_type(tensor)} = {format_values(tensor.data)}"
+            )
     lines += [f"  {format_node(node)}" for node in graph.nodes]
     lines.append("  return " + ", ".join(printable(tensor.name) for tensor in graph.outputs))
     return "\n".join(lines)

@@ -49,7 +49,9 @@ def defaults_of(specs: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def complete(specs: Mapping[str, Any], defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+def complete(
+    specs: Mapping[str, Any], defaults: Mapping[str, Any], given: Mapping[str, Any]
+) -> dict[str, Any]:
     """Every option, with the value that a file would give back."""
     options = dict(defaults)
     for name, value in given.items():

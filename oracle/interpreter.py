@@ -1,0 +1,147 @@
+"""Carries intervals through graphs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from circlecheck.oracle import limits
+from circlecheck.oracle.errors import NotEvaluable, RuleViolation
+from circlecheck.oracle.ir import Array, DType, Graph, Node, Quantization, Tensor, shapes
+from circlecheck.oracle.numerics import Interval, arithmetic
+from circlecheck.oracle.ops import OPS, Call, Settings, quantized
+
+#: Intervals by tensor. A tensor is absent when not even its shape is known.
+Values = dict[Tensor, Interval]
+
+
+class Interpreter:
+    """One loaded model: state lasts from one ``run`` to the next."""
+
+    def __init__(self, settings: Settings | None = None) -> None:
+        self.settings = settings or _DEFAULT_SETTINGS
+        self.state: dict[Any, Any] = {}
+        self.undefined: list[str] = []
+        #: The nodes that had no answer, and why.
+        self.unevaluated: dict[Node, str] = {}
+        self.calibrate: Callable[[Tensor, Interval], Quantization] | None = None
+        self._depth = 0
+
+    def run(self, graph: Graph, inputs: Sequence[Array]) -> Values:
+        """Every tensor of a valid graph, end to end."""
+        with np.errstate(all="ignore"):
+            values = {
+                tensor: self.load(tensor, array) for tensor, array in zip(graph.inputs, inputs, strict=True)
+            }
+            return self._run(graph, values)
+
+    def run_subgraph(self, graph: Graph, inputs: Sequence[Interval]) -> list[Interval]:
+        if self._depth >= limits.MAX_NESTING:
+            raise NotEvaluable(f"subgraphs are nested deeper than {limits.MAX_NESTING}")
+        self._depth += 1
+        try:
+            values = self._run(graph, dict(zip(graph.inputs, inputs, strict=True)))
+        finally:
+            self._depth -= 1
+        if not all(tensor in values for tensor in graph.outputs):
+            raise NotEvaluable(f"an output of subgraph '{graph.name}' has an unknown shape")
+        return [values[tensor] for tensor in graph.outputs]
+
+    def _run(self, graph: Graph, values: Values) -> Values:
+        for node in graph.nodes:
+            values.update(self.step(node, values))
+        for tensor in graph.outputs:
+            if tensor not in values and (interval := self.read(tensor, values)):
+                values[tensor] = interval
+        return values
+
+    def load(self, tensor: Tensor, array: Array) -> Interval:
+        """The interval of given contents, rounded to the working precision if that is narrower."""
+        interval = Interval.of(array, tensor.dtype)
+        if self.settings.precision and tensor.dtype is DType.FLOAT32:
+            return arithmetic.rounded_once(interval, self.settings.precision_of(tensor.dtype))
+        return interval
+
+    def read(self, tensor: Tensor, values: Mapping[Tensor, Interval]) -> Interval | None:
+        if tensor.variable:
+            if tensor not in self.state:
+                self.state[tensor] = self.load(tensor, _initial_state(tensor))
+            return self.state[tensor]
+        interval = values.get(tensor)
+        return self.load(tensor, tensor.data) if interval is None and tensor.data is not None else interval
+
+    def step(self, node: Node, values: Mapping[Tensor, Interval]) -> Values:
+        """One node's outputs. Where the oracle has no answer anything goes, so that the rest can be judged."""
+        operands = [None if tensor is None else self.read(tensor, values) for tensor in node.inputs]
+        try:
+            if any(tensor and not interval for tensor, interval in zip(node.inputs, operands, strict=True)):
+                raise NotEvaluable("an operand has an unknown shape")
+            return dict(zip(node.outputs, self.evaluate(node, operands), strict=True))
+        except NotEvaluable as cause:
+            self.unevaluated[node] = str(cause)
+            for tensor in node.inputs:
+                if tensor is not None and tensor.variable:
+                    self.state[tensor] = Interval.anything(self.state[tensor].shape, tensor.dtype)
+            return {
+                tensor: Interval.anything(tensor.shape, tensor.dtype)  # type: ignore[arg-type]
+                for tensor in node.outputs
+                if shapes.is_static(tensor.shape) and tensor.dtype.is_numeric
+            }
+
+    def evaluate(self, node: Node, operands: list[Interval | None]) -> list[Interval]:
+        """Run a node's reference. NumPy's floating-point warnings must be off."""
+        op = OPS.get(node.op)
+        if op is None or op.reference is None:
+            raise NotEvaluable(op.reason if op else "unknown operator")
+        reshaped = any(t and x and t.shape != x.shape for t, x in zip(node.inputs, operands, strict=True))
+        operands = operands + [None] * (len(op.operands) - op.variadic - len(operands))
+        for index in op.structural:
+            operand, tensor = operands[index], node.inputs[index] if operands[index] else None
+            if operand and tensor and tensor.data is None:
+                if not operand.is_point():
+                    self.undefined.append(f"{node.op}: {op.operands[index]} is not determined")
+                    raise NotEvaluable(f"{op.operands[index]} is not determined")
+                operands[index], reshaped = Interval(operand.value), True
+        call = Call(op, node, operands, self)
+        try:
+            if reshaped:
+                # Validation could not see these shapes; the rule now does.
+                _ = call.shapes
+            if quantized.needs_real_values(call):
+                results = quantized.evaluate_as_real(call)
+            else:
+                result = op.reference(call, *operands)
+                results = [result] if isinstance(result, Interval) else list(result)
+        except RuleViolation as violation:
+            call.undefined(str(violation))
+            raise NotEvaluable(str(violation)) from None
+        if budget := self.settings.budgets.get(node.op):
+            results = [_deviate(x, tensor, budget) for x, tensor in zip(results, node.outputs, strict=True)]
+        return results
+
+
+_DEFAULT_SETTINGS = Settings()
+
+
+def _initial_state(tensor: Tensor) -> Array:
+    zero = tensor.quant.zero_point.flat[0] if tensor.quant is not None and tensor.dtype.is_integer else 0
+    shape = tensor.shape_hint or tensor.shape or ()
+    return np.full([dim if dim is not None else 1 for dim in shape], zero, tensor.dtype.numpy)
+
+
+def _deviate(result: Interval, tensor: Tensor, budget: Mapping[str, float]) -> Interval:
+    """Widen a result by the deviation that a backend declares for its operator."""
+    absolute, relative = budget.get("absolute", 0.0), budget.get("relative", 0.0)
+    if tensor.dtype.is_float:
+        return result.widened(absolute + relative * result.magnitude())
+    if tensor.quant is None or not tensor.dtype.is_integer:
+        return result
+    scale, zero_point = tensor.quant.parameters(result.shape)
+    size = np.abs(result.value.astype(np.float64) - zero_point)
+    steps = np.ceil(budget.get("steps", 0.0) + absolute / scale + relative * size)
+    lower = np.maximum(result.lower - steps, tensor.dtype.min).astype(tensor.dtype.numpy)
+    return Interval(
+        result.value, lower, np.minimum(result.upper + steps, tensor.dtype.max).astype(lower.dtype)
+    )

@@ -1,0 +1,99 @@
+"""Whether actual values lie in their intervals, and which intervals say enough to count."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from circlecheck.oracle.ir import Array, DType, Tensor
+from circlecheck.oracle.numerics.interval import Interval
+from circlecheck.oracle.numerics.precision import PRECISIONS
+
+#: An interval is useless when wider than this share of its tensor's largest value...
+USELESS_SHARE = 0.01
+#: ...or than this many quantization steps.
+USELESS_STEPS = 8
+
+
+def settled(interval: Interval, dtype: DType) -> Interval:
+    """The interval of a result once stored: what certainly exceeds the type is infinite."""
+    if not dtype.is_float or interval.finite:
+        return interval
+    lower = np.where(interval.lower > dtype.max, np.inf, interval.lower)
+    return Interval(interval.value, lower, np.where(interval.upper < -dtype.max, -np.inf, interval.upper))
+
+
+def _parts(interval: Interval) -> Interval:
+    return interval.map(lambda array: np.stack([array.real, array.imag], -1))
+
+
+def accepted(interval: Interval, actual: Array, dtype: DType) -> Array:
+    """Where ``actual``, of the interval's shape, is acceptable."""
+    if dtype.is_complex:
+        return accepted(_parts(interval), np.stack([actual.real, actual.imag], -1), DType.FLOAT64).all(-1)
+    if not dtype.is_numeric:
+        return np.asarray((actual == interval.value) | (interval.lower != interval.upper))
+    if dtype.is_float:
+        actual = actual.astype(np.float64)
+        interval = settled(interval, dtype)
+    inside = (actual >= interval.lower) & (actual <= interval.upper)
+    return np.asarray(inside if interval.finite else inside | (np.isnan(actual) & interval.maybe_nan()))
+
+
+def determined(interval: Interval, tensor: Tensor, working: DType | None = None) -> Array:
+    """Where the interval is narrow enough for a result inside it to count as judged."""
+    dtype = tensor.dtype
+    if interval.exact or interval.value.size == 0:
+        return np.ones(interval.shape, bool)
+    if dtype is DType.BOOL or not dtype.is_numeric:
+        return np.asarray(interval.lower == interval.upper)
+    if dtype.is_integer:
+        width = interval.upper.astype(np.float64) - interval.lower
+        if tensor.quant is not None:
+            return np.asarray(width <= USELESS_STEPS)
+        known = ~interval.unknown()
+        scale = np.abs(interval.value.astype(np.float64)).max(where=known, initial=0.0)
+        return np.asarray(known & (width <= USELESS_SHARE * scale))
+    precision = PRECISIONS[working if working and dtype is DType.FLOAT32 else dtype]
+    # One bfloat16 rounding is already 0.4%.
+    share = max(USELESS_SHARE, 20 * precision.unit)
+    floor = 64 * PRECISIONS[dtype].tiny if dtype is not DType.FLOAT16 else 4 * precision.tiny
+    if dtype.is_complex:
+        size = np.abs(interval.value)
+        return np.asarray(np.abs(interval.upper - interval.lower) <= share * size.max() + floor)
+    if interval.finite:
+        return np.asarray(interval.upper - interval.lower <= share * np.abs(interval.value).max() + floor)
+    interval = settled(interval, dtype)
+    width = interval.upper - interval.lower
+    scale = np.abs(interval.value).max(where=np.isfinite(width), initial=0.0)
+    return np.asarray(
+        (width <= share * scale + floor) | (interval.lower == interval.upper) | np.isnan(interval.lower)
+    )
+
+
+def stored_value(interval: Interval, dtype: DType) -> Array:
+    """The reference value in the tensor's own type."""
+    with np.errstate(all="ignore"):
+        return interval.value.astype(dtype.numpy, copy=False)
+
+
+def stored_bounds(interval: Interval, dtype: DType) -> tuple[Array, Array]:
+    """Bounds in the tensor's own type that accept exactly the same values of it."""
+    if not dtype.is_float:
+        with np.errstate(all="ignore"):
+            return interval.lower.astype(dtype.numpy), interval.upper.astype(dtype.numpy)
+    interval = settled(interval, dtype)
+    with np.errstate(all="ignore"):
+        lower, upper = interval.lower.astype(dtype.numpy), interval.upper.astype(dtype.numpy)
+        infinity = np.asarray(np.inf, dtype.numpy)
+        lower = np.where(lower.astype(np.float64) < interval.lower, np.nextafter(lower, infinity), lower)
+        upper = np.where(upper.astype(np.float64) > interval.upper, np.nextafter(upper, -infinity), upper)
+    return lower, upper
+
+
+def budget_used(interval: Interval, actual: Array) -> float:
+    """The largest error as a share of what its element allows: 1 is at the edge."""
+    if interval.exact or not interval.is_float:
+        return 0.0
+    error = actual.astype(np.float64) - interval.value
+    share = error / np.where(error > 0, interval.upper - interval.value, interval.lower - interval.value)
+    return float(share.max(where=np.isfinite(share), initial=0.0))

@@ -1,0 +1,158 @@
+"""A reference value with the range of acceptable results, for every element of a tensor."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from circlecheck.oracle.ir import Array, DType
+from circlecheck.oracle.numerics.precision import PRECISIONS
+
+
+class Interval:
+    """Three arrays of one shape, never written to, with ``lower <= value <= upper``.
+
+    Floats are held as float64, complex numbers as complex128 with each part bounded apart, and all
+    else in its own type. Two states are special:
+
+    * both bounds NaN: the result must be NaN;
+    * the type's whole range (``-inf`` to ``inf`` for floats): anything goes, NaN too.
+    """
+
+    __slots__ = ("_finite", "depth", "given", "lower", "upper", "value")
+
+    def __init__(self, value: Any, lower: Any = None, upper: Any = None, *, depth: int = 0) -> None:
+        self.value: Array = np.asarray(value)
+        self.lower: Array = self.value if lower is None else np.asarray(lower)
+        self.upper: Array = self.value if upper is None else np.asarray(upper)
+        #: The length of the dot product that this came from: a later addend may be folded into it.
+        self.depth = depth
+        #: Whether these are a tensor's very bits, so that even the sign of a zero holds.
+        self.given = False
+        self._finite: bool | None = None
+
+    @classmethod
+    def of(cls, stored: Array, dtype: DType) -> Interval:
+        """The interval of a tensor's actual contents. Subnormal numbers may be read as zero."""
+        if dtype.is_complex:
+            return cls(stored.astype(np.complex128))
+        if not dtype.is_float:
+            return cls(stored)
+        value = stored.astype(np.float64)
+        interval = cls(value)
+        # No hardware flushes float16 on reading it: its subnormals are normal in float32.
+        if dtype is not DType.FLOAT16:
+            small = np.abs(value) < PRECISIONS[dtype].tiny
+            if np.count_nonzero(small) and np.count_nonzero(value[small]):
+                flushed = np.where(small, value * 0.0, value)
+                interval = cls(value, np.minimum(value, flushed), np.maximum(value, flushed))
+        interval.given = True
+        return interval
+
+    @classmethod
+    def anything(cls, shape: Sequence[int], dtype: DType) -> Interval:
+        held = np.complex128 if dtype.is_complex else np.float64 if dtype.is_float else dtype.numpy
+        return cls(np.zeros(shape, held)).undetermined_where(np.True_)
+
+    @classmethod
+    def combine(cls, function: Callable[..., Any], *operands: Interval) -> Interval:
+        """Apply a function that only moves elements, or never decreases in any operand, without rounding."""
+        value = function(*[operand.value for operand in operands])
+        if all(operand.exact for operand in operands):
+            return cls(value)
+        return cls(
+            value,
+            function(*[operand.lower for operand in operands]),
+            function(*[operand.upper for operand in operands]),
+        )
+
+    def map(self, function: Callable[[Array], Any]) -> Interval:
+        """``combine`` for this operand alone."""
+        if self.lower is self.upper:
+            return Interval(function(self.value))
+        return Interval(function(self.value), function(self.lower), function(self.upper), depth=self.depth)
+
+    def __getitem__(self, index: Any) -> Interval:
+        return self.map(lambda array: array[index])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.value.shape
+
+    @property
+    def is_float(self) -> bool:
+        return self.value.dtype.kind == "f"
+
+    @property
+    def exact(self) -> bool:
+        """Whether the width is zero by construction. See ``is_point`` for a test of the values."""
+        return self.lower is self.upper
+
+    def is_point(self) -> bool:
+        return self.lower is self.upper or bool((self.lower == self.upper).all())
+
+    @property
+    def finite(self) -> bool:
+        """Whether every bound is finite, so that no special case needs a look."""
+        if self._finite is None:
+            self._finite = self.value.dtype.kind not in "fc" or (
+                _all_finite(self.lower) and (self.lower is self.upper or _all_finite(self.upper))
+            )
+        return self._finite
+
+    def magnitude(self) -> Array:
+        """The largest absolute value that each element may have."""
+        return np.abs(self.value) if self.exact else np.maximum(np.abs(self.lower), np.abs(self.upper))
+
+    def radius(self) -> Array:
+        """How far each element may be from its reference value."""
+        return np.maximum(self.upper - self.value, self.value - self.lower)
+
+    def unknown(self) -> Array:
+        """Where anything goes."""
+        low, high = _whole_range(self.value.dtype)
+        return (self.lower == low) & (self.upper == high)
+
+    def maybe_nan(self) -> Array:
+        return np.isnan(self.lower) | self.unknown()
+
+    def undetermined_where(self, mask: Any) -> Interval:
+        """Let anything go where ``mask``, which broadcasts to this shape, is true."""
+        if not np.count_nonzero(mask):
+            return self
+        low, high = _whole_range(self.value.dtype)
+        return Interval(self.value, np.where(mask, low, self.lower), np.where(mask, high, self.upper))
+
+    def widened(self, error: Any) -> Interval:
+        """Allow an absolute error more. Infinite bounds stay as they are."""
+        lower, upper = self.lower - error, self.upper + error
+        if not self.finite:
+            lower = np.where(np.isfinite(self.lower), lower, self.lower)
+            upper = np.where(np.isfinite(self.upper), upper, self.upper)
+        return Interval(self.value, lower, upper, depth=self.depth)
+
+    def hull(self, other: Interval) -> Interval:
+        """Accept what either accepts; the reference value stays this one's."""
+        both = Interval(self.value, np.minimum(self.lower, other.lower), np.maximum(self.upper, other.upper))
+        return both if both.finite else both.undetermined_where(np.isnan(self.lower) != np.isnan(other.lower))
+
+    def __repr__(self) -> str:
+        return f"Interval(value={self.value!r}, lower={self.lower!r}, upper={self.upper!r})"
+
+
+def _all_finite(array: Array) -> bool:
+    return np.count_nonzero(np.isfinite(array)) == array.size
+
+
+def _whole_range(dtype: np.dtype[Any]) -> tuple[Any, Any]:
+    if dtype.kind == "f":
+        return -math.inf, math.inf
+    if dtype.kind == "c":
+        return complex(-math.inf, -math.inf), complex(math.inf, math.inf)
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        return dtype.type(limits.min), dtype.type(limits.max)
+    return False, True

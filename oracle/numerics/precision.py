@@ -1,0 +1,45 @@
+"""What one rounding costs in each floating-point type."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from circlecheck.oracle.ir import DType
+
+
+@dataclass(frozen=True, slots=True)
+class Precision:
+    dtype: DType
+    #: The relative error of one rounding to nearest.
+    unit: float
+    #: The smallest normal number. Anything below it may be flushed to zero.
+    tiny: float
+    #: The relative error of one addition inside a sum.
+    sum_unit: float
+    #: How many of a sum's roundings may add up.
+    max_terms: float = float("inf")
+
+    def sum_error(self, terms: int) -> float:
+        """The error of a sum or dot product in any order, relative to the sum of its terms' magnitudes.
+
+        This is the classical (1 + u)**n - 1, with three roundings to spare for a bias, a scale folded
+        into the weights and the result.
+        """
+        exponent = min(terms, self.max_terms) * self.sum_unit + 3 * self.unit
+        return exponent * (1 + exponent) if exponent < 1 else 1e6
+
+
+FLOAT32 = Precision(DType.FLOAT32, 2.0**-24, 2.0**-126, 2.0**-24)
+#: Integer kernels accumulate exactly. The few roundings leave room for one that emulates them in float32.
+QUANTIZED = Precision(DType.FLOAT32, 2.0**-24, 0.0, 2.0**-24, max_terms=16)
+
+PRECISIONS = {
+    DType.FLOAT16: Precision(DType.FLOAT16, 2.0**-11, 2.0**-14, 2.0**-11),
+    # bfloat16 instructions accumulate in float32.
+    DType.BFLOAT16: Precision(DType.BFLOAT16, 2.0**-8, 2.0**-126, 2.0**-24),
+    DType.FLOAT32: FLOAT32,
+    DType.COMPLEX64: FLOAT32,
+    # The reference is float64 too, so its own roundings and those of its bounds count.
+    DType.FLOAT64: Precision(DType.FLOAT64, 2.0**-51, 2.0**-1022, 2.0**-51),
+    DType.COMPLEX128: Precision(DType.FLOAT64, 2.0**-51, 2.0**-1022, 2.0**-51),
+}

@@ -1,0 +1,73 @@
+"""Bounds for sums and dot products that hold in any order of summation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from circlecheck.oracle.ir import Array
+from circlecheck.oracle.numerics.interval import Interval
+from circlecheck.oracle.numerics.precision import Precision
+
+
+def total(function: Callable[[Array], Array], x: Interval, terms: int, precision: Precision) -> Interval:
+    """A sum of at most ``terms`` elements. ``function`` is linear, with no negative coefficient."""
+    magnitude = function(x.magnitude() if x.finite else np.nan_to_num(x.magnitude(), posinf=0.0))
+    result = x.map(function).widened(magnitude * precision.sum_error(terms) + terms * precision.tiny)
+    undetermined = magnitude * (1 + precision.sum_error(terms)) > precision.dtype.max
+    if not x.finite:
+        undetermined = (
+            undetermined
+            | (function(x.unknown().astype(np.float64)) > 0)
+            | (np.isnan(result.lower) != np.isnan(result.upper))
+        )
+    return result.undetermined_where(undetermined)
+
+
+def bilinear(
+    function: Callable[[Array, Array], Array],
+    x: Interval,
+    weights: Interval,
+    bias: Interval | None,
+    terms: int,
+    precision: Precision,
+) -> Interval:
+    """``function(x, weights) + bias``, where each output is a sum of at most ``terms`` products.
+
+    An output that an infinity or a NaN reaches is undetermined: kernels differ on whether they
+    multiply it by padding and by zero weights.
+    """
+    reached = np.False_
+    if not (x.finite and weights.finite):
+        x, bad_x = _finite_part(x)
+        weights, bad_weights = _finite_part(weights)
+        reached = (function(bad_x, np.ones(weights.shape)) + function(np.ones(x.shape), bad_weights)) > 0
+        if bad_weights.any():
+            reached = reached | True
+    relative = precision.sum_error(terms)
+    value = function(x.value, weights.value)
+    size_x = np.abs(x.value)
+    error_x = size_x * relative if x.exact else size_x * relative + x.radius() * (1 + relative)
+    if weights.exact:
+        error = function(error_x, np.abs(weights.value))
+    else:
+        radius = weights.radius()
+        error = function(error_x, np.abs(weights.value) + radius) + function(size_x, radius)
+    if bias is not None:
+        if not bias.finite:
+            bias, bad_bias = _finite_part(bias)
+            reached = reached | (bad_bias > 0)
+        value = value + bias.value
+        error = error + (bias.magnitude() * relative + (0.0 if bias.exact else bias.radius()))
+    error = error + (terms + 1) * precision.tiny
+    # The error is at least `relative` times the terms' magnitudes, which no partial sum exceeds.
+    may_overflow = ~(error < precision.dtype.max * relative / (1 + relative))
+    return Interval(value, value - error, value + error, depth=max(terms, 1)).undetermined_where(
+        reached | may_overflow
+    )
+
+
+def _finite_part(x: Interval) -> tuple[Interval, Array]:
+    good = np.isfinite(x.lower) & np.isfinite(x.upper)
+    return x.map(lambda array: np.where(good, array, 0.0)), np.asarray(~good, np.float64)

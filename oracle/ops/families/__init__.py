@@ -1,0 +1,1 @@
+"""Operator records by family. Generators and ONNX lowerings use the same file names."""

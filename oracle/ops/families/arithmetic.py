@@ -1,0 +1,148 @@
+"""Elementwise arithmetic on two or more operands."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from circlecheck.oracle.ir import Array, Node, Shape, shapes
+from circlecheck.oracle.numerics import Interval, arithmetic, budgets, integers, sums
+from circlecheck.oracle.ops.activation import activate
+from circlecheck.oracle.ops.call import Call
+from circlecheck.oracle.ops.options import ACTIVATION
+from circlecheck.oracle.ops.record import Op, define
+from circlecheck.oracle.ops.rules import REALS, broadcast_all, operand, require, same
+
+
+def _binary(name: str, table: str | None, **record: object) -> Op:
+    return define(name, "x y", dtype=same(0, 1, allow=REALS), shape=broadcast_all, table=table, **record)
+
+
+def _fused(call: Call, result: Interval) -> Interval:
+    return activate(result, call["activation"], call.precision)
+
+
+@_binary("ADD", "AddOptions", options={"activation": ACTIVATION, "pot_scale_int16": False})
+def add(call: Call, x: Interval, y: Interval) -> Interval:
+    if x.is_float:
+        return _fused(call, arithmetic.add(x, y, call.precision))
+    return _fused(call, integers.exactly(np.add, call.dtype, x, y))
+
+
+@_binary("SUB", "SubOptions", options={"activation": ACTIVATION, "pot_scale_int16": False})
+def sub(call: Call, x: Interval, y: Interval) -> Interval:
+    if x.is_float:
+        return _fused(call, arithmetic.subtract(x, y, call.precision))
+    return _fused(call, integers.exactly(np.subtract, call.dtype, x, y))
+
+
+@_binary("MUL", "MulOptions", options={"activation": ACTIVATION})
+def mul(call: Call, x: Interval, y: Interval) -> Interval:
+    if x.is_float:
+        return _fused(call, arithmetic.multiply(x, y, call.precision))
+    return _fused(call, integers.exactly(np.multiply, call.dtype, x, y))
+
+
+def _integer_division(
+    call: Call, function: Callable[[Array, Array], Array], x: Interval, y: Interval
+) -> Interval:
+    traps = (y.lower <= 0) & (y.upper >= 0)
+    if call.dtype.min < 0:
+        traps = traps | ((x.lower == call.dtype.min) & (y.lower <= -1) & (y.upper >= -1))
+    if traps.any():
+        call.undefined("integer division by zero, or overflowing")
+    return Interval(function(x.value, y.value)).undetermined_where(traps | integers.inexact(x, y))
+
+
+@_binary("DIV", "DivOptions", options={"activation": ACTIVATION})
+def div(call: Call, x: Interval, y: Interval) -> Interval:
+    if x.is_float:
+        return _fused(call, arithmetic.divide(x, y, call.precision))
+    # Integers round towards zero.
+    return _fused(call, _integer_division(call, lambda a, b: (a - np.fmod(a, b)) // b, x, y))
+
+
+@_binary("FLOOR_DIV", "FloorDivOptions")
+def floor_div(call: Call, x: Interval, y: Interval) -> Interval:
+    if not x.is_float:
+        return _integer_division(call, np.floor_divide, x, y)
+    if np.any(y.value == 0):
+        call.undefined("division by zero")
+    return arithmetic.monotone(np.floor, arithmetic.divide(x, y, call.precision)).undetermined_where(
+        y.value == 0
+    )
+
+
+@_binary("FLOOR_MOD", "FloorModOptions")
+def floor_mod(call: Call, x: Interval, y: Interval) -> Interval:
+    if not x.is_float:
+        return _integer_division(call, np.mod, x, y)
+    # fmod is exact; adding y to it, to take y's sign, rounds once.
+    result = arithmetic.rounded_once(Interval(np.mod(x.value, y.value)), call.precision)
+    if not (x.exact and y.exact):
+        turns = arithmetic.monotone(np.floor, arithmetic.divide(x, y, call.precision))
+        result = result.widened(
+            x.radius() + turns.magnitude() * y.radius() + call.precision.unit * y.magnitude()
+        )
+        result = result.undetermined_where((turns.lower != turns.upper) & integers.inexact(x, y))
+    return result.undetermined_where(~np.isfinite(x.magnitude() + y.magnitude()) | (y.value == 0))
+
+
+@_binary("SQUARED_DIFFERENCE", "SquaredDifferenceOptions")
+def squared_difference(call: Call, x: Interval, y: Interval) -> Interval:
+    if x.is_float:
+        return arithmetic.square(arithmetic.subtract(x, y, call.precision), call.precision)
+    return integers.exactly(lambda a, b: (a - b) * (a - b), call.dtype, x, y)
+
+
+@_binary("MAXIMUM", "MaximumMinimumOptions", quantized="moves")
+def maximum(call: Call, x: Interval, y: Interval) -> Interval:
+    return arithmetic.extremum(np.maximum, x, y)
+
+
+@_binary("MINIMUM", "MaximumMinimumOptions", quantized="moves")
+def minimum(call: Call, x: Interval, y: Interval) -> Interval:
+    return arithmetic.extremum(np.minimum, x, y)
+
+
+@_binary("POW", "PowOptions")
+def power(call: Call, x: Interval, y: Interval) -> Interval:
+    if not x.is_float:
+        if np.any(y.lower < 0):
+            call.undefined("an integer to a negative power")
+        result = integers.exactly(lambda a, b: np.power(a, np.maximum(b, 0)), call.dtype, x, y)
+        return result.undetermined_where((y.lower < 0) | integers.inexact(x, y))
+    image = arithmetic.corners(np.power, x, y)
+    at_zero = (x.lower <= 0) & (x.upper >= 0)
+    if not x.exact:
+        # Over a base that straddles zero, a power turns or has a pole there.
+        image = image.hull(Interval(np.power(np.where(at_zero, 0.0, x.value), y.value)))
+    exponent = Interval(np.nan_to_num(y.value * np.log(np.abs(x.value)), posinf=0.0, neginf=0.0))
+    # x**0.5 may become a square root, which differs at -inf; a computed zero may have either sign.
+    unclear = (at_zero & (y.lower <= 0) & integers.inexact(x, y)) | np.isneginf(x.lower)
+    unclear = unclear | ((x.lower < 0) & integers.inexact(y)) | (at_zero & (y.lower < 0) & (not x.given))
+    return budgets.spend("POW", image, exponent, call.precision).undetermined_where(unclear)
+
+
+@_binary("ATAN2", "ATan2Options")
+def atan2(call: Call, y: Interval, x: Interval) -> Interval:
+    on_cut = (y.lower <= 0) & (y.upper >= 0) & (x.lower <= 0)
+    if x.given and y.given:
+        on_cut = on_cut & integers.inexact(x, y)
+    image = arithmetic.corners(np.arctan2, y, x)
+    return budgets.spend("ATAN2", image, y, call.precision).undetermined_where(on_cut)
+
+
+def _common_shape(node: Node) -> Shape:
+    require(node.inputs, "needs at least one operand")
+    return functools.reduce(shapes.merge, (operand(node, index).shape for index in range(len(node.inputs))))
+
+
+@define("ADD_N", "inputs*", dtype=same(allow=REALS), shape=_common_shape, table="AddNOptions")
+def add_n(call: Call, *inputs: Interval) -> Interval:
+    stacked = Interval.combine(lambda *arrays: np.stack(arrays), *inputs)
+    if stacked.is_float:
+        return sums.total(lambda array: array.sum(0), stacked, len(inputs), call.precision)
+    return integers.exactly(lambda array: array.sum(0), call.dtype, stacked)

@@ -1,0 +1,146 @@
+"""The operator record: all that the oracle knows about one operator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from circlecheck.oracle.errors import RuleViolation
+from circlecheck.oracle.ir import DType, Graph, Node, Shape, Tensor
+from circlecheck.oracle.ops import options as option_specs
+
+if TYPE_CHECKING:
+    from circlecheck.oracle.ops.call import Call
+
+#: A rule gives one result for all outputs, or a *list* with one for each.
+DTypeRule = Callable[[Node], DType | list[DType]]
+ShapeRule = Callable[[Node], Shape | list[Shape]]
+#: ``reference(call, *operands)``: an ``Interval`` (``None`` if omitted) for each operand, giving one or a list.
+Reference = Callable[..., Any]
+#: ``infer(subgraph, tensors)`` gives the subgraph inferred anew for inputs typed like those tensors.
+InferSubgraph = Callable[[Graph, Sequence[Tensor]], Graph]
+
+_F = TypeVar("_F", bound=Reference)
+
+#: Enough for two roundings in a row, or a float32 multiplier, and too little to accept truncation.
+DEFAULT_SLACK = 0.25
+
+
+class Op:
+    """One operator.
+
+    :param operands: names in file order. ``bias?`` may be omitted; a last ``values*`` repeats.
+    :param dtype: the output types. A rule that follows the file reads ``node.outputs[i].dtype``.
+    :param shape: the output shapes, from partial shapes and constant operands.
+    :param table: the schema's options table, if the operator has one.
+    :param options: each option's default; see ``options.py``.
+    :param outputs: how many results, or a function that tells from the node.
+    :param structural: operands whose values fix the output's shape. The reference gets them exact.
+    :param integers: operands that must have an integer type.
+    :param lead: the operand whose type names the node in reports; by default the first data operand.
+    :param quantized: what the reference sees of quantized tensors. With ``"real"`` it gets real numbers,
+        and its results are rounded to stored integers within ``slack`` steps beyond the nearest.
+        With ``"stored"`` it deals in stored integers. ``"moves"`` is ``"stored"`` when all parameters
+        are equal and ``"real"`` otherwise.
+    :param bind: for an operator with subgraphs, replaces them in ``node.options`` by newly inferred ones.
+    :param stateful: whether the operator does more than compute its outputs from its operands.
+    :param reason: why there is no reference.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        operands: str,
+        *,
+        dtype: DTypeRule,
+        shape: ShapeRule,
+        table: str | None = None,
+        options: Mapping[str, Any] | None = None,
+        outputs: int | Callable[[Node], int] = 1,
+        structural: str = "",
+        integers: str = "",
+        lead: str | None = None,
+        quantized: Literal["real", "stored", "moves"] = "real",
+        slack: float | Callable[[Call], Any] = DEFAULT_SLACK,
+        bind: Callable[[Node, InferSubgraph], None] | None = None,
+        stateful: bool = False,
+        reason: str = "",
+    ) -> None:
+        specs = operands.split()
+        self.name = name
+        self.operands = tuple(spec.rstrip("?*") for spec in specs)
+        self.variadic = bool(specs) and specs[-1].endswith("*")
+        self.required = tuple(index for index, spec in enumerate(specs) if spec[-1] not in "?*")
+        self.dtype, self.shape = dtype, shape
+        self.table = table
+        self.options = dict(options or {})
+        self.defaults = option_specs.defaults_of(self.options)
+        self.outputs = outputs
+        self.structural = tuple(map(self.operands.index, structural.split()))
+        self.integers = tuple(map(self.operands.index, integers.split()))
+        data = [index for index in range(len(specs)) if index not in self.structural + self.integers]
+        self.lead = self.operands.index(lead) if lead else data[0] if data else 0
+        self.quantized, self.slack = quantized, slack
+        self.bind = bind
+        self.stateful = stateful
+        self.reason = reason
+        self.reference: Reference | None = None
+
+    def __call__(self, reference: _F) -> _F:
+        """Use the record as a decorator on its reference."""
+        self.reference = reference
+        return reference
+
+    def operand_name(self, index: int) -> str:
+        last = len(self.operands) - 1
+        return (
+            f"{self.operands[last]}[{index - last}]"
+            if self.variadic and index >= last
+            else self.operands[index]
+        )
+
+    def complete_options(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        return option_specs.complete(self.options, self.defaults, given)
+
+    def check_operands(self, node: Node) -> None:
+        count = len(node.inputs)
+        if count > len(self.operands) and not self.variadic:
+            raise RuleViolation(f"takes at most {len(self.operands)} operands, but has {count}")
+        for index in self.required:
+            if index >= count or node.inputs[index] is None:
+                raise RuleViolation(f"operand {index} ({self.operands[index]}) is missing")
+        if self.variadic and None in node.inputs[len(self.operands) - 1 :]:
+            raise RuleViolation(f"none of its {self.operands[-1]} may be omitted")
+        for index in self.integers:
+            tensor = node.inputs[index] if index < count else None
+            if tensor is not None and not tensor.dtype.is_integer and tensor.dtype is not DType.DYNAMIC:
+                raise RuleViolation(f"{self.operands[index]} must be of an integer type, not {tensor.dtype}")
+
+
+OPS: dict[str, Op] = {}
+
+
+def define(name: str, operands: str, **record: Any) -> Op:
+    """Register an operator. Decorate its reference with the result, or give a ``reason``."""
+    if name in OPS:
+        raise AssertionError(f"{name} is defined twice")
+    OPS[name] = Op(name, operands, **record)
+    return OPS[name]
+
+
+def lead_tensor(node: Node) -> Tensor | None:
+    op = OPS.get(node.op)
+    index = op.lead if op else 0
+    lead = node.inputs[index] if index < len(node.inputs) else None
+    return lead or (node.outputs[0] if node.outputs else None)
+
+
+def type_label(tensor: Tensor | None) -> str:
+    """``float32``, ``int8`` and so on; quantized integers are ``qint8``, ``quint8``, ``qint16``."""
+    if tensor is None:
+        return "none"
+    return "q" + tensor.dtype.label if is_quantized(tensor) else tensor.dtype.label
+
+
+def is_quantized(tensor: Tensor | None) -> bool:
+    return tensor is not None and tensor.quant is not None and tensor.dtype.is_integer

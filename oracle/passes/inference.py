@@ -1,0 +1,94 @@
+"""Infers every type and shape of a graph and its subgraphs from the inputs alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from circlecheck.oracle.errors import NotEvaluable, RuleViolation
+from circlecheck.oracle.interpreter import Interpreter
+from circlecheck.oracle.ir import Array, Graph, Node, Tensor, shapes
+from circlecheck.oracle.numerics import Interval
+from circlecheck.oracle.ops import OPS
+from circlecheck.oracle.ops.nodes import failure, output_types
+
+#: Integer results up to this size are worked out, because later shapes may depend on them.
+_SHAPE_SIZED = 64
+_SHAPE_READERS = ("SHAPE", "RANK")
+
+
+def infer_types(graph: Graph, inputs: Sequence[Tensor] | None = None) -> Graph:
+    """A new graph in which each node's outputs are what its rules give. Constants are shared.
+
+    ``inputs`` lends its dtypes and shapes to the graph's inputs, which keep their names.
+    """
+    if inputs is not None and len(inputs) != len(graph.inputs):
+        raise RuleViolation(
+            f"subgraph '{graph.name}' takes {len(graph.inputs)} inputs, but gets {len(inputs)}"
+        )
+    renamed = {
+        old: replace(old, dtype=like.dtype, shape=like.shape, shape_hint=_hint(like, like.shape))
+        for old, like in zip(graph.inputs, inputs or graph.inputs, strict=True)
+    }
+    known: dict[Tensor, Array] = {}
+    nodes = []
+    for old in graph.nodes:
+        node = replace(
+            old,
+            inputs=[tensor and renamed.get(tensor, tensor) for tensor in old.inputs],
+            outputs=[replace(tensor) for tensor in old.outputs],
+            options=dict(old.options),
+        )
+        _infer_node(node, known)
+        renamed.update(zip(old.outputs, node.outputs, strict=True))
+        nodes.append(node)
+    outputs = [renamed.get(tensor, tensor) for tensor in graph.outputs]
+    return Graph([renamed[tensor] for tensor in graph.inputs], outputs, nodes, graph.name)
+
+
+def _infer_node(node: Node, known: dict[Tensor, Array]) -> None:
+    op = OPS.get(node.op)
+    if op and op.bind:
+        try:
+            op.check_operands(node)
+            op.bind(node, infer_types)
+        except RuleViolation as violation:
+            raise failure(node, violation) from None
+    seen = replace(node, inputs=[replace(t, data=known[t]) if t and t in known else t for t in node.inputs])
+    for tensor, (dtype, shape) in zip(node.outputs, output_types(seen), strict=True):
+        tensor.dtype, tensor.shape, tensor.shape_hint = dtype, shape, _hint(tensor, shape)
+        if not dtype.is_integer:
+            tensor.quant = None
+    if op and not op.stateful and not op.bind and node.outputs and all(map(_may_be_a_shape, node.outputs)):
+        known.update(_fold(seen))
+
+
+def _hint(tensor: Tensor, shape: shapes.Shape) -> tuple[int, ...] | None:
+    hint = tensor.shape_hint
+    return hint if hint is not None and not shapes.is_static(shape) and shapes.refines(hint, shape) else None
+
+
+def _may_be_a_shape(tensor: Tensor) -> bool:
+    count = None if tensor.shape is None else shapes.element_count(tensor.shape)
+    return tensor.dtype.is_integer and tensor.quant is None and count is not None and count <= _SHAPE_SIZED
+
+
+def _fold(node: Node) -> dict[Tensor, Array]:
+    operands: list[Interval | None] = []
+    for tensor in node.inputs:
+        if tensor is None:
+            operands.append(None)
+        elif tensor.data is not None:
+            operands.append(Interval.of(tensor.data, tensor.dtype))
+        elif node.op in _SHAPE_READERS and shapes.is_static(tensor.shape):
+            operands.append(Interval(np.broadcast_to(0, tensor.shape)))  # type: ignore[arg-type]
+        else:
+            return {}
+    try:
+        with np.errstate(all="ignore"):
+            results = Interpreter().evaluate(node, operands)
+    except NotEvaluable:
+        return {}
+    return {tensor: x.value for tensor, x in zip(node.outputs, results, strict=True) if x.is_point()}
