@@ -1,5 +1,6 @@
 """Messages between a worker and its process: a JSON header and raw arrays. Nothing is pickled."""
 
+import importlib
 import json
 import math
 import struct
@@ -32,9 +33,7 @@ def dtype_name(dtype: np.dtype) -> str | None:
 @cache
 def _dtype(name: str) -> np.dtype:
     if name.startswith(("bool", "int", "uint", "float", "bfloat", "complex")):
-        import ml_dtypes
-
-        scalar = getattr(np, name, None) or getattr(ml_dtypes, name, None)
+        scalar = getattr(np, name, None) or getattr(importlib.import_module("ml_dtypes"), name, None)
         if scalar is not None:
             return np.dtype(scalar)
     raise ValueError(f"{name} is not a numeric dtype")
