@@ -1,0 +1,72 @@
+"""Writes repro.py: a finding's script, which needs only NumPy and the runtime.
+
+A built-in backend's source goes in as it is, so the script cannot drift from what found the fault.
+"""
+
+import ast
+import os
+from pathlib import Path
+
+from circlecheck.backends import registry
+from circlecheck.backends.contract import BackendSpec
+
+_SYMPTOMS = {
+    "mismatch": "an element of an output lies outside the interval that expected.npz gives for it",
+    "crash": "the runtime fails on a valid model",
+    "timeout": "the runtime does not finish a valid model",
+}
+_STANDALONE = ("ort", "lite", "vino", "one", "micro", "command")
+
+_HEADER = '''\
+"""Shows a fault: {symptom}.
+
+Runs the model in this folder on inputs.npz. Exit status: 1 if the fault shows, 0 if it does not, 2 if the
+runtime cannot start. To use a debugger, pass --in-process.
+"""
+'''
+
+# Raw output files carry no types. Those of the expected arrays spare the script a model reader.
+_DECLARED_OUTPUTS = """\
+    expected = load_arrays("expected.npz") if (FOLDER / "expected.npz").exists() else {}
+    values = [expected[f"arr_{i}"] for i in range(sum(key.startswith("arr_") for key in expected))]
+    backend.declared_outputs = lambda model: [(value.dtype, value.shape) for value in values]
+"""
+
+
+def repro_script(spec: BackendSpec, kind: str) -> str:
+    """The script for a finding of this kind: "mismatch", "crash" or "timeout"."""
+    module, attribute, arguments = registry.locate(spec.name)
+    stem = module.removeprefix(f"{__package__}.")
+    embedded = bool(arguments) and stem in _STANDALONE
+    imports, bodies = set(), []
+    for name in (stem, "repro_main") if embedded else ("repro_main",):
+        lines, body = _parts(name)
+        imports |= lines
+        bodies.append(body)
+    maker = "def make_backend():\n"
+    if not arguments:
+        maker += "    # The folder that the check ran in; the current one and this one are searched too.\n"
+        maker += f"    sys.path += ['', {os.getcwd()!r}]\n"
+    if stem == "command":
+        maker += "    # A relative path in the command is relative to the current folder.\n"
+    if not embedded:
+        maker += f"    from {module} import {attribute.partition('.')[0]}\n\n"
+    maker += f"    backend = {attribute}({', '.join(map(repr, arguments))})\n"
+    if spec.options:
+        maker += f"    backend.configure({dict(spec.options)!r})\n"
+    if stem == "command":
+        maker += _DECLARED_OUTPUTS
+    maker += "    return backend"
+    seconds = min(float(spec.timeout), 1e8)
+    ending = f'if __name__ == "__main__":\n    sys.exit(main(make_backend, {kind!r}, {seconds!r}))'
+    header = _HEADER.format(symptom=_SYMPTOMS[kind])
+    ordered = sorted(imports, key=lambda line: ("numpy" in line, line.startswith("from"), line))
+    return "\n".join([header, *ordered, "", "\n\n\n".join([*bodies, maker, ending]), ""])
+
+
+def _parts(module: str) -> tuple[set[str], str]:
+    """A sibling module's leading imports, and the source after them."""
+    source = Path(__file__).with_name(f"{module}.py").read_text("utf-8")
+    imports = [node for node in ast.parse(source).body if isinstance(node, ast.Import | ast.ImportFrom)]
+    rest = source.splitlines()[imports[-1].end_lineno :]
+    return {ast.unparse(node) for node in imports}, "\n".join(rest).strip()

@@ -1,0 +1,118 @@
+"""The part of every repro.py that runs the model and compares. Needs only NumPy."""
+
+import json
+import signal
+import subprocess
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+FOLDER = Path(__file__).resolve().parent
+# The child's exit statuses, apart from those with which a runtime may end the process.
+NO_FAULT, FAULT, CANNOT_START = 100, 101, 102
+
+
+def main(make_backend: Callable[[], Any], kind: str, seconds: float) -> int:
+    """The model runs in a child process, so that a crash or a hang can be reported."""
+    if sys.argv[1:] == ["--in-process"]:
+        return run_here(make_backend, kind, seconds)
+    status = subprocess.run([sys.executable, "-u", __file__, "--in-process"], check=False).returncode
+    if status in (NO_FAULT, CANNOT_START):
+        return 0 if status == NO_FAULT else 2
+    if status == -signal.SIGALRM:
+        print(f"FAULT: no result within {seconds:g} s")
+    elif status != FAULT:
+        print(f"FAULT: the process died with status {status}")
+    return 1
+
+
+def run_here(make_backend: Callable[[], Any], kind: str, seconds: float) -> int:
+    try:
+        backend = make_backend()
+        model = (FOLDER / f"model.{backend.format}").read_bytes()
+        inputs = load_arrays("inputs.npz")
+        expected = load_arrays("expected.npz") if kind == "mismatch" else {}
+        finding = FOLDER / "finding.json"
+        calls = json.loads(finding.read_text("utf-8")).get("calls") if finding.exists() else None
+    except Exception as error:
+        print(f"cannot start: {type(error).__name__}: {error}")
+        return CANNOT_START
+    arrays = [inputs[f"arr_{index}"] for index in range(len(inputs))]
+    signal.setitimer(signal.ITIMER_REAL, seconds)  # SIGALRM ends the process, even in native code
+    try:
+        outputs = run_calls(backend, model, arrays, calls)
+    except NotImplementedError as error:
+        print(f"no fault: the model is refused: {error}")
+        return NO_FAULT
+    except BaseException:
+        traceback.print_exc()
+        print("FAULT: the run failed")
+        return FAULT
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    if kind == "mismatch" and not all_acceptable(outputs, expected):
+        return FAULT
+    print("no fault: " + ("every element is in its interval" if kind == "mismatch" else "the model ran"))
+    return NO_FAULT
+
+
+def load_arrays(name: str) -> dict[str, np.ndarray]:
+    with np.load(FOLDER / name, allow_pickle=False) as archive:
+        arrays = dict(archive)
+    for key, array in arrays.items():
+        if array.dtype.kind == "V":  # how NumPy stores bfloat16
+            import ml_dtypes
+
+            arrays[key] = array.view(ml_dtypes.bfloat16)
+    return arrays
+
+
+def run_calls(backend: Any, model: bytes, arrays: list[np.ndarray], calls: Any) -> list[np.ndarray]:
+    if not calls or (len(calls) == 1 and calls[0]["signature"] is None):
+        return [array.copy() for array in backend.run(model, arrays)]
+    session, outputs = backend.load(model), []
+    for call in calls:
+        inputs, arrays = arrays[: call["inputs"]], arrays[call["inputs"] :]
+        signature = [] if call["signature"] is None else [call["signature"]]
+        outputs += [array.copy() for array in session.run(inputs, *signature)]
+    return outputs
+
+
+def all_acceptable(outputs: list[np.ndarray], expected: dict[str, np.ndarray]) -> bool:
+    count = sum(key.startswith("arr_") for key in expected)
+    if len(outputs) != count:
+        print(f"FAULT: {len(outputs)} outputs, expected {count}")
+        return False
+    verdicts = [
+        acceptable(
+            index, np.asarray(actual), *(expected[f"{key}_{index}"] for key in ("arr", "lower", "upper"))
+        )
+        for index, actual in enumerate(outputs)
+    ]
+    return all(verdicts)
+
+
+def acceptable(
+    index: int, actual: np.ndarray, value: np.ndarray, lower: np.ndarray, upper: np.ndarray
+) -> bool:
+    if (actual.dtype, actual.shape) != (value.dtype, value.shape):
+        print(f"FAULT: output {index} is {actual.dtype}{actual.shape}, expected {value.dtype}{value.shape}")
+        return False
+    fine = within(actual.real, lower.real, upper.real)
+    if actual.dtype.kind == "c":
+        fine &= within(actual.imag, lower.imag, upper.imag)
+    wrong = [tuple(place) for place in np.argwhere(~fine).tolist()]
+    if wrong:
+        print(f"FAULT: output {index} has {len(wrong)} of {actual.size} elements outside their intervals")
+    for at in wrong[:10]:
+        print(f"  {list(at)}: got {actual[at]!s}, expected {value[at]!s} in [{lower[at]!s}, {upper[at]!s}]")
+    return not wrong
+
+
+def within(actual: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """NaN is right only where the bounds are NaN, or where they allow everything."""
+    nan_allowed = (lower != lower) | ((lower == -np.inf) & (upper == np.inf))
+    return np.where(actual != actual, nan_allowed, (lower <= actual) & (actual <= upper))
