@@ -1,0 +1,133 @@
+"""Which recipes a graph may use, and the loop that applies them."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+from circlecheck.oracle.errors import InputError
+from circlecheck.oracle.ir import DType, Node
+from circlecheck.oracle.ops.nodes import find_op
+from circlecheck.strategies import generators  # noqa: F401 (registers the recipes)
+from circlecheck.strategies.draft import Draft, Reject
+from circlecheck.strategies.recipes import RECIPES, Recipe
+from circlecheck.strategies.source import Weights
+
+#: How often a graph starts in each type, as deployed models roughly do. Any other type has odds of 1.5.
+_TYPE_ODDS = {
+    "float32": 50,
+    "qint8": 13,
+    "int32": 8,
+    "quint8": 4,
+    "qint16": 4,
+    "int64": 5,
+    "float16": 3,
+    "bool": 2,
+}
+
+
+def select_recipes(ops: Iterable[str] | None = None, dtypes: Iterable[str] | None = None) -> list[Recipe]:
+    """The recipes within some operators and types. ``int8`` covers ``qint8``, its quantized form, too."""
+    recipes = RECIPES
+    if ops is not None:
+        names = {find_op(name).name for name in ops}
+        recipes = [recipe for recipe in recipes if recipe.ops <= names]
+        if missing := names - {recipe.name for recipe in recipes}:
+            raise InputError(f"{min(missing)} has no generator; `circlecheck ops` shows which operators do")
+    if dtypes is not None:
+        labels = {_type_label(label) for label in dtypes}
+        recipes = [r for r in recipes if r.kind.dtype.label in labels or r.kind.type_label in labels]
+    if not recipes:
+        raise InputError(
+            "none of the chosen operators takes any of the chosen dtypes; widen one of the lists"
+        )
+    return recipes
+
+
+def _type_label(text: str) -> str:
+    label = str(text).strip().lower()
+    return label if label in ("qint8", "quint8", "qint16") else DType.of(label).label
+
+
+class Plan:
+    """Picks recipes so that each node mostly takes the one before as an operand.
+
+    :param ops: the only operators that may appear, helpers included.
+    :param boost: a factor on the odds of some recipes.
+    :param screen: decides on each node before it is evaluated.
+    """
+
+    def __init__(
+        self,
+        recipes: Collection[Recipe],
+        *,
+        ops: Collection[str] | None = None,
+        boost: Mapping[Recipe, float] | None = None,
+        screen: Callable[[Draft, Node], bool] | None = None,
+    ) -> None:
+        self.recipes = list(recipes)
+        self.ops = None if ops is None else frozenset(find_op(name).name for name in ops)
+        self._screen = screen
+        self._odds: dict[str, dict[Recipe, float]] = collections.defaultdict(dict)
+        for recipe in self.recipes:
+            odds = recipe.weight * (0.4 if recipe.kind.variant else 1) * (boost or {}).get(recipe, 1)
+            self._odds[recipe.kind.type_label][recipe] = odds
+        order = sorted(self._odds, key=lambda label: -_TYPE_ODDS.get(label, 0))
+        # A type with a single operator should not take as many graphs as one with a hundred.
+        most = max(map(len, self._odds.values()))
+        self._types = Weights(
+            {label: _TYPE_ODDS.get(label, 1.5) * min(1, 4 * len(self._odds[label]) / most) for label in order}
+        )
+        self._largest = max(recipe.size for recipe in self.recipes)
+        self._tables: dict[tuple[str, int], Weights[Recipe] | None] = {}
+
+    def admits(self, draft: Draft, node: Node) -> bool:
+        if self.ops is not None and not draft.depth and node.op not in self.ops:
+            return False
+        return self._screen is None or self._screen(draft, node)
+
+    def grow(self, draft: Draft, count: int, first: Recipe | None = None) -> None:
+        """Add up to ``count`` nodes; almost always just that many."""
+        goal = len(draft.nodes) + count
+        recipe, failures, budget = first, 0, 4 * count + 24
+        while len(draft.nodes) < goal and budget:
+            room = goal - len(draft.nodes)
+            recipe = recipe or self._pick(draft, room, lost=failures > 5)
+            if recipe is None:
+                budget -= 1
+                failures += 1
+                continue
+            draft.lenient = not draft.nodes and not draft.depth and failures > 8
+            if self._attempt(draft, recipe, goal):
+                recipe, failures = None, 0
+                continue
+            budget -= 1
+            failures += 1
+            # A second try keeps operators with a narrow domain from becoming rare.
+            if failures % 2 == 0 and not (recipe is first and not draft.nodes):
+                recipe = None
+
+    def _attempt(self, draft: Draft, recipe: Recipe, goal: int) -> bool:
+        mark, before = draft.mark(), len(draft.nodes)
+        try:
+            recipe.function(draft, recipe.name, recipe.kind)
+            if before < len(draft.nodes) <= goal:
+                return True
+        except Reject:
+            pass
+        draft.rollback(mark)
+        return False
+
+    def _pick(self, draft: Draft, room: int, lost: bool) -> Recipe | None:
+        source, label = draft.source, ""
+        if draft.pool and not lost:
+            tensor = source.choice(draft.pool[-6:]) if source.chance(0.2) else draft.pool[-1]
+            label = "q" * (tensor.quant is not None) + tensor.dtype.label
+        if label not in self._odds:
+            label = source.weighted(self._types)
+        key = label, min(room, self._largest)
+        if key not in self._tables:
+            odds = {recipe: odds for recipe, odds in self._odds[label].items() if recipe.size <= room}
+            self._tables[key] = Weights(odds) if odds else None
+        table = self._tables[key]
+        return table and source.weighted(table)
