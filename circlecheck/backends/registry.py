@@ -38,6 +38,7 @@ def _extra(name: str) -> str:
 
 _ORT = Runtime("ort:OnnxRuntime", "onnxruntime", ("onnxruntime",), "pip install onnxruntime")
 _LITERT = Runtime("lite:Lite", "ai_edge_litert", ("ai-edge-litert",), "pip install ai-edge-litert")
+_HALF = _LITERT._replace(adapter="half:LiteHalf")
 _TFLITE = Runtime("lite:Lite", "tensorflow", ("tensorflow-cpu", "tensorflow"), _extra("tflite"))
 _OPENVINO = Runtime("vino:OpenVino", "openvino", ("openvino",), _extra("openvino"))
 _ONERT = Runtime("one:Onert", "onert", ("onert",), _extra("onert"))
@@ -52,6 +53,7 @@ BUILTINS: dict[str, Builtin] = {
         ("litert", _LITERT, "tflite", "LiteRT with XNNPACK"),
         ("litert-builtin", _LITERT, "tflite", "LiteRT's optimised kernels"),
         ("litert-ref", _LITERT, "tflite", "LiteRT's reference kernels"),
+        ("litert-fp16", _HALF, "tflite", "LiteRT with XNNPACK computing float32 models in float16"),
         ("tflite", _TFLITE, "tflite", "TensorFlow's TF Lite with XNNPACK"),
         ("tflite-builtin", _TFLITE, "tflite", "TensorFlow's TF Lite, optimised kernels"),
         ("tflite-ref", _TFLITE, "tflite", "TensorFlow's TF Lite, reference kernels"),

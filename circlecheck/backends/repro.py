@@ -15,7 +15,7 @@ _SYMPTOMS = {
     "crash": "the runtime fails on a valid model",
     "timeout": "the runtime does not finish a valid model",
 }
-_STANDALONE = ("ort", "lite", "vino", "one", "micro", "command")
+_STANDALONE = ("ort", "lite", "half", "vino", "one", "micro", "command")
 
 _HEADER = '''\
 """Shows a fault: {symptom}.

@@ -1,0 +1,73 @@
+"""LiteRT with XNNPACK forced to float16. Needs only NumPy and the runtime: repro.py scripts embed this file."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+QS8, QU8, FORCE_FP16 = 1, 2, 4  # TFLITE_XNNPACK_DELEGATE_FLAG_*
+
+
+def import_runtime(name: str) -> Any:
+    import ai_edge_litert.compiled_model
+    import ai_edge_litert.cpu_options
+    import ai_edge_litert.environment
+    import ai_edge_litert.interpreter
+    import ai_edge_litert.options
+
+    return ai_edge_litert
+
+
+class LiteHalf:
+    """Only the CompiledModel API passes flags to XNNPACK."""
+
+    format = "tflite"
+    precision = "float16"
+
+    def __init__(self, name: str) -> None:
+        self.litert = import_runtime(name)
+        self.name = name
+        self.version = self.litert.__version__
+        self.environment = self.litert.environment.Environment.create()
+        cpu = self.litert.cpu_options.CpuOptions(num_threads=1, xnnpack_flags=QS8 | QU8 | FORCE_FP16)
+        self.options = self.litert.options.Options(cpu_options=cpu)
+
+    def run(self, model: bytes, inputs: list[np.ndarray]) -> list[np.ndarray]:
+        try:
+            compiled = self.litert.compiled_model.CompiledModel.from_buffer(
+                model, environment=self.environment, options=self.options
+            )
+            signature, input_places, output_places = self.ports(model, compiled)
+            declared = compiled.get_input_tensor_details(compiled.get_signature_by_index(signature)["key"])
+            names = compiled.get_signature_by_index(signature)["inputs"]
+            for place, array in zip(input_places, inputs, strict=True):
+                if tuple(declared[names[place]]["shape"]) != array.shape:
+                    compiled.resize_input_tensor(place, array.shape, signature, strict=False)
+            sources = compiled.create_input_buffers(signature)
+            results = compiled.create_output_buffers(signature)
+            for place, array in zip(input_places, inputs, strict=True):
+                sources[place].write(array)
+            compiled.run_by_index(signature, sources, results)
+            return [read_buffer(results[place]) for place in output_places]
+        except (RuntimeError, ValueError) as error:  # XNNPACK refuses a graph that it cannot narrow
+            raise NotImplementedError(str(error)) from None
+
+    def ports(self, model: bytes, compiled: Any) -> tuple[int, list[int], list[int]]:
+        """The main graph's signature, and where that has each of the model's inputs and outputs."""
+        native = self.litert.interpreter.Interpreter(model_content=model)._interpreter
+        inputs, outputs = native.InputIndices().tolist(), native.OutputIndices().tolist()
+        signatures = native.GetSignatureDefs()
+        if not signatures:
+            return 0, list(range(len(inputs))), list(range(len(outputs)))
+        for key, tensors in signatures.items():
+            if native.GetSubgraphIndexFromSignature(key) == 0:
+                index = compiled.get_signature_index(key)
+                names = compiled.get_signature_by_index(index)
+                ins, outs = ([tensors[side][name] for name in names[side]] for side in ("inputs", "outputs"))
+                return index, [ins.index(each) for each in inputs], [outs.index(each) for each in outputs]
+        raise ValueError("no signature runs the main graph")
+
+
+def read_buffer(buffer: Any) -> np.ndarray:
+    details = buffer.get_tensor_details()
+    return buffer.read(math.prod(details["shape"]), details["dtype"]).reshape(details["shape"])
