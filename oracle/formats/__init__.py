@@ -1,6 +1,62 @@
 """Reads and writes .tflite and .circle, and exports to ONNX. Each format's package loads on first use."""
 
-from circlecheck.oracle.ir import Graph
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from circlecheck.oracle.errors import InputError
+from circlecheck.oracle.formats import files, reader, writer
+from circlecheck.oracle.formats.files import detect_format
+from circlecheck.oracle.formats.schema import Format, schema_of
+from circlecheck.oracle.formats.sparsity import is_sparse, mark_sparse
+from circlecheck.oracle.ir import Graph, Model
+from circlecheck.oracle.ir.text import printable
+
+__all__ = [
+    "Format",
+    "detect_format",
+    "is_sparse",
+    "load_model",
+    "mark_sparse",
+    "read_model",
+    "save_model",
+    "to_onnx",
+    "write_model",
+]
+
+
+def read_model(data: bytes) -> Model:
+    """The model in .tflite or .circle bytes, or an ``InputError``. It is not validated yet."""
+    return reader.read(schema_of(detect_format(data)), bytes(data))
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    """The model in a .tflite or .circle file, whatever its suffix. It is not validated yet."""
+    try:
+        return read_model(files.read_file(Path(path)))
+    except InputError as error:
+        raise InputError(f"{printable(os.fspath(path))}: {error}") from None
+
+
+def write_model(model: Model | Graph, format: Format) -> bytes:
+    """A valid model as .tflite or .circle bytes, or ``NotExportable`` if it has no faithful form."""
+    return writer.write(schema_of(format), Model(model) if isinstance(model, Graph) else model)
+
+
+def save_model(model: Model | Graph, path: str | os.PathLike[str]) -> None:
+    """Write a .tflite, .circle or .onnx file, by its suffix. The file appears whole or not at all."""
+    suffix = Path(path).suffix.lower()
+    try:
+        if suffix == ".onnx":
+            data = to_onnx(model if isinstance(model, Graph) else model.graph)
+        elif suffix in (".tflite", ".circle"):
+            data = write_model(model, "tflite" if suffix == ".tflite" else "circle")
+        else:
+            raise InputError("the suffix chooses the format; use .tflite, .circle or .onnx")
+        files.write_file(Path(path), data)
+    except InputError as error:
+        raise InputError(f"{printable(os.fspath(path))}: {error}") from None
 
 
 def to_onnx(graph: Graph) -> bytes:

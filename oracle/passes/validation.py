@@ -25,7 +25,8 @@ def _validate_graph(graph: Graph) -> None:
     available = set(graph.inputs)
 
     def is_available(tensor: Tensor) -> bool:
-        return tensor in available or tensor.data is not None or tensor.variable or tensor.storage is not None
+        undecoded = tensor.storage is not None and tensor.storage.raw is not None
+        return tensor in available or tensor.data is not None or tensor.variable or undecoded
 
     for node in graph.nodes:
         for operand in node.inputs:
@@ -43,8 +44,20 @@ def _validate_graph(graph: Graph) -> None:
             )
 
 
+def checked_output_types(node: Node) -> list[tuple[DType, shapes.Shape]]:
+    """``output_types`` for a node from anywhere: operands that no rule foresaw are the node's fault too."""
+    try:
+        return output_types(node)
+    except CheckFailure:
+        raise
+    except (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise failure(
+            node, f"its operands and options do not fit together ({printable(str(error))})"
+        ) from error
+
+
 def _check_outputs(node: Node) -> None:
-    for tensor, (dtype, shape) in zip(node.outputs, output_types(node), strict=True):
+    for tensor, (dtype, shape) in zip(node.outputs, checked_output_types(node), strict=True):
         name = printable(tensor.name)
         if tensor.dtype is not dtype and DType.DYNAMIC not in (dtype, tensor.dtype):
             raise failure(node, f"gives {dtype}, but '{name}' is declared {tensor.dtype}")
