@@ -63,7 +63,17 @@ def evaluate_as_real(call: Call) -> list[Interval]:
 def _stored(call: Call, tensor: Tensor, real: Interval) -> Interval:
     if tensor.quant is None or not tensor.dtype.is_integer:
         return real
+    return store(call, tensor, real, call.op.slack)
+
+
+def store(call: Call, tensor: Tensor, real: Interval, slack: Any) -> Interval:
+    """Round a real result to a quantized output, which a generator may still have to calibrate."""
     if tensor.quant is UNCALIBRATED and call.machine.calibrate:
         tensor.quant = call.machine.calibrate(tensor, real)
-    slack = call.op.slack
+    assert tensor.quant is not None
     return requantize(real, tensor.quant, tensor.dtype, slack(call) if callable(slack) else slack)
+
+
+BIT_EXACT_OPS = frozenset(
+    {"ADD", "SUB", "MUL", "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED"}
+)
