@@ -1,4 +1,4 @@
-"""LiteRT with XNNPACK forced to float16. Needs only NumPy and the runtime: repro.py scripts embed this file."""
+"""XNNPACK forced to float16. Needs only NumPy and LiteRT, because repro.py scripts embed this file."""
 
 import math
 from typing import Any
