@@ -56,16 +56,20 @@ class LiteHalf:
         """The main graph's signature, and where that has each of the model's inputs and outputs."""
         native = self.litert.interpreter.Interpreter(model_content=model)._interpreter
         inputs, outputs = native.InputIndices().tolist(), native.OutputIndices().tolist()
-        signatures = native.GetSignatureDefs()
-        if not signatures:
-            return 0, list(range(len(inputs))), list(range(len(outputs)))
-        for key, tensors in signatures.items():
-            if native.GetSubgraphIndexFromSignature(key) == 0:
-                index = compiled.get_signature_index(key)
-                names = compiled.get_signature_by_index(index)
-                ins, outs = ([tensors[side][name] for name in names[side]] for side in ("inputs", "outputs"))
-                return index, [ins.index(each) for each in inputs], [outs.index(each) for each in outputs]
-        raise ValueError("no signature runs the main graph")
+        if set(inputs) & set(outputs):
+            raise ValueError("a tensor has one buffer, so an input cannot also be an output")
+        signature, ins, outs = 0, inputs, outputs
+        if signatures := native.GetSignatureDefs():
+            main = [key for key in signatures if native.GetSubgraphIndexFromSignature(key) == 0]
+            if not main:
+                raise ValueError("no signature runs the main graph")
+            signature = compiled.get_signature_index(main[0])
+            names, tensors = compiled.get_signature_by_index(signature), signatures[main[0]]
+            ins, outs = ([tensors[side][name] for name in names[side]] for side in ("inputs", "outputs"))
+        if not set(outputs) <= set(outs):
+            raise ValueError("the signature leaves out an output")
+        last = {tensor: place for place, tensor in enumerate(outs)}  # only a tensor's last buffer is filled
+        return signature, [ins.index(tensor) for tensor in inputs], [last[tensor] for tensor in outputs]
 
 
 def read_buffer(buffer: Any) -> np.ndarray:

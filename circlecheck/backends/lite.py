@@ -2,11 +2,12 @@
 
 import os
 import re
-import struct
 import warnings
 from typing import Any
 
 import numpy as np
+
+from circlecheck.backends.ports import subgraph_ports
 
 # Many kernels look at their types only when they run.
 REFUSAL = re.compile(r"support|implement|only|unknown|not handled|invalid type|unresolved custom", re.I)
@@ -111,23 +112,3 @@ def read_tensor(native: Any, index: int, subgraph: int) -> np.ndarray:
         if 0 not in shape:
             raise
         return np.empty(shape, native.TensorType(index, subgraph))  # an empty tensor has no buffer to read
-
-
-def subgraph_ports(model: bytes, subgraph: int) -> tuple[list[int], list[int]]:
-    """A subgraph's input and output tensors in order, which the interpreter gives only for the first."""
-
-    def follow(position: int) -> int:
-        return position + struct.unpack_from("<I", model, position)[0]
-
-    def vector(table: int, field: int) -> range:
-        vtable = table - struct.unpack_from("<i", model, table)[0]
-        size, slot = struct.unpack_from("<H", model, vtable)[0], 4 + 2 * field
-        offset = struct.unpack_from("<H", model, vtable + slot)[0] if slot < size else 0
-        if not offset:
-            return range(0)
-        start = follow(table + offset)
-        return range(start + 4, start + 4 + 4 * struct.unpack_from("<I", model, start)[0], 4)
-
-    table = follow(vector(follow(0), 2)[subgraph])
-    inputs, outputs = ([struct.unpack_from("<i", model, at)[0] for at in vector(table, n)] for n in (1, 2))
-    return inputs, outputs

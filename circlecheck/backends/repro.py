@@ -65,8 +65,17 @@ def repro_script(spec: BackendSpec, kind: str) -> str:
 
 
 def _parts(module: str) -> tuple[set[str], str]:
-    """A sibling module's leading imports, and the source after them."""
+    """A sibling module's outside imports, and its source after that of the siblings which it imports."""
     source = Path(__file__).with_name(f"{module}.py").read_text("utf-8")
-    imports = [node for node in ast.parse(source).body if isinstance(node, ast.Import | ast.ImportFrom)]
-    rest = source.splitlines()[imports[-1].end_lineno :]
-    return {ast.unparse(node) for node in imports}, "\n".join(rest).strip()
+    nodes = [node for node in ast.parse(source).body if isinstance(node, ast.Import | ast.ImportFrom)]
+    imports, bodies = set(), []
+    for node in nodes:
+        package, _, sibling = getattr(node, "module", "").rpartition(".")
+        if package == __package__:
+            lines, body = _parts(sibling)
+            imports |= lines
+            bodies.append(body)
+        else:
+            imports.add(ast.unparse(node))
+    bodies.append("\n".join(source.splitlines()[nodes[-1].end_lineno :]).strip())
+    return imports, "\n\n\n".join(bodies)

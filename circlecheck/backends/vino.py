@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from circlecheck.backends.ports import subgraph_ports
+
 
 def import_runtime(name: str) -> Any:
     # Importing the model converter reports to a telemetry service; OpenVINO does without both if it must.
@@ -59,6 +61,12 @@ class Session:
             raise NotImplementedError(str(error)) from None
         finally:
             os.unlink(path)
+        self.order = list(range(len(self.graph.outputs)))
+        if backend.format == "tflite":  # its reader lists a repeated output once
+            wanted = subgraph_ports(model, 0)[1]
+            distinct = list(dict.fromkeys(wanted))
+            if len(distinct) == len(self.order):
+                self.order = [distinct.index(tensor) for tensor in wanted]
 
     def run(self, inputs: list[np.ndarray], signature: str | None = None) -> list[np.ndarray]:
         if signature is not None:
@@ -80,4 +88,4 @@ class Session:
         except RuntimeError as error:
             raise NotImplementedError(str(error)) from None
         self.request.infer(inputs, share_inputs=False)
-        return [np.array(tensor.data) for tensor in self.request.output_tensors]
+        return [np.array(self.request.get_output_tensor(index).data) for index in self.order]

@@ -68,6 +68,9 @@ class Puppet:
             os.rename(path + ".part", path)
         ctypes.PyDLL(None).sleep(60)
 
+    def sleep(self, _):
+        ctypes.PyDLL(None).sleep(60)
+
     def allocate(self, megabytes):
         np.empty(int(megabytes) << 20, np.uint8)
 
