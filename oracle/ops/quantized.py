@@ -7,32 +7,48 @@ from typing import Any
 
 import numpy as np
 
-from circlecheck.oracle.ir import DType, Quantization, Tensor
-from circlecheck.oracle.numerics import Interval, arithmetic
+from circlecheck.oracle.ir import Array, DType, Quantization, Tensor
+from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.numerics.precision import QUANTIZED
+from circlecheck.oracle.ops import rescaling
 from circlecheck.oracle.ops.call import UNCALIBRATED, Call
 from circlecheck.oracle.ops.record import is_quantized
+from circlecheck.oracle.ops.rescaling import BIT_EXACT_OPS
+
+__all__ = ["BIT_EXACT_OPS", "dequantize", "evaluate_as_real", "needs_real_values", "requantize", "store"]
+
+#: A multiplier is made of up to three float32 scales, and may be applied in float32.
+_MULTIPLIER_ERROR = 4.001 * QUANTIZED.unit
 
 
 def dequantize(stored: Interval, quant: Quantization) -> Interval:
-    return stored.map(quant.dequantize)
+    scale, zero_point = quant.parameters(stored.shape)
+    real = stored.map(lambda array: np.subtract(array, zero_point, dtype=np.float64) * scale)
+    real._finite = True
+    return real
 
 
 def requantize(real: Interval, quant: Quantization, dtype: DType, slack: Any) -> Interval:
     """Accept the stored values within ``0.5 + slack`` steps of the real interval, saturated."""
     scale, zero_point = quant.parameters(real.shape)
-    # The multiplier is a float32, or is rounded from one.
-    steps = arithmetic.rounded(real.map(lambda array: array / scale), QUANTIZED, 4)
-
-    def store(array: Any) -> Any:
-        return np.fmin(np.fmax(array + zero_point, dtype.min), min(dtype.max, 2**62)).astype(dtype.numpy)
-
-    result = Interval(
-        store(np.rint(steps.value)),
-        store(np.ceil(steps.lower - (0.5 + slack))),
-        store(np.floor(steps.upper + (0.5 + slack))),
-    )
-    return result if real.finite else result.undetermined_where(real.maybe_nan())
+    # One array for all three halves the calls into NumPy, which cost more than the work on small tensors.
+    steps = np.empty((3, *real.shape))
+    steps[0], steps[1], steps[2] = real.value, real.lower, real.upper
+    steps /= scale
+    # Beyond this every type saturates; float64 cannot hold the top of int64. fmax and fmin drop NaN.
+    np.fmin(np.fmax(steps, -(2.0**62), out=steps), 2.0**62, out=steps)
+    reach = np.abs(steps[1:])
+    reach *= _MULTIPLIER_ERROR
+    reach += 0.5 + slack
+    steps[0] = np.rint(steps[0])
+    steps[1] = np.ceil(steps[1] - reach[0])
+    steps[2] = np.floor(steps[2] + reach[1])
+    steps += zero_point
+    stored: Array = np.fmin(np.fmax(steps, dtype.min, out=steps), min(dtype.max, 2**62)).astype(dtype.numpy)
+    result = Interval(*stored) if np.count_nonzero(stored[1] != stored[2]) else Interval(stored[1])
+    if not real.finite:
+        result = result.undetermined_where(real.maybe_nan())
+    return result if quant.per_tensor and scale else result.undetermined_where(np.equal(scale, 0))
 
 
 def needs_real_values(call: Call) -> bool:
@@ -40,30 +56,30 @@ def needs_real_values(call: Call) -> bool:
     if call.op.quantized == "stored":
         return False
     node = call.node
-    quants = [tensor.quant for tensor in (*node.inputs, *node.outputs) if tensor and is_quantized(tensor)]
+    quants = [t.quant for t in (*node.inputs, *node.outputs) if t and t.quant and t.dtype.is_integer]
     if not quants:
         return False
-    return call.op.quantized == "real" or not all(quant == quants[0] and quant.per_tensor for quant in quants)  # type: ignore[union-attr]
+    return call.op.quantized == "real" or not all(quant == quants[0] and quant.per_tensor for quant in quants)
 
 
 def evaluate_as_real(call: Call) -> list[Interval]:
     node, op = call.node, call.op
     assert op.reference is not None
+    rounding = call.machine.settings.rounding
+    if rounding and op.name in BIT_EXACT_OPS and (exact := rescaling.bit_exact(call, rounding)):
+        return [exact]
     operands: list[Interval | None] = list(call.operands)
     for index, (tensor, stored) in enumerate(zip(node.inputs, call.operands, strict=False)):
-        if tensor and tensor.quant and stored and is_quantized(tensor) and index not in op.integers:
+        if tensor and tensor.quant and stored and tensor.dtype.is_integer and index not in op.integers:
             operands[index] = dequantize(stored, tensor.quant)
-    if is_quantized(node.outputs[0]):
+    if node.outputs and is_quantized(node.outputs[0]):
         call.dtype, call.precision = DType.FLOAT32, QUANTIZED
     result = op.reference(call, *operands)
     reals: Sequence[Interval] = [result] if isinstance(result, Interval) else result
-    return [_stored(call, tensor, real) for tensor, real in zip(node.outputs, reals, strict=True)]
-
-
-def _stored(call: Call, tensor: Tensor, real: Interval) -> Interval:
-    if tensor.quant is None or not tensor.dtype.is_integer:
-        return real
-    return store(call, tensor, real, call.op.slack)
+    return [
+        store(call, tensor, real, op.slack) if is_quantized(tensor) else real
+        for tensor, real in zip(node.outputs, reals, strict=True)
+    ]
 
 
 def store(call: Call, tensor: Tensor, real: Interval, slack: Any) -> Interval:
@@ -71,9 +87,7 @@ def store(call: Call, tensor: Tensor, real: Interval, slack: Any) -> Interval:
     if tensor.quant is UNCALIBRATED and call.machine.calibrate:
         tensor.quant = call.machine.calibrate(tensor, real)
     assert tensor.quant is not None
-    return requantize(real, tensor.quant, tensor.dtype, slack(call) if callable(slack) else slack)
-
-
-BIT_EXACT_OPS = frozenset(
-    {"ADD", "SUB", "MUL", "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED"}
-)
+    steps = rescaling.slack(call.node, real) if call.op.name in BIT_EXACT_OPS else None
+    if steps is None:
+        steps = slack(call) if callable(slack) else slack
+    return requantize(real, tensor.quant, tensor.dtype, steps)

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
 from circlecheck.oracle.errors import NotEvaluable
-from circlecheck.oracle.ir import DType, Node, Quantization, Tensor
-from circlecheck.oracle.numerics import Interval, arithmetic
-from circlecheck.oracle.ops import quantized
+from circlecheck.oracle.ir import DType, Node, Quantization, Shape, Tensor
+from circlecheck.oracle.numerics import Interval, arithmetic, fixed_point
+from circlecheck.oracle.ops import quantized, rescaling
 from circlecheck.oracle.ops.call import Call
 from circlecheck.oracle.ops.record import define
-from circlecheck.oracle.ops.rules import INTEGERS, REALS, agreed, like_first, require, same
+from circlecheck.oracle.ops.rules import FLOATS, INTEGERS, REALS, agreed, like_first, require, same
+
+_NARROW_FLOATS = frozenset({DType.FLOAT16, DType.BFLOAT16, DType.FLOAT8_E4M3FN, DType.FLOAT8_E5M2})
 
 
 def _parameters(tensor: Tensor | None) -> Quantization:
@@ -24,20 +32,31 @@ def _quantize_dtype(node: Node) -> DType:
     return result
 
 
+def _requantizing_slack(call: Call) -> Any:
+    source, result = _parameters(call.node.inputs[0]), _parameters(call.node.outputs[0])
+    if not (source.per_tensor and result.per_tensor and result.scale[0]):
+        return call.op.slack
+    return rescaling.MARGIN + fixed_point.double_rounding_slack(source.scale.item() / result.scale.item())
+
+
 @define(
     "QUANTIZE", "input", dtype=_quantize_dtype, shape=like_first, table="QuantizeOptions", quantized="stored"
 )
 def quantize(call: Call, x: Interval) -> Interval:
     source, result = call.node.inputs[0], call.node.outputs[0]
     _parameters(result)
-    if x.is_float:
-        # One division or one multiplication by a reciprocal, then a rounding whose ties go either way.
-        return quantized.store(call, result, x, 0.0)
-    return quantized.store(call, result, quantized.dequantize(x, _parameters(source)), 0.25)
+    if not x.is_float:
+        return quantized.store(
+            call, result, quantized.dequantize(x, _parameters(source)), _requantizing_slack
+        )
+    # Ties go either way. The zero point may be added in floating point, before the rounding.
+    assert source is not None
+    unit = call.machine.settings.precision_of(source.dtype).unit
+    return quantized.store(call, result, x, min(unit * 2.0 ** (result.dtype.bits + 1), 0.5))
 
 
 def _dequantize_dtype(node: Node) -> DType:
-    agreed(node, [0], INTEGERS | {DType.FLOAT16, DType.BFLOAT16, DType.FLOAT8_E4M3FN, DType.FLOAT8_E5M2})
+    agreed(node, [0], INTEGERS | _NARROW_FLOATS)
     return DType.FLOAT32
 
 
@@ -55,10 +74,50 @@ def dequantize(call: Call, x: Interval) -> Interval:
     if source.dtype.is_float:
         return arithmetic.rounded_once(x, call.precision) if call.machine.settings.precision else x
     real = quantized.dequantize(x, _parameters(source))
-    # The difference is exact up to 24 bits; the product rounds once.
-    if source.dtype.bits > 16:
-        return arithmetic.rounded(real, call.precision, 2)
+    if source.dtype.bits > 16 or call.machine.settings.precision:
+        # The integer and the scale may not fit the type either.
+        return arithmetic.rounded(real, call.precision, 3)
     return arithmetic.rounded_once(real, call.precision)
+
+
+def nudged_range(options: Mapping[str, Any]) -> tuple[float, float, float]:
+    """FAKE_QUANT's ends and step, moved so that zero is on the grid.
+
+    The definition is in float32: a symmetric range puts zero on a tie, which only that arithmetic settles.
+    """
+    first, last = np.float32(options["narrow_range"]), np.float32(2 ** options["num_bits"] - 1)
+    low, high = np.float32(options["min"]), np.float32(options["max"])
+    step = (high - low) / (last - first)
+    zero = np.float32(math.floor(float(np.clip(first - low / step, first, last)) + 0.5))
+    return float((first - zero) * step), float((last - zero) * step), float(step)
+
+
+def _fake_quant_shape(node: Node) -> Shape:
+    options = node.options
+    require(2 <= options["num_bits"] <= 16, f"num_bits must be from 2 to 16, not {options['num_bits']}")
+    require(
+        1e-30 < options["max"] - options["min"] < 1e38,
+        f"needs a finite range with min below max, not {options['min']} to {options['max']}",
+    )
+    return like_first(node)
+
+
+@define(
+    "FAKE_QUANT",
+    "inputs",
+    dtype=same(0, allow=FLOATS),
+    shape=_fake_quant_shape,
+    table="FakeQuantOptions",
+    options={"min": -6.0, "max": 6.0, "num_bits": 8, "narrow_range": False},
+)
+def fake_quant(call: Call, x: Interval) -> Interval:
+    low, high, step = nudged_range(call.node.options)
+    steps = arithmetic.clamp(x, low, high).map(lambda array: (array - low) / step)
+    # Kernels count the steps from the lower end, so every rounding is relative to the whole range.
+    error = call.precision.unit * (high - low)
+    reach = 0.5 + 4 * error / step
+    counted = Interval(np.rint(steps.value), np.ceil(steps.lower - reach), np.floor(steps.upper + reach))
+    return counted.map(lambda array: array * step + low).widened(3 * error)
 
 
 @define("DENSIFY", "input", dtype=same(0), shape=like_first, table="DensifyOptions", quantized="moves")
