@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from circlecheck.oracle.ir import Array
+from circlecheck.oracle.numerics import arithmetic
 from circlecheck.oracle.numerics.interval import Interval
 from circlecheck.oracle.numerics.precision import Precision
 
@@ -23,6 +25,27 @@ def total(function: Callable[[Array], Array], x: Interval, terms: int, precision
             | (np.isnan(result.lower) != np.isnan(result.upper))
         )
     return result.undetermined_where(undetermined)
+
+
+def mean(function: Callable[[Array], Array], x: Interval, terms: int, precision: Precision) -> Interval:
+    """The sum that ``function`` takes, divided by ``terms``. Definitions disagree on a mean of nothing."""
+    summed = total(function, x, terms, precision)
+    if not terms:
+        return summed.undetermined_where(True)
+    # A reciprocal and a product, which may come before the sum and so be flushed for each term.
+    return arithmetic.rounded(summed.map(lambda array: array / terms), precision, 2, terms * precision.tiny)
+
+
+def product(function: Callable[[Array], Array], x: Interval, terms: int, precision: Precision) -> Interval:
+    """The product of ``terms`` elements that ``function`` takes, in any order."""
+    value = function(x.value)
+    size = np.abs(value) if x.exact else function(np.abs(x.value) + x.radius())
+    # No partial product exceeds that of the factors above 1, and one that is flushed grows by no more.
+    peak = function(np.maximum(x.magnitude(), 1))
+    relative = math.expm1(min((terms + 2) * precision.unit, 20))
+    error = (size - np.abs(value)) + size * relative + terms * precision.tiny * peak
+    undetermined = peak * (1 + relative) > precision.dtype.max
+    return Interval(value, value - error, value + error).undetermined_where(undetermined)
 
 
 def bilinear(

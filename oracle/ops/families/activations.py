@@ -1,0 +1,113 @@
+"""Activation functions as operators of their own."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from circlecheck.oracle.ir import Array
+from circlecheck.oracle.numerics import Interval, arithmetic, budgets
+from circlecheck.oracle.ops.activation import CLAMPS, activate
+from circlecheck.oracle.ops.call import Call
+from circlecheck.oracle.ops.elementwise import FLOAT, REAL, defined_on, scale_of, table_slack, unary
+from circlecheck.oracle.ops.record import DEFAULT_SLACK, define
+from circlecheck.oracle.ops.rules import broadcast_all, operand, same
+
+
+def clamp(call: Call, x: Interval) -> Interval:
+    return activate(defined_on(REAL, call, x), call.node.op, call.precision)
+
+
+for _name in CLAMPS:
+    unary(_name)(clamp)
+
+
+def _leaky(call: Call, x: Interval, slope: Interval) -> Interval:
+    scaled = arithmetic.multiply(defined_on(FLOAT, call, x), slope, call.precision)
+    result = arithmetic.select(x.upper >= 0, x.lower < 0, x.value >= 0, x, scaled)
+    if x.finite and slope.finite:
+        return result
+    # Whether the side not taken is multiplied too is the kernel's choice.
+    zero_slope = (slope.lower <= 0) & (slope.upper >= 0)
+    return result.undetermined_where(
+        x.unknown() | ~np.isfinite(slope.magnitude()) | (np.isinf(x.magnitude()) & zero_slope)
+    )
+
+
+@unary("LEAKY_RELU", "LeakyReluOptions", options={"alpha": 0.2})
+def leaky_relu(call: Call, x: Interval) -> Interval:
+    return _leaky(call, x, arithmetic.constant(call["alpha"]))
+
+
+@define("PRELU", "x alpha", dtype=same(0, 1), shape=broadcast_all)
+def prelu(call: Call, x: Interval, alpha: Interval) -> Interval:
+    return _leaky(call, x, alpha)
+
+
+def _elu(x: Array) -> Array:
+    return np.where(x > 0, x, np.expm1(x))
+
+
+@unary("ELU", slack=table_slack(_elu))
+def elu(call: Call, x: Interval) -> Interval:
+    return budgets.elementary("ELU", _elu, defined_on(FLOAT, call, x), call.precision)
+
+
+def _gated(call: Call, function: Any, x: Interval, lowest_at: float) -> Interval:
+    """``x`` times a gate that goes from 0 to 1. At -inf that is NaN as written, and 0 in the limit."""
+    result = budgets.elementary(call.node.op, function, defined_on(FLOAT, call, x), call.precision, lowest_at)
+    return result if x.finite else result.undetermined_where(np.isneginf(x.lower))
+
+
+def _gelu_erf(x: Array) -> Array:
+    # Loading SciPy takes longer than judging most models.
+    from scipy.special import ndtr
+
+    return x * ndtr(x)
+
+
+def _gelu_tanh(x: Array) -> Array:
+    return x * _logistic(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x))
+
+
+def _gelu_slack(call: Call) -> Any:
+    return table_slack(_gelu_tanh if call["approximate"] else _gelu_erf)(call)
+
+
+@unary("GELU", "GeluOptions", options={"approximate": False}, slack=_gelu_slack)
+def gelu(call: Call, x: Interval) -> Interval:
+    if call["approximate"]:
+        return _gated(call, _gelu_tanh, x, -0.7524614220710163)
+    return _gated(call, _gelu_erf, x, -0.7517915246935645)
+
+
+def _hard_swish(x: Array) -> Array:
+    return x * (np.minimum(np.maximum(x + 3, 0), 6) / 6)
+
+
+@unary("HARD_SWISH", "HardSwishOptions", slack=table_slack(_hard_swish))
+def hard_swish(call: Call, x: Interval) -> Interval:
+    # It is flat below -3, so the ends of an interval there bound it too.
+    return _gated(call, _hard_swish, x, -1.5)
+
+
+def _logistic(x: Array) -> Array:
+    return 1 / (1 + np.exp(-x))
+
+
+def _sigmoid_slack(call: Call) -> float:
+    if operand(call.node, 0).dtype.bits <= 8:
+        return DEFAULT_SLACK
+    return DEFAULT_SLACK + 2.0**-13 / scale_of(call)
+
+
+@unary("LOGISTIC", slack=_sigmoid_slack)
+def logistic(call: Call, x: Interval) -> Interval:
+    return budgets.elementary("LOGISTIC", _logistic, defined_on(FLOAT, call, x), call.precision)
+
+
+@unary("TANH", slack=_sigmoid_slack)
+def tanh(call: Call, x: Interval) -> Interval:
+    return activate(defined_on(FLOAT, call, x), "TANH", call.precision)

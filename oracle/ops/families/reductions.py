@@ -1,0 +1,225 @@
+"""Reductions over axes, and the running sum."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from circlecheck.oracle.ir import Array, DType, Node, Shape, shapes
+from circlecheck.oracle.numerics import Interval, integers, sums
+from circlecheck.oracle.ops.call import Call
+from circlecheck.oracle.ops.elementwise import BOOL, ORDERED, REAL, defined_on, scale_of
+from circlecheck.oracle.ops.record import DEFAULT_SLACK, Op, define
+from circlecheck.oracle.ops.rules import UnknownRank, dims, operand, require, same, values
+
+
+def reduced_axes(listed: list[int], rank: int) -> tuple[int, ...]:
+    """The axes in order, each once. A scalar has none, whatever is listed."""
+    return tuple(sorted({shapes.normalize_axis(axis, rank) for axis in listed})) if rank else ()
+
+
+def _reduced_shape(node: Node) -> Shape:
+    shape, listed, keep = dims(node), values(node, 1), node.options["keep_dims"]
+    if listed is not None:
+        axes = reduced_axes(listed, len(shape))
+        return tuple(1 if i in axes else size for i, size in enumerate(shape) if keep or i not in axes)
+    if keep or not shape:
+        return tuple(1 if size == 1 else None for size in shape)
+    count = shapes.element_count(dims(node, 1))
+    if count == 0:
+        return shape
+    if count != 1:
+        # The axes may repeat.
+        raise UnknownRank
+    return (None,) * (len(shape) - 1)
+
+
+def _reduction(name: str, **record: Any) -> Op:
+    return define(
+        name,
+        "x axes",
+        dtype=same(0),
+        shape=_reduced_shape,
+        table="ReducerOptions",
+        options={"keep_dims": False},
+        structural="axes",
+        integers="axes",
+        **record,
+    )
+
+
+def _over(call: Call, x: Interval, axes: Interval) -> tuple[dict[str, Any], int]:
+    """The arguments of a NumPy reduction, and how many elements go into each result."""
+    chosen = reduced_axes(axes.value.ravel().tolist(), len(x.shape))
+    return {"axis": chosen, "keepdims": call["keep_dims"]}, math.prod(x.shape[axis] for axis in chosen)
+
+
+@_reduction("SUM")
+def total(call: Call, x: Interval, axes: Interval) -> Interval:
+    over, terms = _over(call, x, axes)
+    if defined_on(REAL, call, x).is_float:
+        return sums.total(lambda array: np.add.reduce(array, **over), x, terms, call.precision)
+    return integers.exactly(lambda array: np.add.reduce(array, **over), call.dtype, x)
+
+
+@_reduction("MEAN")
+def mean(call: Call, x: Interval, axes: Interval) -> Interval:
+    over, terms = _over(call, x, axes)
+    if defined_on(REAL, call, x).is_float:
+        return sums.mean(lambda array: np.add.reduce(array, **over), x, terms, call.precision)
+    # Narrow integers are summed in 32 bits, and the quotient is rounded towards zero.
+    wide = call.dtype if call.dtype.bits >= 32 else DType.INT32
+    summed = integers.exactly(lambda array: np.add.reduce(array, **over), wide, x)
+    if not terms:
+        call.undefined("an integer mean of no elements")
+        return Interval.anything(summed.shape, call.dtype)
+    quotient = (summed.value - np.fmod(summed.value, terms)) // terms
+    return Interval(quotient.astype(call.dtype.numpy)).undetermined_where(integers.inexact(summed))
+
+
+def _product_slack(call: Call) -> Any:
+    """Integer kernels rescale after every factor, by the n-th root of the output scale, and round."""
+    stored, axes, quant = call.operands[0], call.operands[1], operand(call.node, 0).quant
+    if stored is None or axes is None or quant is None:
+        return DEFAULT_SLACK
+    over, terms = _over(call, stored, axes)
+    root = scale_of(call) ** (1 / max(terms, 1))
+    factors = stored.map(quant.dequantize).magnitude() / root
+    # Each rounding is multiplied by the factors after it, which in any order are at most all those above 1.
+    growth = np.multiply.reduce(np.maximum(factors, 1), **over)
+    rounding = 0.5 * max(terms - 1, 0) * growth * scale_of(call, 0) / root
+    # The multiplier has 15 bits.
+    return DEFAULT_SLACK + rounding + terms * 2.0**-15 * np.multiply.reduce(factors, **over)
+
+
+@_reduction("REDUCE_PROD", slack=_product_slack)
+def product(call: Call, x: Interval, axes: Interval) -> Interval:
+    over, terms = _over(call, x, axes)
+    if defined_on(REAL, call, x).is_float:
+        return sums.product(lambda array: np.multiply.reduce(array, **over), x, terms, call.precision)
+    return integers.exactly(lambda array: np.multiply.reduce(array, **over), call.dtype, x)
+
+
+def _extreme(call: Call, function: np.ufunc, x: Interval, axes: Interval) -> Interval:
+    over, terms = _over(call, defined_on(ORDERED, call, x), axes)
+    if not terms:
+        # Of no floats, TensorFlow gives an infinity and TF Lite the type's limit.
+        limit = call.dtype.min if function is np.maximum else call.dtype.max
+        return Interval(np.full(call.shape, limit, x.value.dtype)).undetermined_where(x.is_float)
+    result = x.map(lambda array: function.reduce(array, **over))
+    return result if x.finite else result.undetermined_where(x.maybe_nan().any(**over))
+
+
+@_reduction("REDUCE_MAX", quantized="moves")
+def reduce_max(call: Call, x: Interval, axes: Interval) -> Interval:
+    return _extreme(call, np.maximum, x, axes)
+
+
+@_reduction("REDUCE_MIN", quantized="moves")
+def reduce_min(call: Call, x: Interval, axes: Interval) -> Interval:
+    return _extreme(call, np.minimum, x, axes)
+
+
+@_reduction("REDUCE_ANY")
+def reduce_any(call: Call, x: Interval, axes: Interval) -> Interval:
+    return _extreme(call, np.maximum, defined_on(BOOL, call, x), axes)
+
+
+@_reduction("REDUCE_ALL")
+def reduce_all(call: Call, x: Interval, axes: Interval) -> Interval:
+    return _extreme(call, np.minimum, defined_on(BOOL, call, x), axes)
+
+
+def _one_axis(node: Node) -> int | None:
+    """The axis that operand 1 names, if it is known."""
+    shape = operand(node, 1).shape
+    require(shape is None or shapes.element_count(shape) in (1, None), "axis must have exactly one element")
+    rank, listed = len(dims(node)), values(node, 1)
+    require(rank, "x must not be a scalar")
+    return None if listed is None else shapes.normalize_axis(listed[0], rank)
+
+
+def _index_type(node: Node) -> DType:
+    dtype: DType = node.options["output_type"]
+    require(dtype in (DType.INT32, DType.INT64), f"output_type must be int32 or int64, not {dtype}")
+    return dtype
+
+
+def _index_shape(node: Node) -> Shape:
+    axis, shape = _one_axis(node), dims(node)
+    return (None,) * (len(shape) - 1) if axis is None else shape[:axis] + shape[axis + 1 :]
+
+
+def _search(name: str, table: str) -> Op:
+    return define(
+        name,
+        "x axis",
+        dtype=_index_type,
+        shape=_index_shape,
+        table=table,
+        options={"output_type": DType.INT64},
+        structural="axis",
+        integers="axis",
+    )
+
+
+def _first_greatest(call: Call, x: Interval, axis: int) -> Interval:
+    length, index_type = x.shape[axis], call.dtype.numpy
+    if not length:
+        call.undefined("a search along an empty axis")
+        return Interval.anything(call.shape, call.dtype)
+    result = Interval(x.value.argmax(axis).astype(index_type))
+    if not x.exact:
+        floor = x.lower.max(axis, keepdims=True)
+        # A later element wins only by exceeding what the first one is sure to reach.
+        beyond = x.upper > floor
+        last = np.where(beyond.any(axis), length - 1 - np.flip(beyond, axis).argmax(axis), 0)
+        first = (x.upper >= floor).argmax(axis)
+        last = np.maximum(last, x.lower.argmax(axis))
+        result = Interval(result.value, first.astype(index_type), last.astype(index_type))
+    return result if x.finite else result.undetermined_where(x.maybe_nan().any(axis))
+
+
+@_search("ARG_MAX", "ArgMaxOptions")
+def arg_max(call: Call, x: Interval, axis: Interval) -> Interval:
+    return _first_greatest(call, defined_on(ORDERED, call, x), axis.value.item())
+
+
+@_search("ARG_MIN", "ArgMinOptions")
+def arg_min(call: Call, x: Interval, axis: Interval) -> Interval:
+    # Inverting the bits reverses the order of integers and cannot overflow.
+    flip: Callable[[Array], Array] = np.negative if defined_on(ORDERED, call, x).is_float else np.invert
+    flipped = x.map(flip) if x.exact else Interval(flip(x.value), flip(x.upper), flip(x.lower))
+    return _first_greatest(call, flipped, axis.value.item())
+
+
+def _running_shape(node: Node) -> Shape:
+    _one_axis(node)
+    return dims(node)
+
+
+@define(
+    "CUMSUM",
+    "x axis",
+    dtype=same(0),
+    shape=_running_shape,
+    table="CumsumOptions",
+    options={"exclusive": False, "reverse": False},
+    structural="axis",
+    integers="axis",
+)
+def cumsum(call: Call, x: Interval, axis: Interval) -> Interval:
+    along, step = axis.value.item(), -1 if call["reverse"] else 1
+
+    def running(array: Array) -> Array:
+        result = array.swapaxes(along, 0)[::step].cumsum(0)
+        if call["exclusive"]:
+            result = np.concatenate([np.zeros_like(result[:1]), result[:-1]])
+        return result[::step].swapaxes(along, 0)
+
+    if defined_on(REAL, call, x).is_float:
+        return sums.total(running, x, x.shape[along], call.precision)
+    return integers.exactly(running, call.dtype, x)
