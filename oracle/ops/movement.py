@@ -1,0 +1,128 @@
+"""What the operators that move and pick elements share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from circlecheck.oracle import limits
+from circlecheck.oracle.errors import RuleViolation
+from circlecheck.oracle.ir import Array, Dim, Dims, DType, Node, shapes
+from circlecheck.oracle.numerics import Interval
+from circlecheck.oracle.ops.call import Call
+from circlecheck.oracle.ops.record import OPS, Op, define
+from circlecheck.oracle.ops.rules import UnknownRank, dims, operand, same, values
+
+#: The types that have a zero.
+NUMERIC = frozenset(dtype for dtype in DType if dtype.is_numeric)
+
+
+def mover(name: str, operands: str, table: str | None, *, structural: str = "", **record: Any) -> Op:
+    """An operator that copies elements, by default of its first operand. Structural operands are integers."""
+    record.setdefault("dtype", same(0))
+    record.setdefault("integers", structural)
+    return define(name, operands, table=table, structural=structural, quantized="moves", **record)
+
+
+def name_of(node: Node, index: int) -> str:
+    return OPS[node.op].operand_name(index)
+
+
+def ranked(node: Node, index: int, least: int) -> Dims:
+    """The dimensions of an operand that must have at least some rank."""
+    found = dims(node, index)
+    if len(found) < least:
+        raise RuleViolation(
+            f"{name_of(node, index)} must have rank {least} or more, but has shape {shapes.format_shape(found)}"
+        )
+    return found
+
+
+def single(node: Node, index: int) -> Any:
+    """The only element of an operand, or ``None`` if it is not constant."""
+    tensor = operand(node, index)
+    if tensor.shape and any(size not in (1, None) for size in tensor.shape):
+        raise RuleViolation(
+            f"{name_of(node, index)} must hold one element, but has shape {shapes.format_shape(tensor.shape)}"
+        )
+    return None if tensor.data is None else tensor.data.item()
+
+
+def vector(node: Node, index: int, length: Dim = None, least: int | None = None) -> list[Dim]:
+    """An operand with one entry an axis, each at least ``least``; ``None`` entries if it is not constant."""
+    (found,) = dims(node, index, 1)
+    if found is None:
+        found = length
+    elif length not in (None, found):
+        raise RuleViolation(f"{name_of(node, index)} must have {length} entries, but has {found}")
+    if found is None:
+        raise UnknownRank
+    if found > 2 * limits.MAX_RANK:
+        raise RuleViolation(f"{name_of(node, index)} has {found} entries, more than a tensor has axes")
+    return _at_least(node, index, least) or [None] * found
+
+
+def pairs(node: Node, index: int, length: int) -> list[Dim]:
+    """The sum of each row of a table of amounts before and after, such as paddings."""
+    rows, columns = dims(node, index, 2)
+    if rows not in (None, length) or columns not in (None, 2):
+        raise RuleViolation(
+            f"{name_of(node, index)} must have shape [{length},2], not {shapes.format_shape((rows, columns))}"
+        )
+    amounts = _at_least(node, index, 0)
+    return [None] * length if amounts is None else [sum(amounts[2 * i : 2 * i + 2]) for i in range(length)]
+
+
+def _at_least(node: Node, index: int, least: int | None) -> list[Any] | None:
+    entries = values(node, index)
+    if entries and least is not None and min(entries) < least:
+        raise RuleViolation(f"{name_of(node, index)} must be {least} or more, but holds {min(entries)}")
+    return entries
+
+
+def plus(a: Dim, b: Dim) -> Dim:
+    return None if a is None or b is None else a + b
+
+
+def times(a: Dim, b: Dim) -> Dim:
+    return shapes.element_count((a, b))
+
+
+def divided(size: Dim, parts: Dim, what: str) -> Dim:
+    if size is None or parts is None:
+        return None
+    if size % parts:
+        raise RuleViolation(f"{what} is {size}, which {parts} does not divide")
+    return size // parts
+
+
+def with_dim(shape: Dims, axis: int, size: Dim) -> Dims:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def zero(call: Call, like: Interval) -> Interval:
+    """The real zero as the reference holds it: the zero point, where it deals in stored integers."""
+    quant = call.node.outputs[0].quant
+    stored = quant is not None and call.dtype.is_integer
+    return Interval(np.asarray(quant.zero_point.flat[0] if quant and stored else 0).astype(like.value.dtype))
+
+
+def scalar(x: Interval) -> Interval:
+    return x.map(lambda array: array.reshape(())) if x.shape else x
+
+
+def trusted(call: Call, indices: Interval, sizes: Any) -> tuple[Array, Array | None]:
+    """Indices that are safe to use on axes of ``sizes``, and where they are unsure or out of range, if anywhere."""
+    outside = (indices.lower < 0) | (indices.upper >= sizes)
+    if np.count_nonzero(outside):
+        call.undefined("an index is out of range")
+    elif indices.is_point():
+        return indices.value.astype(np.intp), None
+    doubtful = outside | (indices.lower != indices.upper)
+    return np.where(outside, 0, indices.value).astype(np.intp), doubtful
+
+
+def unknown(call: Call, shape: tuple[int, ...]) -> Interval:
+    """A first output of which only the shape is known."""
+    return Interval.anything(shape, call.dtype)
