@@ -27,7 +27,7 @@ runtime cannot start. To use a debugger, pass --in-process.
 
 # Raw output files carry no types. Those of the expected arrays spare the script a model reader.
 _DECLARED_OUTPUTS = """\
-    expected = load_arrays("expected.npz") if (FOLDER / "expected.npz").exists() else {}
+    expected = load_arrays("expected") if (FOLDER / "expected.npz").exists() else {}
     values = [expected[f"arr_{i}"] for i in range(sum(key.startswith("arr_") for key in expected))]
     backend.declared_outputs = lambda model: [(value.dtype, value.shape) for value in values]
 """

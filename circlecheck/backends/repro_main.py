@@ -34,17 +34,17 @@ def run_here(make_backend: Callable[[], Any], kind: str, seconds: float) -> int:
     try:
         backend = make_backend()
         model = (FOLDER / f"model.{backend.format}").read_bytes()
-        inputs = load_arrays("inputs.npz")
-        expected = load_arrays("expected.npz") if kind == "mismatch" else {}
-        finding = FOLDER / "finding.json"
-        calls = json.loads(finding.read_text("utf-8")).get("calls") if finding.exists() else None
+        path = FOLDER / "finding.json"
+        finding = json.loads(path.read_text("utf-8")) if path.exists() else {}
+        inputs = load_arrays("inputs")
+        expected = load_arrays("expected") if kind == "mismatch" else {}
     except Exception as error:
         print(f"cannot start: {type(error).__name__}: {error}")
         return CANNOT_START
     arrays = [inputs[f"arr_{index}"] for index in range(len(inputs))]
     signal.setitimer(signal.ITIMER_REAL, seconds)  # SIGALRM ends the process, even in native code
     try:
-        outputs = run_calls(backend, model, arrays, calls)
+        outputs = run_calls(backend, model, arrays, finding.get("calls"))
     except NotImplementedError as error:
         print(f"no fault: the model is refused: {error}")
         return NO_FAULT
@@ -60,13 +60,16 @@ def run_here(make_backend: Callable[[], Any], kind: str, seconds: float) -> int:
 
 
 def load_arrays(name: str) -> dict[str, np.ndarray]:
-    with np.load(FOLDER / name, allow_pickle=False) as archive:
+    """An .npz holds bfloat16 as float32; finding.json has the real types."""
+    with np.load(FOLDER / f"{name}.npz", allow_pickle=False) as archive:
         arrays = dict(archive)
-    for key, array in arrays.items():
-        if array.dtype.kind == "V":  # how NumPy stores bfloat16
+    path = FOLDER / "finding.json"
+    types = json.loads(path.read_text("utf-8")).get("types", {}) if path.exists() else {}
+    for index, dtype in enumerate(types.get("inputs" if name == "inputs" else "outputs", ())):
+        if dtype == "bfloat16":
             import ml_dtypes
 
-            arrays[key] = array.view(ml_dtypes.bfloat16)
+            arrays[f"arr_{index}"] = arrays[f"arr_{index}"].astype(ml_dtypes.bfloat16)
     return arrays
 
 
@@ -98,6 +101,8 @@ def all_acceptable(outputs: list[np.ndarray], expected: dict[str, np.ndarray]) -
 def acceptable(
     index: int, actual: np.ndarray, value: np.ndarray, lower: np.ndarray, upper: np.ndarray
 ) -> bool:
+    if value.ndim == 0 and lower == -np.inf and upper == np.inf:  # not even the shape is known
+        return True
     if (actual.dtype, actual.shape) != (value.dtype, value.shape):
         print(f"FAULT: output {index} is {actual.dtype}{actual.shape}, expected {value.dtype}{value.shape}")
         return False
