@@ -1,4 +1,4 @@
-"""What convolutions and matrix products share: their types, their bound and their integer accumulators."""
+"""What convolutions and matrix products share: their types, and their bound in each of them."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from circlecheck.oracle.numerics import Interval, dynamic_range, integers, sums
 from circlecheck.oracle.ops.activation import activate
 from circlecheck.oracle.ops.call import Call
 from circlecheck.oracle.ops.record import OPS, Op, is_quantized
+from circlecheck.oracle.ops.rescaling import BIT_EXACT_OPS
 from circlecheck.oracle.ops.rules import REALS, agreed, operand, optional
 
 
@@ -25,8 +26,8 @@ class Product(NamedTuple):
     apply: Callable[[Array, Array], Array]
     #: The most products in one sum.
     terms: int
-    #: How many consecutive elements of ``x`` share a scale when it is quantized on the fly.
-    row: int
+    #: How many consecutive elements of ``x`` may share a scale when it is quantized on the fly.
+    rows: tuple[int, ...]
 
 
 ProductRule = Callable[[Call, Interval, Interval], Product]
@@ -113,36 +114,6 @@ def accumulator_scale(node: Node) -> Array | None:
     return weights.quant.scale.astype(np.float64).ravel() * x.quant.scale.item()
 
 
-def accumulators(call: Call) -> Interval:
-    """``sum((x - its zero point) * (w - its zero point)) + bias`` in int64, shaped like the output.
-
-    It is exact when the stored operands are, and spans all that they allow otherwise.
-    """
-    x, weights, bias = _operands(
-        call, [_centred(*pair) for pair in zip(call.node.inputs, call.operands, strict=False)]
-    )
-    product = WEIGHTED[call.node.op].product(call, x, weights)
-    x, weights = product.x, product.weights
-    # Products of 16-bit integers, and sums of 2**21 of them, are exact in float64.
-    total = Interval(product.apply(x.value, weights.value))
-    if not (x.is_point() and weights.is_point()):
-        spread = product.apply(x.radius(), weights.magnitude())
-        total = total.widened(spread + product.apply(np.abs(x.value), weights.radius()))
-    total = total.map(lambda array: array.astype(np.int64))
-    if bias is None:
-        return total
-    stored = call.operands[positions(call.node)[2]]
-    assert stored is not None
-    return Interval.combine(lambda a, b: a + b.ravel(), total, stored)
-
-
-def _centred(tensor: Tensor | None, stored: Interval | None) -> Interval | None:
-    if tensor is None or stored is None:
-        return None
-    zero_point = tensor.quant.parameters(stored.shape)[1] if tensor.quant else 0
-    return stored.map(lambda array: array.astype(np.float64) - zero_point)
-
-
 def _operands(call: Call, operands: list[Interval | None]) -> tuple[Interval, Interval, Interval | None]:
     x, weights, bias = (operands[index] if index < len(operands) else None for index in positions(call.node))
     assert x is not None and weights is not None
@@ -154,9 +125,7 @@ def _reference(call: Call, *operands: Interval | None) -> Interval:
     x_tensor, weight_tensor, _ = tensors(call.node)
     output = call.node.outputs[0]
     if x_tensor.dtype.bits == 8 and output.dtype is DType.INT32 and output.quant is None:
-        return accumulators(call).map(
-            lambda array: array.clip(output.dtype.min, output.dtype.max).astype(np.int32)
-        )
+        return _plain_sums(call)
     if not x.is_float == weights.is_float == call.dtype.is_float:
         raise NotEvaluable("quantization parameters are missing from some of its tensors")
     product = WEIGHTED[call.node.op].product(call, x, weights)
@@ -171,10 +140,22 @@ def _reference(call: Call, *operands: Interval | None) -> Interval:
     else:
         result = bounded(call, product, bias)
         if is_quantized(weight_tensor) and product.x.value.size:
-            for rounded in dynamic_range.quantized_rows(product.x, product.row):
-                result = result.hull(bounded(call, product._replace(x=rounded), bias))
+            for length in set(product.rows):
+                for rounded in dynamic_range.quantized_rows(product.x, length):
+                    result = result.hull(bounded(call, product._replace(x=rounded), bias))
             result.depth = product.terms
     return activate(result, call.node.options.get("activation", "NONE"), call.precision)
+
+
+def _plain_sums(call: Call) -> Interval:
+    """An int32 result without a scale: the product of the stored integers."""
+    x, weights, _ = _operands(call, list(call.operands))
+    product = WEIGHTED[call.node.op].product(call, x, weights)
+    result = integers.exactly(product.apply, DType.INT32, product.x, product.weights)
+    # It comes from a TensorFlow operator that knows no zero points, so nothing says whether they count.
+    return result.undetermined_where(
+        any(t and t.quant and t.quant.zero_point.any() for t in call.node.inputs)
+    )
 
 
 def bounded(call: Call, product: Product, bias: Interval | None = None) -> Interval:
@@ -193,7 +174,7 @@ def _fixed_point(call: Call, product: Product, bias: Interval | None) -> Interva
     elif bias is not None and not bias.is_float:
         raise NotEvaluable("its bias has no scale")
     result = bounded(call, product, bias)
-    if x_tensor.dtype.bits > 8:
+    if x_tensor.dtype.bits > 8 and call.node.op not in BIT_EXACT_OPS:
         result = result.widened(np.abs(result.value) * _SHORT_MULTIPLIER)
     if scale is None:
         return result

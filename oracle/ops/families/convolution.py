@@ -90,6 +90,7 @@ def _transposed(name: str, table: str, options: dict[str, object]) -> Op:
         options=options,
         structural="output_shape",
         integers="output_shape",
+        lead="input",
     )
 
 
@@ -99,7 +100,9 @@ def _product(
     def apply(array: Array, filters: Array) -> Array:
         return window.slide(array, lambda patches: reduce(patches, filters))
 
-    return Product(x, weights, apply, terms, math.prod(x.shape[1:]))
+    # A filter of one tap is a matrix product, whose rows are pixels.
+    image = math.prod(x.shape[1:])
+    return Product(x, weights, apply, terms, (image, x.shape[-1] if window.taps == 1 else image))
 
 
 def _dense(patches: Array, filters: Array) -> Array:

@@ -68,7 +68,7 @@ def fully_connected(call: Call, x: Interval, weights: Interval) -> Product:
         raise NotEvaluable(f"the weights format {call['weights_format']} is private to one kernel")
     rows = x.value.size // inner if inner else math.prod(x.shape[:-1])
     shape = (*x.shape[:-1], units) if call["keep_num_dims"] else (rows, units)
-    return Product(x, weights, lambda a, w: (a.reshape(rows, inner) @ w.T).reshape(shape), inner, inner)
+    return Product(x, weights, lambda a, w: (a.reshape(rows, inner) @ w.T).reshape(shape), inner, (inner,))
 
 
 def batch_matmul_shape(x: Dims, y: Dims, adj_x: bool, adj_y: bool) -> Dims:
@@ -91,7 +91,7 @@ def batch_matmul_reference(call: Call, x: Interval, y: Interval, adj_x: bool, ad
 
 def _matrices(x: Interval, y: Interval, adj_x: bool, adj_y: bool) -> Product:
     x, y = x.map(_transposed) if adj_x else x, y.map(_transposed) if adj_y else y
-    return Product(x, y, np.matmul, x.shape[-1], x.shape[-1])
+    return Product(x, y, np.matmul, x.shape[-1], x.shape[-1:])
 
 
 def _transposed(array: Array) -> Array:

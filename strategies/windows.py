@@ -1,0 +1,68 @@
+"""Images, and the windows that slide over them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from circlecheck.oracle.ir import Tensor
+from circlecheck.oracle.ops.windows import Axis
+from circlecheck.strategies import shapes
+from circlecheck.strategies.draft import Draft, Static
+from circlecheck.strategies.kinds import Kind
+from circlecheck.strategies.source import Weights
+
+_BATCHES = Weights({1: 68, 2: 22, 3: 8, 5: 1, 0: 1})
+_SIZES = Weights(
+    {1: 8, 2: 12, 3: 16, 4: 16, 5: 15, 6: 9, 7: 8, 8: 6, 9: 4, 11: 2, 14: 1, 16: 1, 17: 1, 33: 1}
+)
+_KERNELS = Weights({1: 24, 2: 20, 3: 36, 4: 6, 5: 9, 7: 4, 9: 1})
+_STRIDES = Weights({1: 55, 2: 31, 3: 10, 4: 3, 5: 1})
+_DILATIONS = Weights({1: 78, 2: 15, 3: 7})
+
+
+def image(d: Draft, kind: Kind, rank: int = 4) -> Tensor:
+    """A channels-last tensor of which only the batch may be empty; the graph's latest if that fits."""
+    found = d.reuse(kind, lambda dims: len(dims) == rank and 0 not in dims[1:])
+    return found or d.fresh(kind, image_shape(d, rank))
+
+
+def image_shape(d: Draft, rank: int = 4) -> Static:
+    dims = [d.source.weighted(_BATCHES)]
+    for _ in range(rank - 2):
+        room = shapes.MAX_ELEMENTS // 4 // max(1, math.prod(dims))
+        dims.append(max(1, min(room, d.source.weighted(_SIZES))))
+    return *dims, d.dim(1, max(1, min(129, shapes.MAX_ELEMENTS // max(1, math.prod(dims)))))
+
+
+def window(d: Draft, sizes: Sequence[int], *, dilated: bool = True, transposed: bool = False) -> list[Axis]:
+    """A window that fits ``sizes``; if ``transposed``, one that takes that many positions."""
+    source = d.source
+    same, square = source.chance(0.55), source.chance(0.45)
+    along: list[Axis] = []
+    for size in sizes:
+        if not (square and along):
+            drawn = source.weighted(_KERNELS), source.weighted(_STRIDES)
+            dilation = source.weighted(_DILATIONS) if dilated else 1
+        kernel, stride = drawn if len(sizes) < 3 else (min(drawn[0], 3), min(drawn[1], 3))
+        axis = Axis(size, kernel, stride, dilation, same)
+        if transposed:
+            # Several sizes convolve to the same one; models mostly take the one that the stride scales to.
+            spare = source.integer(0, stride - 1) if source.chance(0.4) else 0
+            axis = axis._replace(
+                size=size * stride - spare if same else (size - 1) * stride + axis.span + spare
+            )
+        elif not same and axis.span > size:
+            axis = axis._replace(kernel=(size - 1) // dilation + 1)
+        along.append(axis)
+    return along
+
+
+def options_of(along: Sequence[Axis], *, dilated: bool = True) -> dict[str, Any]:
+    options: dict[str, Any] = {"padding": "SAME" if along[0].same else "VALID"}
+    for name, axis in zip("dhw"[-len(along) :], along, strict=True):
+        options[f"stride_{name}"] = axis.stride
+        if dilated:
+            options[f"dilation_{name}_factor"] = axis.dilation
+    return options
