@@ -16,6 +16,7 @@ from circlecheck.oracle.formats.tensor_writer import TensorWriter
 from circlecheck.oracle.ir import Graph, Model, Node, Signature, Tensor
 from circlecheck.oracle.ir.text import printable
 from circlecheck.oracle.ops import OPS
+from circlecheck.oracle.passes.lowering import lower_to_circle, needs_lowering
 
 #: Runtimes register one kernel for a range of versions. It starts at 1, except for these.
 _FIRST_VERSION = {"BROADCAST_TO": 2}
@@ -25,7 +26,11 @@ _PLAIN = NodeStorage()
 
 
 def write(schema: Schema, model: Model) -> bytes:
-    return _Writer(schema, model.graphs()).model(model)
+    graphs = model.graphs()
+    if needs_lowering(graphs):
+        model = lower_to_circle(model)
+        graphs = model.graphs()
+    return _Writer(schema, graphs).model(model)
 
 
 class _Writer:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,10 +10,11 @@ import numpy as np
 
 from circlecheck.oracle.errors import NotEvaluable, RuleViolation
 from circlecheck.oracle.interpreter import Interpreter
-from circlecheck.oracle.ir import Array, Graph, Node, Tensor, shapes
+from circlecheck.oracle.ir import Array, DType, Graph, Node, Tensor, shapes
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops import OPS
-from circlecheck.oracle.ops.nodes import failure, output_types
+from circlecheck.oracle.ops.nodes import failure
+from circlecheck.oracle.passes.validation import checked_output_types
 
 #: Integer results up to this size are worked out, because later shapes may depend on them.
 _SHAPE_SIZED = 64
@@ -24,6 +26,16 @@ def infer_types(graph: Graph, inputs: Sequence[Tensor] | None = None) -> Graph:
 
     ``inputs`` lends its dtypes and shapes to the graph's inputs, which keep their names.
     """
+    return _infer(graph, inputs, keep_declared=False)
+
+
+def refine_types(graph: Graph, inputs: Sequence[Tensor] | None = None) -> Graph:
+    """``infer_types``, keeping the declared sizes that no rule can tell and none contradicts."""
+    pairs = zip(inputs or (), graph.inputs, strict=False)
+    return _infer(graph, inputs, all(shapes.refines(new.shape, old.shape) for new, old in pairs))
+
+
+def _infer(graph: Graph, inputs: Sequence[Tensor] | None, keep_declared: bool) -> Graph:
     if inputs is not None and len(inputs) != len(graph.inputs):
         raise RuleViolation(
             f"subgraph '{graph.name}' takes {len(graph.inputs)} inputs, but gets {len(inputs)}"
@@ -41,25 +53,28 @@ def infer_types(graph: Graph, inputs: Sequence[Tensor] | None = None) -> Graph:
             outputs=[replace(tensor) for tensor in old.outputs],
             options=dict(old.options),
         )
-        _infer_node(node, known)
+        _infer_node(node, known, keep_declared)
         renamed.update(zip(old.outputs, node.outputs, strict=True))
         nodes.append(node)
     outputs = [renamed.get(tensor, tensor) for tensor in graph.outputs]
     return Graph([renamed[tensor] for tensor in graph.inputs], outputs, nodes, graph.name)
 
 
-def _infer_node(node: Node, known: dict[Tensor, Array]) -> None:
+def _infer_node(node: Node, known: dict[Tensor, Array], keep_declared: bool) -> None:
     op = OPS.get(node.op)
     if op and op.bind:
         try:
             op.check_operands(node)
-            op.bind(node, infer_types)
+            op.bind(node, refine_types if keep_declared else infer_types)
         except RuleViolation as violation:
             raise failure(node, violation) from None
     seen = replace(node, inputs=[replace(t, data=known[t]) if t and t in known else t for t in node.inputs])
-    for tensor, (dtype, shape) in zip(node.outputs, output_types(seen), strict=True):
+    for tensor, (dtype, shape) in zip(node.outputs, checked_output_types(seen), strict=True):
+        if keep_declared:
+            with contextlib.suppress(RuleViolation):
+                shape = shapes.merge(shape, tensor.shape)
         tensor.dtype, tensor.shape, tensor.shape_hint = dtype, shape, _hint(tensor, shape)
-        if not dtype.is_integer:
+        if not dtype.is_integer and dtype is not DType.DYNAMIC:
             tensor.quant = None
     if op and not op.stateful and not op.bind and node.outputs and all(map(_may_be_a_shape, node.outputs)):
         known.update(_fold(seen))

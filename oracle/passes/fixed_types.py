@@ -1,0 +1,109 @@
+"""Where the file formats and their runtimes insist on a type, beyond what the operators' rules say."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from circlecheck.oracle.ir import DType, Graph, Model, Node, Tensor
+from circlecheck.oracle.ops import OPS
+from circlecheck.oracle.ops.record import is_quantized
+from circlecheck.oracle.passes.rewriting import entries_of, graphs_of
+
+#: The options that hold a subgraph whose result must stay bool.
+PREDICATES = ("cond_subgraph", "comparator_subgraph")
+
+#: Operators that see their operands' bytes, or whose kernels take one set of types.
+_SEALED = {"BITCAST", "LSH_PROJECTION", "STABLEHLO_RNG_BIT_GENERATOR", "BCQ_GATHER", "BCQ_FULLY_CONNECTED"}
+#: Every kernel takes int32 for an axis, a size or an index. These take int64 too, at these operands.
+_INT64_OPERANDS = {
+    "ARG_MAX": (1,),
+    "ARG_MIN": (1,),
+    "BROADCAST_ARGS": (0, 1),
+    "BROADCAST_TO": (1,),
+    "DYNAMIC_UPDATE_SLICE": (2,),
+    "EXPAND_DIMS": (1,),
+    "FILL": (0,),
+    "GATHER": (1,),
+    "GATHER_ND": (1,),
+    "MIRROR_PAD": (1,),
+    "ONE_HOT": (0,),
+    "PAD": (1,),
+    "PADV2": (1,),
+    "REVERSE_SEQUENCE": (1,),
+    "SLICE": (1, 2),
+    "SPARSE_TO_DENSE": (0, 1),
+    "SPLIT_V": (1,),
+    "TILE": (1,),
+}
+#: Outputs that count or index, and so are int32 or int64.
+_INDEX_OUTPUTS = {
+    **dict.fromkeys(("SHAPE", "ARG_MAX", "ARG_MIN", "WHERE", "BUCKETIZE", "MULTINOMIAL"), (0,)),
+    **dict.fromkeys(("TOPK_V2", "UNIQUE"), (1,)),
+    "NON_MAX_SUPPRESSION_V4": (0, 1),
+    "NON_MAX_SUPPRESSION_V5": (0, 2),
+}
+_BIASED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
+
+
+def is_cast(node: Node) -> bool:
+    """Whether the node only changes a type. Converters widen float16 weights with DEQUANTIZE."""
+    if node.op not in ("CAST", "DEQUANTIZE") or any(map(is_quantized, (*node.inputs, *node.outputs))):
+        return False
+    source = node.inputs[0]
+    return source is not None and (node.op == "CAST" or source.dtype.is_float)
+
+
+def is_sealed(node: Node) -> bool:
+    """Whether none of the node's types may change. Nothing is known of an operator without a record."""
+    if node.op == "CUSTOM" or node.subgraphs():
+        return False
+    return node.op in _SEALED or node.op.startswith("HASHTABLE") or node.op not in OPS
+
+
+def takes_operand(node: Node, index: int, dtype: DType) -> bool:
+    op = OPS.get(node.op)
+    if op is None or index not in op.integers or dtype is DType.INT32:
+        return True
+    return dtype is DType.INT64 and index in _INT64_OPERANDS.get(node.op, ())
+
+
+def gives_output(node: Node, index: int, dtype: DType) -> bool:
+    return index not in _INDEX_OUTPUTS.get(node.op, ()) or dtype in (DType.INT32, DType.INT64)
+
+
+def is_narrowable_bias(node: Node, tensor: Tensor) -> bool:
+    """Whether this is the int64 bias of 16-bit activations, and int32, which kernels take too, holds it."""
+    if node.op not in _BIASED or tensor.dtype is not DType.INT64 or tensor.data is None:
+        return False
+    return bool(np.array_equal(tensor.data, tensor.data.astype(np.int32)))
+
+
+class Leftover(NamedTuple):
+    graph: Graph
+    tensor: Tensor
+    reason: str
+
+
+def leftovers(subject: Graph | Model, dtypes: Collection[DType]) -> list[Leftover]:
+    """Every tensor of one of the types, at any depth, with what ties it to its type."""
+    found = []
+    entries = entries_of(subject)
+    for graph in graphs_of(subject):
+        reasons: dict[Tensor | None, str] = {}
+        for node in graph.nodes:
+            if not is_cast(node) or node.outputs[0].dtype is DType.BOOL:
+                tied = node.outputs if is_cast(node) else (*node.inputs, *node.outputs)
+                for each in tied:
+                    reasons.setdefault(each, f"fixed by {node.op}")
+        reasons.update(
+            dict.fromkeys((*graph.inputs, *graph.outputs) if graph in entries else (), "interface")
+        )
+        found += [
+            Leftover(graph, tensor, "quantized" if is_quantized(tensor) else reasons.get(tensor, "interface"))
+            for tensor in graph.tensors()
+            if tensor.dtype in dtypes
+        ]
+    return found

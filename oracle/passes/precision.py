@@ -1,0 +1,306 @@
+"""Replaces element types throughout a model, for targets that lack some."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from circlecheck.oracle.errors import CheckFailure, InputError
+from circlecheck.oracle.ir import Array, DType, DTypeLike, Graph, Node, Tensor
+from circlecheck.oracle.ops.nodes import failure
+from circlecheck.oracle.ops.record import is_quantized
+from circlecheck.oracle.passes import fixed_types
+from circlecheck.oracle.passes.rewriting import (
+    Subject,
+    cast_node,
+    entries_of,
+    options_with_subgraphs,
+    with_roots,
+)
+from circlecheck.oracle.passes.validation import checked_output_types, validate
+
+Pairs = Mapping[DTypeLike, DTypeLike] | Iterable[tuple[DTypeLike, DTypeLike]]
+
+
+class Clamp(NamedTuple):
+    """A constant with values that its new type cannot hold."""
+
+    name: str
+    source: DType
+    target: DType
+    clamped: int
+    size: int
+
+
+@dataclass
+class PrecisionChanges:
+    """What ``convert_precision`` did."""
+
+    #: How many tensors changed type, by old type.
+    tensors: dict[DType, int] = field(default_factory=dict)
+    casts_added: int = 0
+    casts_removed: int = 0
+    clamps: list[Clamp] = field(default_factory=list)
+
+
+def convert_precision(
+    subject: Subject, pairs: Pairs, *, keep_interface: bool = False, changes: PrecisionChanges | None = None
+) -> Subject:
+    """A new graph or model in which each source type has become its target, in subgraphs too.
+
+    ``pairs`` is like ``{"int64": "int32"}``. Narrowed constants clamp, and NaN stays NaN. Where an operator
+    insists on a type, a CAST leads to it or from it; ``leftovers`` lists those places. ``keep_interface``
+    keeps the types of the inputs and outputs. What was done is added to ``changes``.
+
+    :raises CheckFailure: for a pair that is not supported, or a subject that is not valid.
+    """
+    converter = _Converter(precision_map(pairs), changes or PrecisionChanges())
+    validate(subject)
+    kept = entries_of(subject) if keep_interface else []
+    result = with_roots(subject, lambda graph: converter.graph(graph, graph in kept, graph in kept))
+    validate(result)
+    return result
+
+
+def precision_map(pairs: Pairs) -> dict[DType, DType]:
+    """The pairs as types, once they are known to be supported."""
+    mapping: dict[DType, DType] = {}
+    for pair in pairs.items() if isinstance(pairs, Mapping) else _as_pairs(pairs):
+        try:
+            source, target = map(DType.of, pair)
+        except InputError as error:
+            raise CheckFailure(str(error)) from None
+        is_whole = source.is_integer or source is DType.BOOL
+        if not (
+            (source.is_float and target.is_float)
+            or (source.is_complex and target.is_complex)
+            or (is_whole and target.is_integer and target.bits >= 8)
+        ):
+            raise CheckFailure(
+                f"the precision {source} to {target} is not supported; convert a float to a float, "
+                "or an integer or bool to an integer of 8 bits or more"
+            )
+        if mapping.setdefault(source, target) is not target:
+            raise CheckFailure(f"{source} cannot become both {mapping[source]} and {target}; choose one")
+    mapping = {source: target for source, target in mapping.items() if source is not target}
+    for source, target in mapping.items():
+        if target in mapping:
+            raise CheckFailure(
+                f"{source} is to become {target}, which is to become {mapping[target]}; name each final type"
+            )
+    return mapping
+
+
+def _as_pairs(pairs: Iterable[tuple[DTypeLike, DTypeLike]]) -> list[Sequence[DTypeLike]]:
+    items = list(pairs) if isinstance(pairs, Iterable) else [pairs]
+    if len(items) == 2 and not any(isinstance(item, list | tuple) for item in items):
+        return [items]  # type: ignore[list-item]
+    if not all(isinstance(item, list | tuple) and len(item) == 2 for item in items):
+        raise CheckFailure(f"precisions are (from, to) pairs, such as {{'int64': 'int32'}}, not {pairs!r}")
+    return list(items)
+
+
+def clamped(data: Array, source: DType, target: DType) -> tuple[Array, int]:
+    """The values in another type, and how many were beyond its range. When narrowing, infinities are."""
+    if source.is_complex:
+        parts = {DType.COMPLEX64: DType.FLOAT32, DType.COMPLEX128: DType.FLOAT64}
+        values, count = clamped(np.stack([data.real, data.imag], -1), parts[source], parts[target])
+        return values.view(target.numpy)[..., 0], count
+    with np.errstate(all="ignore"):
+        if target.min <= source.min and source.max <= target.max:
+            return data.astype(target.numpy), 0
+        values = data.astype(np.float64) if source.is_float else data
+        low, high = max(source.min, target.min), min(source.max, target.max)
+        count = np.count_nonzero((values < low) | (values > high))
+        return np.asarray(np.clip(values, low, high)).astype(target.numpy), int(count)
+
+
+class _Converter:
+    """What the graphs of one model share."""
+
+    def __init__(self, mapping: dict[DType, DType], changes: PrecisionChanges) -> None:
+        self.mapping, self.changes = mapping, changes
+        self.graph = functools.cache(self._graph)
+        self._arrays: dict[tuple[int, DType, DType], Array] = {}
+
+    def _graph(self, graph: Graph, keep_inputs: bool, keep_outputs: bool) -> Graph:
+        return _GraphConverter(self).convert(graph, keep_inputs, keep_outputs)
+
+    def subgraph(self, option: str, graph: Graph) -> Graph:
+        return self.graph(graph, False, option in fixed_types.PREDICATES)
+
+    def target(self, tensor: Tensor) -> DType:
+        """A quantized tensor's type is part of its scheme, and raw bytes cannot be converted."""
+        is_raw = tensor.storage is not None and tensor.storage.raw is not None
+        return (
+            tensor.dtype if is_quantized(tensor) or is_raw else self.mapping.get(tensor.dtype, tensor.dtype)
+        )
+
+    def retyped(self, tensor: Tensor, dtype: DType) -> Tensor:
+        """A constant, a variable or a declaration in another type. Shared arrays stay shared."""
+        if tensor.data is None or dtype is tensor.dtype:
+            return replace(tensor, dtype=dtype)
+        key = id(tensor.data), tensor.dtype, dtype
+        if key not in self._arrays:
+            self._arrays[key], count = clamped(tensor.data, tensor.dtype, dtype)
+            if count:
+                self.changes.clamps.append(Clamp(tensor.name, tensor.dtype, dtype, count, tensor.data.size))
+        return replace(tensor, dtype=dtype, data=self._arrays[key])
+
+
+class _GraphConverter:
+    def __init__(self, shared: _Converter) -> None:
+        self._shared = shared
+        self._nodes: list[Node] = []
+        #: Each old tensor's value in the types that it has been needed in. The first is how it is produced.
+        self._forms: dict[Tensor, dict[DType, Tensor]] = {}
+
+    def convert(self, graph: Graph, keep_inputs: bool, keep_outputs: bool) -> Graph:
+        shared = self._shared
+        for tensor in graph.inputs:
+            self._define(
+                tensor, replace(tensor, dtype=tensor.dtype if keep_inputs else shared.target(tensor))
+            )
+        inputs = [self._produced(tensor) for tensor in graph.inputs]
+        for node in graph.nodes:
+            if fixed_types.is_cast(node):
+                self._cast(node)
+            else:
+                self._node(node)
+        outputs = self._outputs(graph, inputs, keep_outputs)
+        for old, forms in self._forms.items():
+            if old.dtype not in forms:
+                shared.changes.tensors[old.dtype] = shared.changes.tensors.get(old.dtype, 0) + 1
+        return Graph(inputs, outputs, self._nodes, graph.name)
+
+    def _define(self, old: Tensor, new: Tensor) -> None:
+        self._forms[old] = {new.dtype: new}
+
+    def _produced(self, old: Tensor) -> Tensor:
+        if _is_stored(old):
+            return self._as(old, self._shared.target(old))
+        return next(iter(self._forms[old].values()))
+
+    def _as(self, old: Tensor, dtype: DType) -> Tensor:
+        forms = self._forms.setdefault(old, {})
+        if dtype not in forms:
+            if _is_stored(old) or not forms:
+                forms[dtype] = self._shared.retyped(old, dtype)
+            else:
+                source = self._produced(old)
+                forms[dtype] = self._append_cast(source, f"{source.name}_{dtype}", dtype)
+                self._shared.changes.casts_added += 1
+        return forms[dtype]
+
+    def _append_cast(self, source: Tensor, name: str, dtype: DType) -> Tensor:
+        result = Tensor(name, dtype, source.shape, shape_hint=source.shape_hint)
+        self._nodes.append(cast_node(source, result))
+        return result
+
+    def _cast(self, node: Node) -> None:
+        (old_source,), (old,) = node.inputs, node.outputs
+        assert old_source
+        source = self._produced(old_source)
+        # A cast to bool is a comparison with zero, which a cast to an integer would not do.
+        is_test = old.dtype is DType.BOOL and old_source.dtype is not DType.BOOL
+        dtype = old.dtype if is_test else self._shared.target(old)
+        if source.dtype is dtype:
+            self._forms[old] = {dtype: source} if _is_stored(old_source) else self._forms[old_source]
+            self._shared.changes.casts_removed += 1
+            return
+        self._define(old, result := replace(old, dtype=dtype))
+        unchanged = (source.dtype, dtype) == (old_source.dtype, old.dtype)
+        self._nodes.append(
+            replace(node, inputs=[source], outputs=[result]) if unchanged else cast_node(source, result)
+        )
+
+    def _node(self, old: Node) -> None:
+        shared = self._shared
+        options = options_with_subgraphs(old, shared.subgraph)
+        problem: Exception | None = None
+        for operand_types, is_fused in self._attempts(old):
+            # Rules look only at types and shapes here, so nothing is converted until they agree.
+            node = replace(
+                old,
+                inputs=[
+                    t and d and replace(t, dtype=d) for t, d in zip(old.inputs, operand_types, strict=True)
+                ],
+                outputs=[replace(tensor) for tensor in old.outputs],
+                options=dict(options),
+            )
+            if is_fused:
+                self._fuse(old, node)
+            try:
+                inferred = checked_output_types(node)
+                break
+            except CheckFailure as refusal:
+                problem = problem or refusal
+        else:
+            raise problem or failure(old, "its types cannot be converted")
+        node.inputs = [t and d and self._as(t, d) for t, d in zip(old.inputs, operand_types, strict=True)]
+        node.intermediates = tuple(self._as(tensor, shared.target(tensor)) for tensor in old.intermediates)
+        for before, tensor, (dtype, _) in zip(old.outputs, node.outputs, inferred, strict=True):
+            tensor.dtype = tensor.dtype if dtype is DType.DYNAMIC else dtype
+            self._define(before, tensor)
+        self._nodes.append(node)
+
+    def _attempts(self, node: Node) -> Iterator[tuple[list[DType | None], bool]]:
+        """Operand types to try, from all converted to none, and whether to convert the node's own types."""
+        before = [tensor and tensor.dtype for tensor in node.inputs]
+        if not fixed_types.is_sealed(node):
+            wanted = [t and self._operand_type(node, index, t) for index, t in enumerate(node.inputs)]
+            changed = [index for index, dtype in enumerate(wanted) if dtype is not before[index]]
+            # Spare nothing, then all operands of one old type; a selector goes alone, before the data.
+            by_type = {before[i]: [j for j in changed if before[j] is before[i]] for i in changed}
+            for spared in [], changed[:1], *by_type.values():
+                dtypes = [before[index] if index in spared else dtype for index, dtype in enumerate(wanted)]
+                yield dtypes, True
+                yield dtypes, False
+            yield before, True
+        yield before, False
+
+    def _operand_type(self, node: Node, index: int, tensor: Tensor) -> DType:
+        dtype = self._shared.target(tensor)
+        if self._shared.mapping.get(tensor.dtype) is DType.INT32 and fixed_types.is_narrowable_bias(
+            node, tensor
+        ):
+            return DType.INT32
+        return dtype if fixed_types.takes_operand(node, index, dtype) else tensor.dtype
+
+    def _fuse(self, old: Node, node: Node) -> None:
+        """Change the types that the node itself states: its declared outputs and its options."""
+        for index, tensor in enumerate(node.outputs):
+            dtype = self._shared.target(tensor)
+            if fixed_types.gives_output(node, index, dtype):
+                tensor.dtype = dtype
+        pairs = zip((*old.inputs, *old.outputs), (*node.inputs, *node.outputs), strict=True)
+        changed = {a.dtype: b.dtype for a, b in pairs if a and b and a.dtype is not b.dtype}
+        outputs = {a.dtype: b.dtype for a, b in zip(old.outputs, node.outputs, strict=True)}
+        for name, value in node.options.items():
+            if type(value) is DType:
+                node.options[name] = outputs.get(value) or changed.get(value, value)
+
+    def _outputs(self, graph: Graph, inputs: list[Tensor], keep_types: bool) -> list[Tensor]:
+        """The outputs under their old names, even where a removed cast leaves two values one tensor."""
+        named: dict[Tensor, Tensor] = {}
+        for old in dict.fromkeys(graph.outputs):
+            dtype = old.dtype if keep_types else self._shared.target(old)
+            new = self._as(old, dtype)
+            is_taken = new in inputs or _is_stored(new) or new in named.values()
+            if is_taken and new.name != old.name:
+                new = self._append_cast(new, old.name, dtype)
+                self._shared.changes.casts_removed -= 1
+            for other in self._forms[old].values():
+                if other is not new and other.name == old.name and other not in (*inputs, *named.values()):
+                    other.name = f"{old.name}_{other.dtype}"
+            new.name = old.name
+            named[old] = new
+        return [named[tensor] for tensor in graph.outputs]
+
+
+def _is_stored(tensor: Tensor) -> bool:
+    return tensor.data is not None or tensor.variable
