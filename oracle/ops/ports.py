@@ -1,6 +1,6 @@
 """How TENSOR_ITERATOR ties its operands and results to its body.
 
-Operand ``i`` feeds the body's input ``i`` through ``input_ports[i]``. Each of ``output_ports`` makes one result.
+Operand ``i`` feeds the body's input ``i`` through ``input_ports[i]``. Each output port makes one result.
 """
 
 from __future__ import annotations
@@ -72,7 +72,7 @@ class IterValue:
 
 @dataclass(frozen=True)
 class Concatenated:
-    """The body's output ``result`` of all iterations, joined along ``axis``; reversed if ``stride`` is negative.
+    """The body's output ``result`` of all iterations along ``axis``; reversed if ``stride`` is negative.
 
     ``start``, ``part_size`` and ``end`` matter only with no sliced input: the first such output then
     sets the number of iterations to ``|end - start| // part_size``.

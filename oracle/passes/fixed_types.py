@@ -38,6 +38,8 @@ _INT64_OPERANDS = {
     "SPLIT_V": (1,),
     "TILE": (1,),
 }
+#: Shape operands that their records do not list as integers.
+_UNCHECKED_SHAPES = {("RESHAPE", 1), ("BROADCAST_ARGS", 0), ("BROADCAST_ARGS", 1)}
 #: Outputs that count or index, and so are int32 or int64.
 _INDEX_OUTPUTS = {
     **dict.fromkeys(("SHAPE", "ARG_MAX", "ARG_MIN", "WHERE", "BUCKETIZE", "MULTINOMIAL"), (0,)),
@@ -65,7 +67,8 @@ def is_sealed(node: Node) -> bool:
 
 def takes_operand(node: Node, index: int, dtype: DType) -> bool:
     op = OPS.get(node.op)
-    if op is None or index not in op.integers or dtype is DType.INT32:
+    is_index = op is not None and (index in op.integers or (node.op, index) in _UNCHECKED_SHAPES)
+    if not is_index or dtype is DType.INT32:
         return True
     return dtype is DType.INT64 and index in _INT64_OPERANDS.get(node.op, ())
 

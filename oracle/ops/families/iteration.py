@@ -27,7 +27,7 @@ def _ports(node: Node) -> tuple[Graph, tuple[InputPort, ...], tuple[OutputPort, 
         require(isinstance(ports, list | tuple) and all(isinstance(port, kind) for port in ports), names)
     require(
         len(node.inputs) == len(inputs) == len(body.inputs),
-        f"has {len(node.inputs)} operands and {len(inputs)} input ports, and its body {len(body.inputs)} inputs",
+        f"has {len(node.inputs)} operands, {len(inputs)} input ports and {len(body.inputs)} body inputs",
     )
     for port in (*inputs, *outputs):
         if isinstance(port, Merged | IterValue | Concatenated):
