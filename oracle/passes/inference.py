@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from circlecheck.oracle.errors import NotEvaluable, RuleViolation
 from circlecheck.oracle.interpreter import Interpreter
 from circlecheck.oracle.ir import Array, DType, Graph, Node, Tensor, shapes
+from circlecheck.oracle.ir.text import printable
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops import OPS
 from circlecheck.oracle.ops.nodes import failure
@@ -26,58 +29,73 @@ def infer_types(graph: Graph, inputs: Sequence[Tensor] | None = None) -> Graph:
 
     ``inputs`` lends its dtypes and shapes to the graph's inputs, which keep their names.
     """
-    return _infer(graph, inputs, keep_declared=False)
+    return _Inference().infer(graph, inputs, keep_declared=False)
 
 
-def refine_types(graph: Graph, inputs: Sequence[Tensor] | None = None) -> Graph:
+def refine_types(graph: Graph) -> Graph:
     """``infer_types``, keeping the declared sizes that no rule can tell and none contradicts."""
-    pairs = zip(inputs or (), graph.inputs, strict=False)
-    return _infer(graph, inputs, all(shapes.refines(new.shape, old.shape) for new, old in pairs))
+    return _Inference().infer(graph, None, keep_declared=True)
 
 
-def _infer(graph: Graph, inputs: Sequence[Tensor] | None, keep_declared: bool) -> Graph:
-    if inputs is not None and len(inputs) != len(graph.inputs):
-        raise RuleViolation(
-            f"subgraph '{graph.name}' takes {len(graph.inputs)} inputs, but gets {len(inputs)}"
-        )
-    renamed = {
-        old: replace(old, dtype=like.dtype, shape=like.shape, shape_hint=_hint(like, like.shape))
-        for old, like in zip(graph.inputs, inputs or graph.inputs, strict=True)
-    }
-    known: dict[Tensor, Array] = {}
-    nodes = []
-    for old in graph.nodes:
-        node = replace(
-            old,
-            inputs=[tensor and renamed.get(tensor, tensor) for tensor in old.inputs],
-            outputs=[replace(tensor) for tensor in old.outputs],
-            options=dict(old.options),
-        )
-        _infer_node(node, known, keep_declared)
-        renamed.update(zip(old.outputs, node.outputs, strict=True))
-        nodes.append(node)
-    outputs = [renamed.get(tensor, tensor) for tensor in graph.outputs]
-    return Graph([renamed[tensor] for tensor in graph.inputs], outputs, nodes, graph.name)
+class _Inference:
+    """Infers a subgraph once for each way it is called, so that shared ones stay shared."""
 
+    def __init__(self) -> None:
+        self._done: dict[tuple[Any, ...], Graph] = {}
 
-def _infer_node(node: Node, known: dict[Tensor, Array], keep_declared: bool) -> None:
-    op = OPS.get(node.op)
-    if op and op.bind:
-        try:
-            op.check_operands(node)
-            op.bind(node, refine_types if keep_declared else infer_types)
-        except RuleViolation as violation:
-            raise failure(node, violation) from None
-    seen = replace(node, inputs=[replace(t, data=known[t]) if t and t in known else t for t in node.inputs])
-    for tensor, (dtype, shape) in zip(node.outputs, checked_output_types(seen), strict=True):
-        if keep_declared:
-            with contextlib.suppress(RuleViolation):
-                shape = shapes.merge(shape, tensor.shape)
-        tensor.dtype, tensor.shape, tensor.shape_hint = dtype, shape, _hint(tensor, shape)
-        if not dtype.is_integer and dtype is not DType.DYNAMIC:
-            tensor.quant = None
-    if op and not op.stateful and not op.bind and node.outputs and all(map(_may_be_a_shape, node.outputs)):
-        known.update(_fold(seen))
+    def infer(self, graph: Graph, inputs: Sequence[Tensor] | None, *, keep_declared: bool) -> Graph:
+        inputs = graph.inputs if inputs is None else inputs
+        if len(inputs) != len(graph.inputs):
+            raise RuleViolation(
+                f"subgraph '{printable(graph.name)}' takes {len(graph.inputs)} inputs, but gets {len(inputs)}"
+            )
+        key = graph, keep_declared, *((tensor.dtype, tensor.shape) for tensor in inputs)
+        if key not in self._done:
+            # What a graph declares holds only for the inputs that it declares.
+            holds = all(shapes.refines(a.shape, b.shape) for a, b in zip(inputs, graph.inputs, strict=True))
+            self._done[key] = self._graph(graph, inputs, keep_declared and holds)
+        return self._done[key]
+
+    def _graph(self, graph: Graph, inputs: Sequence[Tensor], keep_declared: bool) -> Graph:
+        renamed = {
+            old: replace(old, dtype=like.dtype, shape=like.shape, shape_hint=_hint(like, like.shape))
+            for old, like in zip(graph.inputs, inputs, strict=True)
+        }
+        known: dict[Tensor, Array] = {}
+        nodes = []
+        for old in graph.nodes:
+            node = replace(
+                old,
+                inputs=[tensor and renamed.get(tensor, tensor) for tensor in old.inputs],
+                outputs=[replace(tensor) for tensor in old.outputs],
+                options=dict(old.options),
+            )
+            self._node(node, known, keep_declared)
+            renamed.update(zip(old.outputs, node.outputs, strict=True))
+            nodes.append(node)
+        outputs = [renamed.get(tensor, tensor) for tensor in graph.outputs]
+        return Graph([renamed[tensor] for tensor in graph.inputs], outputs, nodes, graph.name)
+
+    def _node(self, node: Node, known: dict[Tensor, Array], keep_declared: bool) -> None:
+        op = OPS.get(node.op)
+        if op and op.bind:
+            try:
+                op.check_operands(node)
+                op.bind(node, functools.partial(self.infer, keep_declared=keep_declared))
+            except RuleViolation as violation:
+                raise failure(node, violation) from None
+        operands = [replace(t, data=known[t]) if t and t in known else t for t in node.inputs]
+        seen = replace(node, inputs=operands)
+        for tensor, (dtype, shape) in zip(node.outputs, checked_output_types(seen), strict=True):
+            if keep_declared:
+                with contextlib.suppress(RuleViolation):
+                    shape = shapes.merge(shape, tensor.shape)
+            tensor.dtype, tensor.shape, tensor.shape_hint = dtype, shape, _hint(tensor, shape)
+            if not dtype.is_integer and dtype is not DType.DYNAMIC:
+                tensor.quant = None
+        is_pure = op and not op.stateful and not op.bind
+        if is_pure and node.outputs and all(map(_may_be_a_shape, node.outputs)):
+            known.update(_fold(seen))
 
 
 def _hint(tensor: Tensor, shape: shapes.Shape) -> tuple[int, ...] | None:
