@@ -147,7 +147,9 @@ class TensorReader:
         if tensor.quant is None and scale is not None and scale.size and tensor.dtype.is_integer:
             given = zero_point is not None and zero_point.size
             file.charge(scale.nbytes + (zero_point.nbytes if given else 0))
-            tensor.quant = Quantization(scale, zero_point if given else 0, table["quantized_dimension"])
+            # Old converters gave a bias the axis of its filter.
+            axis = 0 if len(tensor.shape or ()) == 1 else table["quantized_dimension"]
+            tensor.quant = Quantization(scale, zero_point if given else 0, axis)
         elif tensor.quant is None:
             kept += ["scale", "zero_point"]
         fields = [

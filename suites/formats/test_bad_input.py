@@ -115,7 +115,7 @@ def mutated(rng, data):
     used = [index for index in range(8, len(data) - 4) if data[index]]
     for at in rng.choices(used, k=rng.choice((1, 1, 2, 5))):
         if rng.random() < 0.5:
-            data[at] = rng.choice((0, data[at] - 1, (data[at] + 1) % 256, rng.randrange(256)))
+            data[at] = rng.choice((0, (data[at] - 1) % 256, (data[at] + 1) % 256, rng.randrange(256)))
         else:
             struct.pack_into("<i", data, at & ~3, rng.choice((0, -1, 1, 2, 16, 2**20, 2**31 - 1, -(2**31))))
     return bytes(data[: rng.randrange(len(data))] if rng.random() < 0.03 else data)
