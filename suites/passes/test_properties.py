@@ -111,7 +111,7 @@ def test_widening_keeps_every_value_within_the_original_interval(pairs):
 
 
 def test_a_converted_model_passes_on_the_runtimes(default_backend):
-    """Judged only where the runtime gets the original right, or cannot run it: its own faults are not the pass's."""
+
     passed = 0
     for case in cases():
         result = convert_precision(case.graph, NARROWING)
