@@ -1,4 +1,4 @@
-"""What convolutions and matrix products share: their types, and their bound in each of them."""
+"""What convolutions and matrix products share: their types, their bound and their integer accumulators."""
 
 from __future__ import annotations
 
@@ -112,6 +112,36 @@ def accumulator_scale(node: Node) -> Array | None:
         if not rank or (weights.quant.axis - axis) % rank:
             return None
     return weights.quant.scale.astype(np.float64).ravel() * x.quant.scale.item()
+
+
+def accumulators(call: Call) -> Interval:
+    """``sum((x - its zero point) * (w - its zero point)) + bias`` in int64, shaped like the output.
+
+    It is exact when the stored operands are, and spans all that they allow otherwise.
+    """
+    x, weights, bias = _operands(
+        call, [_centred(*pair) for pair in zip(call.node.inputs, call.operands, strict=False)]
+    )
+    product = WEIGHTED[call.node.op].product(call, x, weights)
+    x, weights = product.x, product.weights
+    # Products of 16-bit integers, and sums of 2**21 of them, are exact in float64.
+    total = Interval(product.apply(x.value, weights.value))
+    if not (x.is_point() and weights.is_point()):
+        spread = product.apply(x.radius(), weights.magnitude())
+        total = total.widened(spread + product.apply(np.abs(x.value), weights.radius()))
+    total = total.map(lambda array: array.astype(np.int64))
+    if bias is None:
+        return total
+    stored = call.operands[positions(call.node)[2]]
+    assert stored is not None
+    return Interval.combine(lambda a, b: a + b.ravel(), total, stored)
+
+
+def _centred(tensor: Tensor | None, stored: Interval | None) -> Interval | None:
+    if tensor is None or stored is None:
+        return None
+    zero_point = tensor.quant.parameters(stored.shape)[1] if tensor.quant else 0
+    return stored.map(lambda array: array.astype(np.float64) - zero_point)
 
 
 def _operands(call: Call, operands: list[Interval | None]) -> tuple[Interval, Interval, Interval | None]:
