@@ -123,8 +123,25 @@ def multiply(x: Interval, y: Interval, precision: Precision) -> Interval:
     return product
 
 
+def complex_from(real: Interval, imaginary: Interval) -> Interval:
+    # real + 1j * imaginary would turn an infinite bound into NaN.
+    return Interval.combine(lambda a, b: np.stack([a, b], -1).view(np.complex128)[..., 0], real, imaginary)
+
+
+def complex_multiply(x: Interval, y: Interval, precision: Precision) -> Interval:
+    """The textbook product. Libraries differ on infinite parts, so those are undetermined."""
+    a, b, c, d = (each.map(part) for each in (x, y) for part in (np.real, np.imag))
+    real = subtract(multiply(a, c, precision), multiply(b, d, precision), precision)
+    imaginary = add(multiply(a, d, precision), multiply(b, c, precision), precision)
+    return complex_from(real, imaginary).undetermined_where(
+        ~np.isfinite(real.magnitude() + imaginary.magnitude())
+    )
+
+
 def square(x: Interval, precision: Precision) -> Interval:
-    return rounded_once(with_turns(np.square, x, 0.0), precision)
+    result = rounded_once(with_turns(np.square, x, 0.0), precision)
+    # No rounding makes a square negative, and a root may follow.
+    return result if result.exact else within(result, 0.0, math.inf)
 
 
 def divide(x: Interval, y: Interval, precision: Precision) -> Interval:

@@ -57,4 +57,4 @@ def _complex_cast(x: Interval, source: DType, target: DType, precision: Precisio
         return real.hull(Interval.combine(np.logical_or, real, imaginary))
     if not target.is_complex:
         return real
-    return Interval.combine(lambda a, b: np.stack([a, b], -1).view(np.complex128)[..., 0], real, imaginary)
+    return arithmetic.complex_from(real, imaginary)

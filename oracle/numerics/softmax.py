@@ -50,9 +50,9 @@ def _exponents(x: Interval, beta: float, precision: Precision) -> tuple[Array, A
     shifted = scaled - scaled.max(-1, keepdims=True)
     radius: Any = 0.0 if x.exact else x.radius() * (abs(beta) * (1 + 16 * precision.unit))
     budget = budgets.BUDGETS["EXP"]
-    # One rounding for the subtraction, and one for the product with beta before or after it.
+    # Two roundings are the subtraction's and the product's. Beta may be rounded and applied first instead.
     units = 2 * budget.ulps - (2 * budget.ulps_per_argument + 2) * shifted
-    error = radius + precision.unit * (units if beta == 1 else units + np.abs(scaled))
+    error = radius + precision.unit * (units if beta == 1 else units + 2 * np.abs(scaled))
     unclear: Any = False
     if beta != 1:
         spread = x.value - x.value.max(-1, keepdims=True)

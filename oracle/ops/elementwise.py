@@ -32,10 +32,20 @@ def defined_on(kinds: str, call: Call, x: Interval) -> Interval:
     return x
 
 
-def scale_of(call: Call, index: int | None = None) -> float:
+def scale_of(call: Call, index: int | None = None) -> Any:
     """The largest step of a quantized operand, or of the result; 0 if it is not quantized."""
     tensor = call.node.outputs[0] if index is None else operand(call.node, index)
-    return float(tensor.quant.scale.max()) if tensor.quant is not None and is_quantized(tensor) else 0.0
+    # As a NumPy number, since a file may hold a scale of 0 and slacks divide by it.
+    return np.float64(tensor.quant.scale.max() if tensor.quant is not None and is_quantized(tensor) else 0)
+
+
+def real_operand(call: Call, index: int = 0) -> Interval:
+    """An operand as real numbers, for a slack function: ``call.operands`` holds stored ones."""
+    stored, tensor = call.operands[index], operand(call.node, index)
+    assert stored is not None
+    if tensor.quant is not None and is_quantized(tensor):
+        return stored.map(tensor.quant.dequantize)
+    return stored.map(lambda array: array.astype(np.float64))
 
 
 def table_slack(function: Callable[[Array], Array]) -> Callable[[Call], Any]:
@@ -58,11 +68,12 @@ def table_slack(function: Callable[[Array], Array]) -> Callable[[Call], Any]:
             chord = left + (right - left) * (at - start) / _SEGMENT
             # An entry may be moved to share out the error at the middle of its segment.
             moved = np.maximum(abs((left + right) / 2 - middle), abs((right + last) / 2 - next_middle))
-            return abs(chord - entry(at)) + moved
+            # TF Lite spreads 512 segments over 65,535 steps, which shifts its entries by up to one input.
+            return abs(chord - entry(at)) + moved + abs(right - left) / _SEGMENT
 
         points = (stored.value,) if stored.exact else (stored.value, stored.lower, stored.upper)
         worst = np.max([error(point.astype(np.float64)) for point in points], axis=0)
-        # Both the entry and its correction are rounded.
-        return np.nan_to_num(worst, nan=2.0**16) + 1 + DEFAULT_SLACK
+        # An entry, its correction and its scale are each rounded.
+        return np.nan_to_num(worst, nan=2.0**16) + 1.5 + DEFAULT_SLACK
 
     return slack

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from circlecheck.oracle.ir import Tensor
+from circlecheck.oracle.ir import Quantization, Tensor
 from circlecheck.strategies import kinds
 from circlecheck.strategies.draft import Draft
 from circlecheck.strategies.kinds import Kind
@@ -21,6 +21,22 @@ def _pair(d: Draft, kind: Kind, same_quantization: bool = False) -> tuple[Tensor
 @generator("ADD", "SUB", "MUL", kinds=kinds.NUMBERS, weight=2)
 def basic(d: Draft, op: str, kind: Kind) -> None:
     d.emit(op, *_pair(d, kind), activation=d.activation(kind))
+
+
+@generator("ADD", "SUB", kinds=[kinds.QINT16.with_variant("pot")], weight=0.5)
+def power_of_two_scales(d: Draft, op: str, kind: Kind) -> None:
+    """The kernel that only shifts: one operand has the result's scale, and the other one no coarser."""
+    coarse = Quantization(2.0 ** -d.source.integer(8, 15))
+    fine = Quantization(coarse.scale / 2 ** d.source.integer(0, 4))
+    x = d.operand(kinds.QINT16, quant=coarse)
+    y = d.partner(kinds.QINT16, x, quant=fine)
+    pair = (y, x) if d.source.chance(0.5) else (x, y)
+    d.emit(op, *pair, activation=d.activation(kind), pot_scale_int16=True, quant=coarse)
+
+
+@generator("MUL", kinds=[kinds.COMPLEX64])
+def complex_product(d: Draft, op: str, kind: Kind) -> None:
+    d.emit(op, *_pair(d, kind))
 
 
 @generator("SQUARED_DIFFERENCE", kinds=kinds.FLOATS + kinds.INTS + kinds.QUANTIZED)

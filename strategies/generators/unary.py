@@ -23,7 +23,9 @@ _TARGETS = Weights(
 )
 
 
-@generator("ABS", "NEG", kinds=_TABLED + _SIGNED_INTS)
+@generator("ABS", kinds=_TABLED + _SIGNED_INTS)
+@generator("NEG", kinds=kinds.FLOATS + _SIGNED_INTS)
+@generator("NEG", kinds=[kinds.QINT8, kinds.QINT16], weight=0.2)
 @generator("SIGN", kinds=kinds.FLOATS + _SIGNED_INTS, weight=0.6)
 def signed(d: Draft, op: str, kind: Kind) -> None:
     x = d.operand(kind)
@@ -36,7 +38,9 @@ def square(d: Draft, op: str, kind: Kind) -> None:
     d.emit(op, d.operand(kind, domain=ANY if kind.quantized or kind.dtype.is_float else Domain(-root, root)))
 
 
-@generator("SQRT", "RSQRT", "LOG", kinds=_TABLED)
+@generator("RSQRT", "LOG", kinds=_TABLED)
+@generator("SQRT", kinds=kinds.FLOATS)
+@generator("SQRT", kinds=[kinds.QINT8, kinds.QINT16], weight=0.3)
 def rooted(d: Draft, op: str, kind: Kind) -> None:
     # Zero is a pole, and a negative float gives NaN: both are defined, and both end a useful chain.
     domain = NON_NEGATIVE if op == "SQRT" or d.source.chance(0.2) else POSITIVE

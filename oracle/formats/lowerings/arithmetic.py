@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+
+from circlecheck.oracle.errors import NotExportable
 from circlecheck.oracle.formats.emitter import Emitter, lowering
 from circlecheck.oracle.ir import Node, Tensor
 
@@ -10,6 +13,8 @@ _DIRECT = {"MAXIMUM": "Max", "MINIMUM": "Min", "POW": "Pow"}
 
 @lowering("ADD", "SUB", "MUL", "DIV")
 def basic(b: Emitter, node: Node, x: Tensor, y: Tensor) -> str:
+    if x.dtype.is_complex:
+        raise NotExportable("ONNX has no complex arithmetic")
     return b.activation(b.op(node.op.capitalize(), x, y), node)
 
 
@@ -42,6 +47,23 @@ def floor_mod(b: Emitter, node: Node, x: Tensor, y: Tensor) -> str:
     remainder = b.op("Mod", x, y, fmod=1)
     opposed = b.op("Less", b.op("Mul", b.op("Sign", remainder), b.op("Sign", y)), b.like(0, x))
     return b.op("Where", opposed, b.op("Add", remainder, y), remainder)
+
+
+@lowering("ATAN2")
+def atan2(b: Emitter, node: Node, y: Tensor, x: Tensor) -> str:
+    zero, one = b.like(0, x), b.like(1, x)
+
+    def sign(value: Tensor) -> str:
+        """1 or -1, for a zero too: its reciprocal shows its sign."""
+        negative = b.op("Less", b.op("Add", value, b.op("Div", one, value)), zero)
+        return b.op("Where", negative, b.like(-1, x), one)
+
+    rise, run = b.op("Abs", y), b.op("Abs", x)
+    # 0/0 and inf/inf have no quotient, but they have an angle.
+    slope = b.op("Where", b.op("Equal", rise, run), b.op("Sign", rise), b.op("Div", rise, run))
+    angle = b.op("Atan", slope)
+    mirrored = b.op("Where", b.op("Less", sign(x), zero), b.op("Sub", b.like(math.pi, x), angle), angle)
+    return b.op("Mul", sign(y), mirrored)
 
 
 @lowering("ADD_N")

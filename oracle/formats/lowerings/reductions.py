@@ -44,6 +44,9 @@ def reduction(b: Emitter, node: Node, x: Tensor, axes: Tensor) -> str:
         keepdims=node.options["keep_dims"],
         noop_with_empty_axes=may_be_empty or None,
     )
+    if dtype is not b.dtype(x) and node.op in _EXTREMES:
+        # Of no elements the result is the type's limit.
+        result = b.op("Clip", result, b.const(x.dtype.min, dtype), b.const(x.dtype.max, dtype))
     return result if dtype is b.dtype(x) else b.cast(result, x.dtype)
 
 

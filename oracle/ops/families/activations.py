@@ -11,7 +11,15 @@ from circlecheck.oracle.ir import Array
 from circlecheck.oracle.numerics import Interval, arithmetic, budgets
 from circlecheck.oracle.ops.activation import CLAMPS, activate
 from circlecheck.oracle.ops.call import Call
-from circlecheck.oracle.ops.elementwise import FLOAT, REAL, defined_on, scale_of, table_slack, unary
+from circlecheck.oracle.ops.elementwise import (
+    FLOAT,
+    REAL,
+    defined_on,
+    real_operand,
+    scale_of,
+    table_slack,
+    unary,
+)
 from circlecheck.oracle.ops.record import DEFAULT_SLACK, define
 from circlecheck.oracle.ops.rules import broadcast_all, operand, same
 
@@ -36,9 +44,17 @@ def _leaky(call: Call, x: Interval, slope: Interval) -> Interval:
     )
 
 
-@unary("LEAKY_RELU", "LeakyReluOptions", options={"alpha": 0.2})
+def _leaky_slack(call: Call) -> Any:
+    """8-bit vector kernels multiply in 16 bits, which leaves the multiplier 8 fractional bits."""
+    if operand(call.node, 0).dtype.bits > 8:
+        return DEFAULT_SLACK
+    steps = real_operand(call).magnitude() / scale_of(call, 0)
+    return np.maximum(DEFAULT_SLACK, steps * 2.0**-9)
+
+
+@unary("LEAKY_RELU", "LeakyReluOptions", options={"alpha": 0.2}, slack=_leaky_slack)
 def leaky_relu(call: Call, x: Interval) -> Interval:
-    return _leaky(call, x, arithmetic.constant(call["alpha"]))
+    return _leaky(call, x, arithmetic.rounded_once(arithmetic.constant(call["alpha"]), call.precision))
 
 
 @define("PRELU", "x alpha", dtype=same(0, 1), shape=broadcast_all)
@@ -87,7 +103,14 @@ def _hard_swish(x: Array) -> Array:
     return x * (np.minimum(np.maximum(x + 3, 0), 6) / 6)
 
 
-@unary("HARD_SWISH", "HardSwishOptions", slack=table_slack(_hard_swish))
+def _hard_swish_slack(call: Call) -> Any:
+    if operand(call.node, 0).dtype.bits > 8:
+        return table_slack(_hard_swish)(call)
+    # The 8-bit kernel works in 16 bits: it rounds three times, to at best a 128th of an input step.
+    return DEFAULT_SLACK + 4 / 128 * scale_of(call, 0) / scale_of(call)
+
+
+@unary("HARD_SWISH", "HardSwishOptions", slack=_hard_swish_slack)
 def hard_swish(call: Call, x: Interval) -> Interval:
     # It is flat below -3, so the ends of an interval there bound it too.
     return _gated(call, _hard_swish, x, -1.5)
@@ -98,9 +121,11 @@ def _logistic(x: Array) -> Array:
 
 
 def _sigmoid_slack(call: Call) -> float:
+    """16-bit kernels round the operand to 1/12288 and interpolate in a sigmoid table of 256 entries."""
     if operand(call.node, 0).dtype.bits <= 8:
         return DEFAULT_SLACK
-    return DEFAULT_SLACK + 2.0**-13 / scale_of(call)
+    # tanh(x) = 2 sigmoid(2x) - 1 doubles the error.
+    return DEFAULT_SLACK + (3.5 if call.node.op == "TANH" else 1.75) * 2.0**-15 / scale_of(call)
 
 
 @unary("LOGISTIC", slack=_sigmoid_slack)

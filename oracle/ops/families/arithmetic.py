@@ -4,42 +4,64 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from circlecheck.oracle.ir import Array, Node, Shape, shapes
+from circlecheck.oracle.errors import NotEvaluable
+from circlecheck.oracle.ir import Array, DType, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval, arithmetic, budgets, integers, sums
 from circlecheck.oracle.ops.activation import activate
 from circlecheck.oracle.ops.call import Call
+from circlecheck.oracle.ops.elementwise import real_operand, scale_of
 from circlecheck.oracle.ops.options import ACTIVATION
-from circlecheck.oracle.ops.record import Op, define
-from circlecheck.oracle.ops.rules import REALS, broadcast_all, operand, require, same
+from circlecheck.oracle.ops.record import DEFAULT_SLACK, Op, define
+from circlecheck.oracle.ops.rules import COMPLEX, REALS, broadcast_all, operand, require, same
 
 
-def _binary(name: str, table: str | None, **record: object) -> Op:
-    return define(name, "x y", dtype=same(0, 1, allow=REALS), shape=broadcast_all, table=table, **record)
+def _binary(name: str, table: str | None, allow: frozenset[DType] = REALS, **record: object) -> Op:
+    return define(name, "x y", dtype=same(0, 1, allow=allow), shape=broadcast_all, table=table, **record)
 
 
 def _fused(call: Call, result: Interval) -> Interval:
     return activate(result, call["activation"], call.precision)
 
 
-@_binary("ADD", "AddOptions", options={"activation": ACTIVATION, "pot_scale_int16": False})
+def _common_step(call: Call, extra_bits: int) -> float:
+    """Integer kernels round both operands to one scale: twice the coarser one, with some more bits."""
+    return 2 * max(scale_of(call, 0), scale_of(call, 1)) * 2.0**-extra_bits
+
+
+def _sum_slack(call: Call) -> float:
+    # 8-bit vector kernels have multipliers of 20 bits instead, for operands of 8.
+    return DEFAULT_SLACK + 1.5 * _common_step(
+        call, 13 if call.node.outputs[0].dtype.bits <= 8 else 15
+    ) / scale_of(call)
+
+
+_SUM_OPTIONS = {"activation": ACTIVATION, "pot_scale_int16": False}
+
+
+@_binary("ADD", "AddOptions", options=_SUM_OPTIONS, slack=_sum_slack)
 def add(call: Call, x: Interval, y: Interval) -> Interval:
     if x.is_float:
         return _fused(call, arithmetic.add(x, y, call.precision))
     return _fused(call, integers.exactly(np.add, call.dtype, x, y))
 
 
-@_binary("SUB", "SubOptions", options={"activation": ACTIVATION, "pot_scale_int16": False})
+@_binary("SUB", "SubOptions", options=_SUM_OPTIONS, slack=_sum_slack)
 def sub(call: Call, x: Interval, y: Interval) -> Interval:
     if x.is_float:
         return _fused(call, arithmetic.subtract(x, y, call.precision))
     return _fused(call, integers.exactly(np.subtract, call.dtype, x, y))
 
 
-@_binary("MUL", "MulOptions", options={"activation": ACTIVATION})
+@_binary("MUL", "MulOptions", REALS | COMPLEX, options={"activation": ACTIVATION})
 def mul(call: Call, x: Interval, y: Interval) -> Interval:
+    if call.dtype.is_complex:
+        if call["activation"] != "NONE":
+            raise NotEvaluable("complex numbers have no order to clamp by")
+        return arithmetic.complex_multiply(x, y, call.precision)
     if x.is_float:
         return _fused(call, arithmetic.multiply(x, y, call.precision))
     return _fused(call, integers.exactly(np.multiply, call.dtype, x, y))
@@ -90,7 +112,15 @@ def floor_mod(call: Call, x: Interval, y: Interval) -> Interval:
     return result.undetermined_where(~np.isfinite(x.magnitude() + y.magnitude()) | (y.value == 0))
 
 
-@_binary("SQUARED_DIFFERENCE", "SquaredDifferenceOptions")
+def _squared_difference_slack(call: Call) -> Any:
+    """The square must fit 32 bits, which leaves 8-bit operands 7 more bits and 16-bit ones none."""
+    x, y = (real_operand(call, index) for index in range(2))
+    error = 1.5 * _common_step(call, 7 if call.node.outputs[0].dtype.bits <= 8 else 0)
+    difference = np.maximum(x.upper - y.lower, y.upper - x.lower)
+    return DEFAULT_SLACK + (2 * difference + error) * error / scale_of(call)
+
+
+@_binary("SQUARED_DIFFERENCE", "SquaredDifferenceOptions", slack=_squared_difference_slack)
 def squared_difference(call: Call, x: Interval, y: Interval) -> Interval:
     if x.is_float:
         return arithmetic.square(arithmetic.subtract(x, y, call.precision), call.precision)

@@ -10,7 +10,7 @@ from circlecheck.oracle.ir import Array, DType, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval, Precision, arithmetic, budgets, softmax, sums
 from circlecheck.oracle.ops.activation import activate
 from circlecheck.oracle.ops.call import Call
-from circlecheck.oracle.ops.elementwise import FLOAT, defined_on, scale_of
+from circlecheck.oracle.ops.elementwise import FLOAT, defined_on, real_operand, scale_of
 from circlecheck.oracle.ops.options import ACTIVATION, Choice
 from circlecheck.oracle.ops.record import DEFAULT_SLACK, OPS, define, is_quantized
 from circlecheck.oracle.ops.rules import agreed, dims, operand, require, same
@@ -44,14 +44,14 @@ def _softmax_type(node: Node) -> DType:
 
 
 def _softmax_slack(call: Call) -> Any:
-    stored, logits = call.operands[0], operand(call.node, 0)
-    if stored is None or logits.quant is None or not stored.value.size:
+    x, logits = real_operand(call), operand(call.node, 0)
+    if not x.value.size:
         return DEFAULT_SLACK
     # Fixed-point kernels sum terms that each lose up to a unit: of 19 bits for 8-bit logits, and of 15 bits
     # for 16-bit ones, whose table also stops at exp(-10), which is 1.5 units.
     per_term, own = (2.0**-19, 2.0**-19) if logits.dtype.bits <= 8 else (2 * 2.0**-15, 3 * 2.0**-15)
-    share = softmax.softmax(stored.map(logits.quant.dequantize), call["beta"], call.precision).upper
-    return DEFAULT_SLACK + (own + np.fmin(share, 1) * (stored.shape[-1] + 3) * per_term) / scale_of(call)
+    share = softmax.softmax(x, call["beta"], call.precision).upper
+    return DEFAULT_SLACK + (own + np.fmin(share, 1) * (x.shape[-1] + 3) * per_term) / scale_of(call)
 
 
 @define(

@@ -11,7 +11,7 @@ import numpy as np
 from circlecheck.oracle.ir import Array, DType, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval, integers, sums
 from circlecheck.oracle.ops.call import Call
-from circlecheck.oracle.ops.elementwise import BOOL, ORDERED, REAL, defined_on, scale_of
+from circlecheck.oracle.ops.elementwise import BOOL, ORDERED, REAL, defined_on, real_operand, scale_of
 from circlecheck.oracle.ops.record import DEFAULT_SLACK, Op, define
 from circlecheck.oracle.ops.rules import UnknownRank, dims, operand, require, same, values
 
@@ -82,12 +82,11 @@ def mean(call: Call, x: Interval, axes: Interval) -> Interval:
 
 def _product_slack(call: Call) -> Any:
     """Integer kernels rescale after every factor, by the n-th root of the output scale, and round."""
-    stored, axes, quant = call.operands[0], call.operands[1], operand(call.node, 0).quant
-    if stored is None or axes is None or quant is None:
-        return DEFAULT_SLACK
-    over, terms = _over(call, stored, axes)
+    x, axes = real_operand(call), call.operands[1]
+    assert axes is not None
+    over, terms = _over(call, x, axes)
     root = scale_of(call) ** (1 / max(terms, 1))
-    factors = stored.map(quant.dequantize).magnitude() / root
+    factors = x.magnitude() / root
     # Each rounding is multiplied by the factors after it, which in any order are at most all those above 1.
     growth = np.multiply.reduce(np.maximum(factors, 1), **over)
     rounding = 0.5 * max(terms - 1, 0) * growth * scale_of(call, 0) / root
