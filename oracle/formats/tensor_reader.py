@@ -146,6 +146,8 @@ class TensorReader:
         scale, zero_point = table["scale"], table["zero_point"]
         if tensor.quant is None and scale is not None and scale.size and tensor.dtype.is_integer:
             given = zero_point is not None and zero_point.size
+            if given and zero_point.size not in (1, scale.size):
+                raise Damage(f"it has {scale.size} scales, but {zero_point.size} zero points")
             file.charge(scale.nbytes + (zero_point.nbytes if given else 0))
             # Old converters gave a bias the axis of its filter.
             axis = 0 if len(tensor.shape or ()) == 1 else table["quantized_dimension"]

@@ -166,12 +166,18 @@ class _GraphConverter:
                 tensor, replace(tensor, dtype=tensor.dtype if keep_inputs else shared.target(tensor))
             )
         inputs = [self._produced(tensor) for tensor in graph.inputs]
+        wanted = {tensor: tensor.dtype if keep_outputs else shared.target(tensor) for tensor in graph.outputs}
         for node in graph.nodes:
             if fixed_types.is_cast(node):
                 self._cast(node)
             else:
                 self._node(node)
-        outputs = self._outputs(graph, inputs, keep_outputs)
+            # An output's cast follows its node at once, where a second run would put it too.
+            for tensor in node.outputs:
+                if tensor in wanted:
+                    self._as(tensor, wanted[tensor])
+        named = self._named(wanted, inputs)
+        outputs = [named[tensor] for tensor in graph.outputs]
         for old, forms in self._forms.items():
             if old.dtype not in forms:
                 shared.changes.tensors[old.dtype] = shared.changes.tensors.get(old.dtype, 0) + 1
@@ -284,11 +290,10 @@ class _GraphConverter:
             if type(value) is DType:
                 node.options[name] = outputs.get(value) or changed.get(value, value)
 
-    def _outputs(self, graph: Graph, inputs: list[Tensor], keep_types: bool) -> list[Tensor]:
+    def _named(self, outputs: dict[Tensor, DType], inputs: list[Tensor]) -> dict[Tensor, Tensor]:
         """The outputs under their old names, even where a removed cast leaves two values one tensor."""
         named: dict[Tensor, Tensor] = {}
-        for old in dict.fromkeys(graph.outputs):
-            dtype = old.dtype if keep_types else self._shared.target(old)
+        for old, dtype in outputs.items():
             new = self._as(old, dtype)
             is_taken = new in inputs or _is_stored(new) or new in named.values()
             if is_taken and new.name != old.name:
@@ -299,7 +304,7 @@ class _GraphConverter:
                     other.name = f"{old.name}_{other.dtype}"
             new.name = old.name
             named[old] = new
-        return [named[tensor] for tensor in graph.outputs]
+        return named
 
 
 def _is_stored(tensor: Tensor) -> bool:

@@ -122,8 +122,9 @@ def test_float32_to_float16_gives_the_same_constants_and_types(ov):
     x, h = (b.input(name, "float32", values.shape) for name in "xh")
     graph = iterating(b.build(b.add(b.add(x, values), h)), Sliced(0))
     ours, theirs = convert_precision(graph, {"float32": "float16"}), to_openvino(ov, graph)
-    manager = ov.passes.Manager()
-    manager.register_pass(ov.passes.ConvertFP32ToFP16())
+    passes = importlib.import_module("openvino.passes")
+    manager = passes.Manager()
+    manager.register_pass(passes.ConvertFP32ToFP16())
     manager.run_passes(theirs)
     (body,) = [node.get_function() for node in theirs.get_ops() if node.get_type_name() == "TensorIterator"]
     nodes = [*theirs.get_ops(), *body.get_ops()]
