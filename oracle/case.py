@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from circlecheck.oracle.ir import Array, Graph, Model, Tensor
+from circlecheck.oracle.ir import Array, Graph, Model
 from circlecheck.oracle.ir.text import format_graph, format_values, printable
-from circlecheck.oracle.numerics import Interval
 
 
 class Invocation(NamedTuple):
@@ -24,8 +23,8 @@ class Case:
 
     model: Model
     calls: list[Invocation]
-    #: The intervals of a single call under default settings, where a generator has them already.
-    _values: dict[Tensor, Interval] | None = field(default=None, kw_only=True)
+    #: What has been worked out for this case (intervals, encoded files), so treat a case as immutable.
+    _cache: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, subject: Graph | Model, inputs: Sequence[Array]) -> Case:

@@ -11,7 +11,7 @@ from circlecheck.oracle import limits
 from circlecheck.oracle.errors import NotEvaluable, RuleViolation
 from circlecheck.oracle.ir import Array, DType, Graph, Node, Quantization, Tensor, shapes
 from circlecheck.oracle.numerics import Interval, arithmetic
-from circlecheck.oracle.ops import OPS, Call, Settings, quantized
+from circlecheck.oracle.ops import OPS, Call, Settings, quantized, resources
 
 #: Intervals by tensor. A tensor is absent when not even its shape is known.
 Values = dict[Tensor, Interval]
@@ -81,9 +81,7 @@ class Interpreter:
             return dict(zip(node.outputs, self.evaluate(node, operands), strict=True))
         except NotEvaluable as cause:
             self.unevaluated[node] = str(cause)
-            for tensor in node.inputs:
-                if tensor is not None and tensor.variable:
-                    self.state[tensor] = Interval.anything(self.state[tensor].shape, tensor.dtype)
+            resources.forget(node, self.state)
             return {
                 tensor: Interval.anything(tensor.shape, tensor.dtype)  # type: ignore[arg-type]
                 for tensor in node.outputs

@@ -8,6 +8,7 @@ import numpy as np
 
 from circlecheck.oracle.case import Case, Invocation
 from circlecheck.oracle.errors import CheckFailure
+from circlecheck.oracle.expectation import remember
 from circlecheck.oracle.ir import Array, Graph, Model, Signature, Tensor
 from circlecheck.oracle.ops import OPS
 from circlecheck.oracle.passes import infer_types
@@ -53,7 +54,9 @@ def generate(
         return Case.of(loose, inputs)
     if source.chance(odds.variable_operands) and (case := _with_variable_operand(source, graph, inputs)):
         return case
-    return Case(Model(graph), [Invocation(inputs)], _values=draft.values)
+    case = Case.of(graph, inputs)
+    remember(case, draft.values)
+    return case
 
 
 def _outputs(draft: Draft) -> list[Tensor]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 from circlecheck.oracle.errors import InputError
@@ -10,6 +11,7 @@ from circlecheck.oracle.ir import DType, Node
 from circlecheck.oracle.ops.nodes import find_op
 from circlecheck.strategies import generators  # noqa: F401 (registers the recipes)
 from circlecheck.strategies.draft import Draft, Reject
+from circlecheck.strategies.kinds import FLOAT32, INT32
 from circlecheck.strategies.recipes import RECIPES, Recipe
 from circlecheck.strategies.source import Weights
 
@@ -24,6 +26,8 @@ _TYPE_ODDS = {
     "float16": 3,
     "bool": 2,
 }
+#: Unusable draws after which all recipes of a type are probed: the backend supports few of them.
+_DRAWS = 10
 
 
 def select_recipes(ops: Iterable[str] | None = None, dtypes: Iterable[str] | None = None) -> list[Recipe]:
@@ -54,7 +58,9 @@ class Plan:
 
     :param ops: the only operators that may appear, helpers included.
     :param boost: a factor on the odds of some recipes.
+    :param usable: asked when a recipe is drawn, so that only those in use need a probe.
     :param screen: decides on each node before it is evaluated.
+    :param once: stop after one recipe. Subgraphs are then filled with plain arithmetic.
     """
 
     def __init__(
@@ -63,11 +69,13 @@ class Plan:
         *,
         ops: Collection[str] | None = None,
         boost: Mapping[Recipe, float] | None = None,
+        usable: Callable[[Recipe], bool] | None = None,
         screen: Callable[[Draft, Node], bool] | None = None,
+        once: bool = False,
     ) -> None:
         self.recipes = list(recipes)
         self.ops = None if ops is None else frozenset(find_op(name).name for name in ops)
-        self._screen = screen
+        self._usable, self._screen, self._once = usable, screen, once
         self._odds: dict[str, dict[Recipe, float]] = collections.defaultdict(dict)
         for recipe in self.recipes:
             odds = recipe.weight * (0.4 if recipe.kind.variant else 1) * (boost or {}).get(recipe, 1)
@@ -79,7 +87,7 @@ class Plan:
             {label: _TYPE_ODDS.get(label, 1.5) * min(1, 4 * len(self._odds[label]) / most) for label in order}
         )
         self._largest = max(recipe.size for recipe in self.recipes)
-        self._tables: dict[tuple[str, int], Weights[Recipe] | None] = {}
+        self._tables: dict[tuple[str, int, bool], Weights[Recipe] | None] = {}
 
     def admits(self, draft: Draft, node: Node) -> bool:
         if self.ops is not None and not draft.depth and node.op not in self.ops:
@@ -88,6 +96,8 @@ class Plan:
 
     def grow(self, draft: Draft, count: int, first: Recipe | None = None) -> None:
         """Add up to ``count`` nodes; almost always just that many."""
+        if self._once and draft.depth:
+            return _filler().grow(draft, count, first)
         goal = len(draft.nodes) + count
         recipe, failures, budget = first, 0, 4 * count + 24
         while len(draft.nodes) < goal and budget:
@@ -99,6 +109,8 @@ class Plan:
                 continue
             draft.lenient = not draft.nodes and not draft.depth and failures > 8
             if self._attempt(draft, recipe, goal):
+                if self._once:
+                    break
                 recipe, failures = None, 0
                 continue
             budget -= 1
@@ -125,9 +137,27 @@ class Plan:
             label = "q" * (tensor.quant is not None) + tensor.dtype.label
         if label not in self._odds:
             label = source.weighted(self._types)
-        key = label, min(room, self._largest)
-        if key not in self._tables:
-            odds = {recipe: odds for recipe, odds in self._odds[label].items() if recipe.size <= room}
-            self._tables[key] = Weights(odds) if odds else None
-        table = self._tables[key]
+        table = self._table(label, room, probed=False)
+        for _ in range(_DRAWS if table else 0):
+            recipe = source.weighted(table)  # type: ignore[arg-type]
+            if self._usable is None or self._usable(recipe):
+                return recipe
+        table = self._table(label, room, probed=True)
         return table and source.weighted(table)
+
+    def _table(self, label: str, room: int, *, probed: bool) -> Weights[Recipe] | None:
+        key = label, min(room, self._largest), probed
+        if key not in self._tables:
+            odds = {
+                recipe: odds
+                for recipe, odds in self._odds[label].items()
+                if recipe.size <= room and not (probed and self._usable and not self._usable(recipe))
+            }
+            self._tables[key] = Weights(odds) if odds else None
+        return self._tables[key]
+
+
+@functools.cache
+def _filler() -> Plan:
+    kinds = (FLOAT32, INT32)
+    return Plan([r for r in RECIPES if r.name in ("ADD", "SUB", "MUL") and r.kind in kinds])

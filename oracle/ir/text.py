@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from circlecheck.oracle.ir.graph import Graph, Node, Tensor
+from circlecheck.oracle.ir.graph import Graph, Model, Node, Tensor
 from circlecheck.oracle.ir.shapes import format_shape
 
 _SHOWN_VALUES = 8
@@ -66,3 +66,13 @@ def _format_one(graph: Graph) -> str:
 def format_graph(graph: Graph) -> str:
     """The graph, then its subgraphs."""
     return "\n\n".join(map(_format_one, graph.walk()))
+
+
+def format_model(model: Model) -> str:
+    signatures = [
+        printable(
+            f"signature {each.key}({', '.join(each.inputs)}) -> {', '.join(each.outputs)} = @{each.graph.name}"
+        )
+        for each in model.signatures
+    ]
+    return "\n\n".join([*map(_format_one, model.graphs()), *(["\n".join(signatures)] if signatures else [])])

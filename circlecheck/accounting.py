@@ -1,0 +1,59 @@
+"""Takes a raw result through triage and into the counts."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from circlecheck.judging import Result
+from circlecheck.ledger import Ledger
+from circlecheck.oracle.numerics import acceptance
+from circlecheck.results import Tally, cell_of
+from circlecheck.runner import Runner
+from circlecheck.triage import Triage, triage
+
+
+def count_outputs(tally: Tally, result: Result) -> None:
+    """Count each output's elements for the operator that produced it."""
+    producers = {t: node for graph in result.case.entries() for node in graph.nodes for t in node.outputs}
+    for output in result.outputs:
+        node = producers.get(output.tensor)
+        cell = node and cell_of(node)
+        tally.count_elements(output, cell)
+        if (
+            node
+            and cell
+            and output.interval
+            and not output.problem
+            and producers.keys().isdisjoint(node.inputs)
+        ):
+            with np.errstate(all="ignore"):
+                tally.count_budget(cell, acceptance.budget_used(output.interval, output.actual))
+
+
+def count_faults(tally: Tally, found: Triage) -> None:
+    """A failure counts against the operators of its smallest failing graph alone."""
+    for core, entries in found.known:
+        tally.count_nodes(core.result.case.graph.nodes, "known")
+        tally.known.update(entry.id for entry in entries)
+    for core, doubt in found.doubtful:
+        nodes = core.result.case.graph.nodes
+        tally.count_nodes(nodes, "undetermined")
+        tally.count_reason("undetermined", "+".join(map(cell_of, nodes)), doubt)
+    for core in found.new:
+        tally.count_nodes(core.result.case.graph.nodes, core.result.verdict)
+
+
+def account(tally: Tally, runner: Runner, ledger: Ledger, result: Result) -> Triage | None:
+    """Count one case. A failure is triaged; the operators of a refusal are for the caller to count."""
+    count_outputs(tally, result)
+    if result.failed:
+        found = triage(runner, ledger, result)
+        tally.verdicts[found.verdict] += 1
+        count_faults(tally, found)
+        return found
+    tally.verdicts[result.verdict] += 1
+    if result.verdict != "unsupported":
+        tally.count_nodes((node for graph in result.case.entries() for node in graph.nodes), result.verdict)
+    if result.verdict == "undetermined":
+        tally.count_reason("undetermined", "graph", result.reason)
+    return None

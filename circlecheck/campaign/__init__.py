@@ -1,0 +1,1 @@
+"""Fuzzing campaigns: cases in numbered chunks, run anywhere and folded together in order."""

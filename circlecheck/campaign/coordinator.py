@@ -1,0 +1,75 @@
+"""Hands out a campaign's chunks and folds their harvests in order."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import time
+from collections import deque
+from collections.abc import Callable
+
+from circlecheck.campaign.job import Chunk, Job
+from circlecheck.campaign.pools import Dask, Inline, Pending, Pool, Processes
+from circlecheck.campaign.state import State
+from circlecheck.campaign.steering import CHUNK_CASES, learnt_from
+from circlecheck.findings import Finding
+from circlecheck.storage import ensure_writable
+
+_SAVE_SECONDS = 5.0
+
+
+def run_campaign(
+    state: State,
+    *,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    progress: Callable[[list[Finding]], None] = lambda findings: None,
+    interrupted: Callable[[], bool] = lambda: False,
+) -> None:
+    """Run until the state's limits are reached. It is saved as it goes and at the end."""
+    ensure_writable(state.out)
+    summary = state.summary
+    started = time.time() - summary.seconds
+    deadline = started + (state.seconds or math.inf)
+    limit = math.inf if state.cases is None else state.cases
+    pending: deque[tuple[Chunk, Pending]] = deque()
+    with contextlib.closing(_open_pool(state, jobs, scheduler)) as pool:
+        state.save()
+        handed_out, saved = summary.cases, time.time()
+        while not interrupted():
+            while handed_out < limit and len(pending) < pool.width:
+                number = handed_out // CHUNK_CASES
+                if (steering := state.steerings.get(learnt_from(number))) is None:
+                    break
+                chunk = Chunk(handed_out, int(min((number + 1) * CHUNK_CASES, limit)), steering, deadline)
+                pending.append((chunk, pool.submit(chunk)))
+                handed_out = chunk.stop
+            if not pending:
+                break
+            chunk, wait = pending.popleft()
+            if (harvest := wait(interrupted)) is None:
+                break
+            fresh = state.fold(harvest)
+            summary.seconds = time.time() - started
+            if fresh or time.time() - saved > _SAVE_SECONDS:
+                state.save()
+                saved = time.time()
+            progress(fresh)
+            # Cases count only without gaps, so that a resumed campaign equals one that was never stopped.
+            if summary.cases < chunk.stop:
+                break
+    state.save()
+
+
+def _open_pool(state: State, jobs: int, scheduler: str | None) -> Pool:
+    """A job is started here in any event: a bad backend then fails at once, and says what it can bear."""
+    job = Job(state.config)
+    infos = {label: runner.info for label, runner in job.runners.by_label.items()}
+    for label, info in infos.items():
+        state.summary.describe_backend(label, info)
+    most = min((info.max_jobs for info in infos.values() if info.max_jobs), default=None)
+    jobs = min(jobs, most or jobs)
+    if jobs == 1 and scheduler is None:
+        return Inline(job)
+    job.close()
+    return Dask(state.config, scheduler, most) if scheduler else Processes(state.config, jobs)

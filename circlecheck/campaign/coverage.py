@@ -1,0 +1,98 @@
+"""What a campaign has covered, and which of that each backend refuses or gets wrong."""
+
+from __future__ import annotations
+
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from circlecheck.oracle.ir import Node
+from circlecheck.results import cell_of
+from circlecheck.strategies.recipes import Recipe
+
+_SHAPE_CLASSES = {0: "scalar", 5: "rank 5", 6: "rank 6", 7: "rank 7", 8: "rank 8"}
+
+
+def features(node: Node) -> list[str]:
+    """A node as points of operator x dtype x (option or shape class), such as ``ADD:int32 rank 5``."""
+    found = {""}
+    for tensor in (*node.inputs, *node.outputs):
+        if tensor is None or tensor.shape is None:
+            continue
+        if 0 in tensor.shape:
+            found.add("empty")
+        if len(tensor.shape) in _SHAPE_CLASSES and (tensor.shape or tensor.data is None):
+            found.add(_SHAPE_CLASSES[len(tensor.shape)])
+    if node.inputs and node.outputs and node.inputs[0] and node.inputs[0].dtype is not node.outputs[0].dtype:
+        found.add(f"{node.inputs[0].dtype} to {node.outputs[0].dtype}")
+    for name, value in node.options.items():
+        kind = type(value)
+        if kind is str:
+            found.add(f"{name}={value}")
+        elif value is True or (kind is int and (value > 1 or value < 0 or (value and "dims" in name))):
+            found.add(name)
+    cell = cell_of(node)
+    return [f"{cell} {feature}" for feature in found]
+
+
+def pairs(nodes: Sequence[Node]) -> list[str]:
+    producers = {tensor: node.op for node in nodes for tensor in node.outputs}
+    return [f"{producers[t]}>{node.op}" for node in nodes for t in node.inputs if t in producers]
+
+
+def _generalisations(point: str) -> tuple[str, ...]:
+    cell, _, feature = point.partition(" ")
+    return (point, f"{cell.partition(':')[0]} {feature}", f"* {feature}") if feature else (point,)
+
+
+@dataclass
+class Coverage:
+    seen: Counter[str] = field(default_factory=Counter)
+    pairs: Counter[str] = field(default_factory=Counter)
+    #: By backend, how often each point was in a graph that passed, and in a node that did not.
+    good: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    bad: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+
+    def add(self, other: Coverage) -> None:
+        self.seen.update(other.seen)
+        self.pairs.update(other.pairs)
+        for mine, theirs in ((self.good, other.good), (self.bad, other.bad)):
+            for backend, counts in theirs.items():
+                mine[backend].update(counts)
+
+    def barren(self, backend: str, points: Iterable[str]) -> list[str]:
+        """The points at which a backend mostly refuses, or meets a fault already found."""
+        good: Counter[str] = Counter()
+        bad: Counter[str] = Counter()
+        for total, counts in ((good, self.good[backend]), (bad, self.bad[backend])):
+            for point, count in counts.items():
+                for general in _generalisations(point):
+                    total[general] += count
+
+        def is_barren(point: str) -> bool:
+            # The more general a claim, the more evidence it needs; a point's own good record outweighs it.
+            levels = zip(_generalisations(point), (2, 3, 8), strict=False)
+            return bad[point] >= good[point] and any(bad[g] >= least + good[g] for g, least in levels)
+
+        return sorted(filter(is_barren, points))
+
+    def boosts(self, recipes: Iterable[Recipe]) -> dict[str, float]:
+        """Better odds for the recipes whose operator and dtype have been met least."""
+        counts = {str(r): self.seen[f"{r.name}:{r.kind.type_label} "] for r in recipes if not r.is_pattern}
+        usual = statistics.median([count for count in counts.values() if count] or [0])
+        return {
+            key: round(min(3.0, (usual / (count + 1)) ** 0.5), 2)
+            for key, count in counts.items()
+            if count + 1 < usual
+        }
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Coverage:
+        coverage = cls()
+        coverage.add(cls(**data))
+        return coverage

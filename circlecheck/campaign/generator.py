@@ -1,0 +1,88 @@
+"""A campaign's case for each index: a function of the seed, the steering and what the backends support."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from circlecheck.campaign.config import Config
+from circlecheck.campaign.coverage import features
+from circlecheck.campaign.steering import Steering
+from circlecheck.oracle.case import Case
+from circlecheck.oracle.errors import InputError
+from circlecheck.oracle.ir import Node
+from circlecheck.runner import Runner
+from circlecheck.strategies.cases import USUAL, generate
+from circlecheck.strategies.draft import Draft
+from circlecheck.strategies.plan import Plan, select_recipes
+from circlecheck.strategies.source import SeededSource
+from circlecheck.support import Support
+
+#: With several backends, the share of cases aimed at one, which reaches what only that one supports.
+_FOR_ONE_BACKEND = 0.12
+#: How often a node at a barren point is kept all the same: a second fault may lie behind the first.
+_BARREN_KEPT = 0.12
+#: How often a node must bring something that is not yet covered.
+_NOVELTY_DEMANDED = 0.08
+
+Audience = tuple[str, ...]
+
+
+class CaseGenerator:
+    def __init__(self, config: Config, runners: Mapping[str, Runner]) -> None:
+        self._config, self._runners = config, runners
+        self.recipes = select_recipes(config.ops, config.dtypes)
+        self.support = {label: Support(runner) for label, runner in runners.items()}
+        #: The coverage points of the latest case's nodes.
+        self.features: dict[Node, list[str]] = {}
+        self._steering = Steering(chunks=-1)
+        self._plans: dict[Audience, Plan] = {}
+
+    def steer(self, steering: Steering) -> None:
+        if steering.chunks != self._steering.chunks:
+            self._steering, self._plans = steering, {}
+
+    def case(self, index: int) -> Case:
+        source = SeededSource(self._config.seed, index)
+        most = self._config.max_ops
+        size = source.integer(1, most) if source.chance(0.2) else most
+        everyone = tuple(self._runners)
+        alone = [(label,) for label in everyone]
+        alone = alone[index % len(alone) :] + alone[: index % len(alone)]
+        audiences = alone if source.chance(_FOR_ONE_BACKEND) else [everyone, *alone]
+        self.features.clear()
+        # In the end a case that no backend takes is made anyway, to be counted as unsupported.
+        for audience in (*dict.fromkeys(audiences), *[()] * 20):
+            infos = [self._runners[label].info for label in audience]
+            keeps_state = all(info.has_load and info.format != "onnx" for info in infos)
+            odds = USUAL if keeps_state else replace(USUAL, repeated_calls=0, signatures=0)
+            if case := generate(source, self._plan(audience), size, odds):
+                return case
+            size = most
+        raise InputError("no valid graph fits these options; allow more with --ops, --dtypes or --max-ops")
+
+    def _plan(self, audience: Audience) -> Plan:
+        if audience not in self._plans:
+            steering = self._steering
+            supports = [self.support[label] for label in audience]
+            barren = {point for label in audience for point in steering.barren.get(label, ())}
+            covered = set(steering.covered)
+
+            def screen(draft: Draft, node: Node) -> bool:
+                points = self.features[node] = features(node)
+                if draft.lenient:
+                    return True
+                if not barren.isdisjoint(points):
+                    return draft.source.chance(_BARREN_KEPT)
+                if covered and draft.nodes and draft.source.chance(_NOVELTY_DEMANDED):
+                    return not covered.issuperset((*points, f"{draft.nodes[-1].op}>{node.op}"))
+                return True
+
+            self._plans[audience] = Plan(
+                self.recipes,
+                ops=self._config.ops,
+                boost={recipe: steering.boosts.get(str(recipe), 1.0) for recipe in self.recipes},
+                usable=lambda recipe: all(support(recipe) for support in supports),
+                screen=screen,
+            )
+        return self._plans[audience]

@@ -1,0 +1,129 @@
+"""Runs chunks of a campaign. A job owns one worker for each backend."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from circlecheck.accounting import account
+from circlecheck.campaign.causes import Causes
+from circlecheck.campaign.config import Config
+from circlecheck.campaign.coverage import Coverage, features, pairs
+from circlecheck.campaign.generator import CaseGenerator
+from circlecheck.campaign.steering import Steering
+from circlecheck.findings import Finding, investigate
+from circlecheck.judging import Result
+from circlecheck.ledger import Ledger
+from circlecheck.results import Tally, cell_of
+from circlecheck.runner import Runners
+from circlecheck.strategies.source import SeededSource
+from circlecheck.support import refused_node
+
+
+@dataclass(frozen=True)
+class Chunk:
+    start: int
+    stop: int
+    steering: Steering
+    #: The time since the epoch at which to stop early.
+    deadline: float
+
+
+@dataclass
+class Harvest:
+    """What a chunk yielded."""
+
+    cases: int = 0
+    operators: int = 0
+    tallies: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    coverage: Coverage = field(default_factory=Coverage)
+    #: New faults in order: a finding, or the cause that a failure was put down to without shrinking.
+    sightings: list[Finding | str] = field(default_factory=list)
+    known: dict[str, str] = field(default_factory=dict)
+    #: By backend and recipe, why a probe was refused.
+    refusals: dict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
+
+
+class Job:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        ledger = Ledger.load(config.ledgers, built_in=config.built_in_ledger)
+        self.runners = Runners(config.backends, config.rounding)
+        try:
+            self.generator = CaseGenerator(config, self.runners.by_label)
+            self._ledgers = {label: ledger.of(runner.info) for label, runner in self.runners.by_label.items()}
+        except BaseException:
+            self.close()
+            raise
+        self._reported: dict[str, int] = defaultdict(int)
+
+    def close(self) -> None:
+        self.runners.close()
+
+    def run(self, chunk: Chunk, interrupted: Callable[[], bool] = lambda: False) -> Harvest:
+        harvest, causes = Harvest(), Causes(chunk.steering.causes)
+        self.generator.steer(chunk.steering)
+        runners = self.runners.by_label
+        for index in range(chunk.start, chunk.stop):
+            if (time.time() >= chunk.deadline and index) or interrupted():
+                break
+            case = self.generator.case(index)
+            for runner in runners.values():
+                runner.submit(case)
+            nodes = [node for graph in case.entries() for node in graph.nodes]
+            points = [
+                point for node in nodes for point in self.generator.features.get(node) or features(node)
+            ]
+            harvest.coverage.seen.update(points)
+            harvest.coverage.pairs.update(pairs(nodes))
+            for label, result in [(label, runner.collect(case)) for label, runner in runners.items()]:
+                if result.verdict == "pass":
+                    harvest.coverage.good[label].update(points)
+                self._account(harvest, causes, label, result, index)
+            harvest.cases += 1
+            harvest.operators += len(nodes)
+        for label, support in self.generator.support.items():
+            fresh = list(support.refusals.items())[self._reported[label] :]
+            self._reported[label] += len(fresh)
+            harvest.refusals[label].update({str(recipe): why for recipe, why in fresh if why is not None})
+        return harvest
+
+    def _account(self, harvest: Harvest, causes: Causes, label: str, result: Result, index: int) -> None:
+        runner, tally = self.runners.by_label[label], harvest.tallies[label]
+        found = account(tally, runner, self._ledgers[label], result)
+        spoilers: list[Result] = []
+        if found:
+            spoilers = [core.result for core in found.new]
+            spoilers += [core.result for core, _ in (*found.known, *found.doubtful)]
+            harvest.known.update({entry.id: entry.reason for _, entries in found.known for entry in entries})
+            for core in found.new:
+                self._sight(harvest, causes, label, core.result, index)
+        elif result.verdict == "unsupported":
+            if alone := refused_node(runner, result):
+                spoilers = [alone]
+                tally.count_nodes(alone.case.graph.nodes, "unsupported")
+            cell = cell_of(alone.case.graph.nodes[0]) if alone else "graph"
+            tally.count_reason("unsupported", cell, (alone or result).reason)
+        for spoiler in spoilers:
+            if len(nodes := spoiler.case.graph.nodes) == 1:
+                harvest.coverage.bad[label].update(features(nodes[0]))
+
+    def _sight(self, harvest: Harvest, causes: Causes, label: str, core: Result, index: int) -> None:
+        """Shrinking is dear, so the more often a cause has been met, the less often its likes are shrunk."""
+        runner = self.runners.by_label[label]
+        cause = causes.likely(runner.info.name, core)
+        if cause is None or SeededSource("shrink", index).chance(1 / (1 + causes.rows[cause]["hits"] / 2)):
+            finding = investigate(
+                runner, self._ledgers[label], core, {"seed": self.config.seed, "case": index}
+            )
+            if finding is None:
+                verdicts = harvest.tallies[label].verdicts
+                verdicts.update({"timeout": -1, "undetermined": 1} if verdicts["timeout"] else {})
+                return
+            harvest.sightings.append(finding)
+            cause, _ = causes.place(finding.record)
+        else:
+            harvest.sightings.append(cause)
+        causes.rows[cause]["hits"] += 1

@@ -1,0 +1,143 @@
+"""Options that several commands share. Importing this loads nothing heavy."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from circlecheck.backends import BackendSpec
+    from circlecheck.ledger import Ledger
+
+DEFAULT_OUT = Path("circlecheck-out")
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def duration(text: str) -> float:
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*([smhd]?)", text.strip().lower())
+    if not match or not float(match[1]):
+        raise argparse.ArgumentTypeError(f"{text!r} is no duration; write one like 90s, 10m or 8h")
+    return float(match[1]) * _UNITS[match[2]]
+
+
+def positive(text: str) -> int:
+    if not re.fullmatch(r"0*[1-9]\d*(_\d+)*", text.strip()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def names(text: str) -> tuple[str, ...]:
+    found = tuple(re.findall(r"[^,\s]+", text))
+    if not found:
+        raise argparse.ArgumentTypeError("the list is empty; separate names by commas")
+    return found
+
+
+def add_backends(
+    parser: argparse.ArgumentParser, default: str = "onnxruntime and litert", timeout: float = 30
+) -> None:
+    parser.add_argument(
+        "--backend",
+        action="append",
+        metavar="B",
+        help=f"a name from `circlecheck backends`, package.module:Class or cmd:COMMAND; repeatable (default: {default})",
+    )
+    parser.add_argument(
+        "--backend-option",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="passed to the backends' configure(); B:KEY=VALUE is for the backend B alone",
+    )
+    parser.add_argument(
+        "--timeout",
+        type=duration,
+        default=timeout,
+        metavar="T",
+        help=f"limit for one run (default: {timeout}s)",
+    )
+    parser.add_argument(
+        "--memory",
+        type=int,
+        default=4096,
+        metavar="MB",
+        help="a backend's memory cap; 0 for none (default: 4096)",
+    )
+    add_rounding(parser)
+
+
+def add_rounding(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--rounding",
+        choices=("single", "double"),
+        help="demand the bit-exact fixed-point result of this method",
+    )
+
+
+def add_declarations(parser: argparse.ArgumentParser) -> None:
+    """For commands that have no backend to ask."""
+    add_rounding(parser)
+    parser.add_argument(
+        "--working-precision",
+        choices=("float16", "bfloat16"),
+        help="judge float32 operators by the bounds of this narrower type",
+    )
+
+
+def add_ledger(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-ledger", action="store_true", help="report the known faults of public runtimes too"
+    )
+    parser.add_argument(
+        "--ledger",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="FILE",
+        help="a ledger of your own; repeatable",
+    )
+
+
+def add_results(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", type=Path, default=DEFAULT_OUT, metavar="DIR", help=f"default: {DEFAULT_OUT}"
+    )
+    parser.add_argument(
+        "--write-ledger", type=Path, metavar="FILE", help="add this run's findings to a ledger"
+    )
+    parser.add_argument("--per-operator", action="store_true", help="print the counts of every operator")
+    add_json(parser)
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON value")
+
+
+def add_signature(parser: argparse.ArgumentParser, default: str = "the main graph") -> None:
+    parser.add_argument("--signature", metavar="KEY", help=f"the signature to call (default: {default})")
+
+
+def backend_specs(args: argparse.Namespace) -> tuple[BackendSpec, ...]:
+    from circlecheck.backends import DEFAULT_BACKENDS, BackendSpec
+    from circlecheck.oracle.errors import InputError
+
+    chosen = list(dict.fromkeys(args.backend or DEFAULT_BACKENDS))
+    options: dict[str, dict[str, str]] = {name: {} for name in chosen}
+    for text in args.backend_option:
+        key, equals, value = text.partition("=")
+        scope, _, key = key.rpartition(":")
+        if not equals or not key or (scope and scope not in options):
+            raise InputError(
+                f"--backend-option {text!r} must be KEY=VALUE, or B:KEY=VALUE with B a chosen backend"
+            )
+        for name in [scope] if scope else chosen:
+            options[name][key] = value
+    return tuple(BackendSpec(name, options[name], args.timeout, args.memory) for name in chosen)
+
+
+def load_ledger(args: argparse.Namespace) -> Ledger:
+    from circlecheck.ledger import Ledger
+
+    return Ledger.load(args.ledger, built_in=not args.no_ledger)

@@ -1,0 +1,125 @@
+"""A run's results, for a person or as JSON."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from circlecheck.findings import replay_command, title
+from circlecheck.judging import VERDICTS
+from circlecheck.results import Summary, Tally
+
+_FINDINGS_SHOWN = 10
+_GRAPH_LINES = 14
+
+
+def table(rows: Sequence[Sequence[object]], left: int = 1) -> str:
+    """The first ``left`` columns are text; the others are numbers."""
+    cells = [[f"{cell:,}" if type(cell) is int else str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.ljust(w) if i < left else cell.rjust(w)
+            for i, (cell, w) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in cells
+    )
+
+
+def finish(summary: Summary, args: argparse.Namespace) -> int:
+    """Print a run's results, and give its exit status."""
+    if getattr(args, "write_ledger", None):
+        from circlecheck.ledger.writing import record_findings
+
+        added = record_findings(args.write_ledger, list(summary.findings))
+        summary.notes.append(
+            f"Added {added} entries to {args.write_ledger}; narrow their conditions and give reasons."
+        )
+    print(
+        json.dumps(summary.to_json()) if args.json else render(summary, getattr(args, "per_operator", False))
+    )
+    return summary.exit_status
+
+
+def render(summary: Summary, per_operator: bool = False) -> str:
+    shown = list(summary.findings.items())
+    parts = [_finding(folder, record) for folder, record in shown[:_FINDINGS_SHOWN]]
+    if more := shown[_FINDINGS_SHOWN:]:
+        parts.append("\n".join(f"FINDING {title(record)}\n  {folder}" for folder, record in more))
+    if per_operator:
+        parts += [_operators(label, tally) for label, tally in summary.tallies.items()]
+    if notes := summary.notes + [note for item in summary.tallies.items() if (note := _rounding(*item))]:
+        parts.append("\n".join(notes))
+    rows: list[list[object]] = [["backend", *VERDICTS, "elements judged"]]
+    for label, tally in summary.tallies.items():
+        name = f"{label} {summary.backends.get(label, {}).get('version', '')}".strip()
+        rows.append([name, *(tally.verdicts[verdict] for verdict in VERDICTS), _share(tally.elements)])
+    parts += [table(rows), _conclusion(summary)]
+    return "\n\n".join(parts)
+
+
+def _finding(folder: str, record: Mapping[str, Any]) -> str:
+    lines = record["graph"].splitlines()
+    if len(lines) > _GRAPH_LINES:
+        lines = [
+            *lines[: _GRAPH_LINES - 1],
+            f"... and {len(lines) - _GRAPH_LINES + 1} more lines in report.md",
+        ]
+    facts = [f"blamed on the {record['blame']}", "stable" if record.get("stable", True) else "flaky"]
+    if record.get("hits", 1) > 1:
+        facts.append(f"met {record['hits']:,} times")
+    if nodes := record.get("origin", {}).get("node"):
+        facts.append(f"at {nodes[-1][:80]!r} in your model")
+    body = [*lines, *record["message"].splitlines()[:4], ", ".join(facts), f"$ {replay_command(folder)}"]
+    return f"FINDING {title(record)}\n" + textwrap.indent("\n".join(body), "  ")
+
+
+def _share(counts: Mapping[str, int]) -> str:
+    judged, total = counts["judged"], counts["judged"] + counts["undetermined_elements"]
+    return f"{1000 * judged // total / 10}% of {total:,}" if total else "-"
+
+
+def _operators(label: str, tally: Tally) -> str:
+    by_op: dict[str, Counter[str]] = defaultdict(Counter)
+    for cell, counts in sorted(tally.cells.items()):
+        by_op[cell.partition(":")[0]].update(counts)
+    rows: list[list[object]] = [[label, *VERDICTS, "passed", "elements judged"]]
+    for op, counts in by_op.items():
+        verdicts = [counts[verdict] for verdict in VERDICTS]
+        rows.append(
+            [op, *verdicts, f"{counts['pass'] / sum(verdicts):.0%}" if any(verdicts) else "-", _share(counts)]
+        )
+    return table(rows)
+
+
+def _rounding(label: str, tally: Tally) -> str:
+    counts = tally.rounding
+    if not counts.total():
+        return ""
+    listing = ", ".join(f"{method} {count:,}" for method, count in counts.most_common())
+    return f"{label}, quantized results that tell single from double rounding: {listing}"
+
+
+def _conclusion(summary: Summary) -> str:
+    def counted(count: int, noun: str) -> str:
+        return f"{count:,} {noun}{'s' * (count != 1)}"
+
+    seed = f", seed {summary.details['seed']}" if "seed" in summary.details else ""
+    work = f"{counted(summary.cases, 'case')}, {counted(summary.operators, 'operator')}, {summary.seconds:.1f} s{seed}"
+    if summary.exit_status == 3:
+        reasons = [reason for tally in summary.tallies.values() for reason, _ in tally.reasons.most_common(1)]
+        return f"Nothing could be judged ({work})." + "".join(f"\n  {reason}" for reason in reasons)
+    known = (
+        f" Met {counted(len(summary.known), 'known fault')} (`circlecheck ledger list`)."
+        if summary.known
+        else ""
+    )
+    if summary.exit_status == 1:
+        return (
+            f"{counted(len(summary.findings), 'finding') if summary.findings else 'Failed'} ({work}).{known}"
+        )
+    return f"Nothing new found ({work}).{known}"

@@ -1,0 +1,164 @@
+"""``circlecheck fuzz``."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import secrets
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from circlecheck.cli import INTERRUPTED, arguments
+
+if TYPE_CHECKING:
+    from circlecheck.campaign.state import State
+    from circlecheck.findings import Finding
+
+_DEFAULT_CASES = 1000
+_DEFAULT_OPS = 5
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    arguments.add_backends(parser, timeout=10)
+    add = parser.add_argument
+    add(
+        "--cases",
+        type=arguments.positive,
+        metavar="N",
+        help=f"default: {_DEFAULT_CASES}, unless --time is given",
+    )
+    add("--time", type=arguments.duration, metavar="90s|10m|8h", help="stop after this long")
+    add("--seed", type=int, metavar="S", help="default: a new one, which is printed")
+    add("--ops", type=arguments.names, metavar="ADD,MUL", help="use only these operators")
+    add(
+        "--dtypes",
+        type=arguments.names,
+        metavar="float32,int8",
+        help="only these; qint8 is quantized int8 alone",
+    )
+    add(
+        "--max-ops",
+        type=arguments.positive,
+        metavar="N",
+        help=f"operators in a graph (default: {_DEFAULT_OPS})",
+    )
+    add(
+        "--jobs",
+        type=arguments.positive,
+        default=1,
+        metavar="N",
+        help="processes to run cases in (default: 1)",
+    )
+    add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster with this scheduler")
+    add(
+        "--resume",
+        action="store_true",
+        help="go on with the campaign in --out; --cases and --time are totals",
+    )
+    arguments.add_ledger(parser)
+    arguments.add_results(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    from circlecheck.campaign.coordinator import run_campaign
+    from circlecheck.cli.console import finish
+
+    state = _state(args)
+    with _interruption() as interrupted, _progress(state) as progress:
+        run_campaign(
+            state, jobs=args.jobs, scheduler=args.scheduler, progress=progress, interrupted=interrupted
+        )
+    status = finish(state.summary, args)
+    if interrupted():
+        print(
+            f"circlecheck: interrupted; go on with `circlecheck fuzz --resume --out {args.out}`",
+            file=sys.stderr,
+        )
+        return INTERRUPTED
+    return status
+
+
+def _state(args: argparse.Namespace) -> State:
+    from circlecheck.campaign.config import Config
+    from circlecheck.campaign.state import State
+    from circlecheck.oracle.errors import InputError
+    from circlecheck.oracle.ops.nodes import find_op
+    from circlecheck.strategies.plan import select_recipes
+
+    select_recipes(args.ops, args.dtypes)
+    given: dict[str, Any] = {
+        "backends": arguments.backend_specs(args) if args.backend else None,
+        "seed": args.seed,
+        "ops": args.ops and tuple(sorted({find_op(name).name for name in args.ops})),
+        "dtypes": args.dtypes and tuple(sorted(name.lower() for name in args.dtypes)),
+        "max_ops": args.max_ops,
+        "built_in_ledger": False if args.no_ledger else None,
+        "ledgers": tuple(str(path.resolve()) for path in args.ledger) or None,
+        "rounding": args.rounding,
+    }
+    given = {name: value for name, value in given.items() if value is not None}
+    state = State.latest(args.out, args.seed) if args.resume else None
+    if state is None:
+        # With --resume and a seed the command says all that matters, so it also serves for the first start.
+        if args.resume and args.seed is None:
+            raise InputError(f"{args.out} holds no campaign to resume; check --out, or leave out --resume")
+        config = Config(arguments.backend_specs(args), secrets.randbelow(10**6), max_ops=_DEFAULT_OPS)
+        state = State(replace(config, **given), args.out, cases=_DEFAULT_CASES)
+    elif changed := [
+        name for name, value in given.items() if _essence(value) != _essence(getattr(state.config, name))
+    ]:
+        raise InputError(
+            f"the campaign in {args.out} was started with other {changed[0]}; leave that option out"
+        )
+    if args.cases or args.time:
+        state.cases, state.seconds = args.cases, args.time
+    return state
+
+
+def _essence(value: Any) -> Any:
+    return [getattr(each, "name", each) for each in value] if isinstance(value, tuple) else value
+
+
+@contextlib.contextmanager
+def _interruption() -> Iterator[Callable[[], bool]]:
+    """The first Ctrl-C or SIGTERM ends the campaign after the case in hand; the second ends it at once."""
+    asked = threading.Event()
+
+    def handle(number: int, frame: object) -> None:
+        if asked.is_set():
+            raise KeyboardInterrupt
+        asked.set()
+
+    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, handle) for number in signals}
+    try:
+        yield asked.is_set
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def _progress(state: State) -> Iterator[Callable[[list[Finding]], None]]:
+    from tqdm import tqdm
+
+    from circlecheck.findings import title
+
+    summary = state.summary
+    tqdm.monitor_interval = 0  # no thread: jobs are forked
+    with tqdm(
+        total=state.cases, initial=summary.cases, unit=" cases", disable=None, leave=False, delay=0.01
+    ) as bar:
+
+        def update(fresh: list[Finding]) -> None:
+            for finding in fresh if not bar.disable else ():
+                bar.write(f"found {title(finding.record)}", file=sys.stderr)
+            left = {"left": f"{max(0, state.seconds - summary.seconds):.0f}s"} if state.seconds else {}
+            bar.set_postfix({"findings": len(summary.findings), **left}, refresh=False)
+            bar.update(summary.cases - bar.n)
+
+        yield update

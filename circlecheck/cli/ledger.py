@@ -1,0 +1,95 @@
+"""``circlecheck ledger``."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from pathlib import Path
+
+from circlecheck.cli import arguments
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
+    listing = actions.add_parser("list", help="print the known faults")
+    listing.add_argument("--backend", metavar="B", help="only this backend's")
+    arguments.add_ledger(listing)
+    check = actions.add_parser("check", help="run the reproducers, and report entries that no longer hold")
+    arguments.add_backends(check, timeout=10)
+    arguments.add_ledger(check)
+    add = actions.add_parser("add", help="make an entry of a finding, after checking that it explains it")
+    add.add_argument("finding", type=Path, metavar="FINDING")
+    add.add_argument(
+        "--to", type=Path, required=True, metavar="FILE", help="a ledger, or a folder of one-entry ledgers"
+    )
+    add.add_argument("--id", required=True, help="a short name, such as litert-rsqrt-of-zero")
+    add.add_argument("--reason", required=True, help="what goes wrong, and why")
+    add.add_argument("--ops", type=arguments.names, metavar="ADD|SUB,*", help="default: the finding's")
+    add.add_argument("--symptom", type=arguments.names, metavar="values,shape", help="default: the finding's")
+    add.add_argument(
+        "--when", metavar="EXPR", help="a condition on the node (default: what shrinking has shown)"
+    )
+    add.add_argument("--where", metavar="EXPR", help="a mask that every wrong element must lie in")
+    arguments.add_backends(add, default="the finding's", timeout=10)
+
+
+def execute(args: argparse.Namespace) -> int:
+    return {"list": _list, "check": _check, "add": _add}[args.action](args)
+
+
+def _list(args: argparse.Namespace) -> int:
+    for entry in arguments.load_ledger(args).entries:
+        if args.backend is None or args.backend in entry.backends:
+            print(f"{entry.id} ({', '.join(entry.backends)})\n  {entry.reason}")
+    return 0
+
+
+def _check(args: argparse.Namespace) -> int:
+    from circlecheck.ledger.verification import reproduce
+    from circlecheck.runner import Runners
+
+    ledger, stale = arguments.load_ledger(args), 0
+    with Runners(arguments.backend_specs(args), args.rounding) as runners:
+        for label, runner in runners.by_label.items():
+            entries = ledger.of(runner.info).entries
+            problems = [(entry, problem) for entry in entries if (problem := reproduce(entry, runner)[1])]
+            print(f"{label}: {len(entries) - len(problems)} of {len(entries)} entries hold")
+            for entry, problem in problems:
+                print(f"  {entry.id} {problem}")
+            stale += len(problems)
+    return int(stale > 0)
+
+
+def _add(args: argparse.Namespace) -> int:
+    from circlecheck.findings import backend_of, load_case
+    from circlecheck.ledger import writing
+    from circlecheck.ledger.files import parse_entry, read_entries
+    from circlecheck.ledger.verification import reproduce
+    from circlecheck.oracle.errors import InputError
+    from circlecheck.runner import Runners
+
+    if not re.fullmatch(r"[\w-]+", args.id):
+        raise InputError(f"--id {args.id!r} may hold only letters, digits, - and _")
+    ledger = args.to / args.id / "ledger.toml" if args.to.is_dir() else args.to
+    if ledger.exists() and any(entry.id == args.id for entry in read_entries(ledger)):
+        raise InputError(f"{ledger} already has an entry {args.id}; edit it there, or choose another --id")
+    fields = writing.draft_fields(args.finding) | {"id": args.id, "reason": args.reason, "where": args.where}
+    fields |= {key: list(value) for key in ("ops", "symptom") if (value := getattr(args, key))}
+    fields |= {"when": args.when} if args.when is not None else {}
+    entry = parse_entry(fields | {"reproducer": str(args.finding.resolve())}, ledger)
+    fields["backends"] = {}
+    specs = arguments.backend_specs(args) if args.backend else [backend_of(load_case(args.finding)[1])]
+    with Runners(specs, args.rounding) as runners:
+        for label, runner in runners.by_label.items():
+            problem = reproduce(entry, runner)[1]
+            print(f"{label}: {problem or 'reproduces'}".replace("no longer reproduces", "not affected"))
+            if problem is None:
+                fields["backends"][runner.info.name] = writing.version_range(runner.info.version)
+    if not fields["backends"]:
+        raise InputError(
+            "the entry explains the finding on no backend; mend --ops, --symptom, --when or --where"
+        )
+    folder = ledger.parent if args.to.is_dir() else writing.reproducer_folder(ledger, args.id)
+    writing.append_entry(ledger, fields, args.finding, folder)
+    print(f"Added {args.id} to {ledger}")
+    return 0

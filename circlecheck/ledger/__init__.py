@@ -1,0 +1,53 @@
+"""Known faults, so that suites stay green without hiding them."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from circlecheck.backends import BackendInfo
+from circlecheck.judging import OutputCheck, Result
+from circlecheck.ledger.entry import Entry
+from circlecheck.ledger.files import read_entries
+
+BUILT_IN = Path(__file__).parent / "known"
+
+
+class Ledger:
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self.entries = list(entries)
+
+    @classmethod
+    def load(cls, paths: Sequence[str | os.PathLike[str]] = (), *, built_in: bool = True) -> Ledger:
+        """The faults of public runtimes that come with the package, and those of some ledger files."""
+        own = [entry for path in paths for entry in read_entries(Path(path))]
+        return cls([*(_built_in() if built_in else ()), *own])
+
+    def of(self, backend: BackendInfo) -> Ledger:
+        return Ledger(entry for entry in self.entries if entry.applies_to(backend))
+
+    def explain(self, core: Result) -> list[Entry]:
+        """The entries that together account for *all* that is wrong with a smallest failing graph, or none."""
+        used: dict[Entry, None] = {}
+        outputs: Sequence[OutputCheck | None] = core.wrong_outputs or [None]
+        for output in outputs:
+            left = np.asarray(True) if output is None or output.wrong is None else output.wrong
+            for entry in self.entries:
+                covered = entry.explains(core, output)
+                if covered is not None and (left & covered).any():
+                    used[entry] = None
+                    left = left & ~covered
+                    if not left.any():
+                        break
+            if left.any():
+                return []
+        return list(used)
+
+
+@functools.cache
+def _built_in() -> list[Entry]:
+    return [entry for path in sorted(BUILT_IN.glob("*/ledger.toml")) for entry in read_entries(path)]

@@ -1,0 +1,143 @@
+"""The small expression language in which a ledger entry says when it applies."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import simpleeval
+
+from circlecheck.oracle.ir import Array, DType, Graph, Node, Tensor
+from circlecheck.oracle.ops import OPS
+from circlecheck.oracle.ops.record import lead_tensor, type_label
+from circlecheck.surgery import Lookup
+
+
+class TensorFacts:
+    """What a condition may know of an operand or a result."""
+
+    def __init__(self, tensor: Tensor, graph: Graph, stored: Array | None) -> None:
+        self.values = stored = np.zeros(0) if stored is None else stored
+        self.real = tensor.quant.dequantize(stored) if tensor.quant and stored.size else stored
+        self.shape, self.rank, self.size = stored.shape, stored.ndim, stored.size
+        self.dtype = type_label(tensor)
+        self.constant = tensor.data is not None
+        self.dynamic = tensor.shape != stored.shape
+        self.per_channel = tensor.quant is not None and not tensor.quant.per_tensor
+        self.scale, self.zero_point = (1.0, 0) if tensor.quant is None else _parameters(tensor)
+        self.is_output = tensor in graph.outputs
+        self.uses = sum(node.inputs.count(tensor) for node in graph.nodes)
+        self.name = tensor.name
+
+
+def _parameters(tensor: Tensor) -> tuple[Any, Any]:
+    quant = tensor.quant
+    assert quant is not None
+    return (
+        (quant.scale.item(), quant.zero_point.item()) if quant.per_tensor else (quant.scale, quant.zero_point)
+    )
+
+
+class GraphFacts:
+    """What a condition may know of a subgraph."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.ops = [node.op for node in graph.all_nodes()]
+        #: For each output, the position of the input that it is, or -1.
+        self.forwards = [graph.inputs.index(t) if t in graph.inputs else -1 for t in graph.outputs]
+        self.moves_input = any(source not in (-1, index) for index, source in enumerate(self.forwards))
+        self.repeats_output = len(set(graph.outputs)) < len(graph.outputs)
+        self.constant_output = any(tensor.data is not None for tensor in graph.outputs)
+        self.unused_input = not set(graph.inputs) <= {
+            *graph.outputs,
+            *(t for n in graph.nodes for t in n.inputs),
+        }
+        self.nested = [GraphFacts(each) for each in graph.walk()[1:]]
+
+
+class NodeFacts:
+    """A node's operands and options by name, with ``op``, ``dtype``, ``inputs``, ``outputs`` and ``out``."""
+
+    def __init__(self, node: Node, graph: Graph, lookup: Lookup) -> None:
+        def facts(tensor: Tensor | None) -> TensorFacts | None:
+            return tensor and TensorFacts(
+                tensor, graph, lookup(tensor) if tensor.data is None else tensor.data
+            )
+
+        names = vars(self)
+        names.update({name: _option(value) for name, value in node.options.items()})
+        inputs = [facts(tensor) for tensor in node.inputs]
+        if op := OPS.get(node.op):
+            names.update(zip(op.operands, inputs + [None] * len(op.operands), strict=False))
+        outputs = [facts(tensor) for tensor in node.outputs]
+        names.update(op=node.op, dtype=type_label(lead_tensor(node)), outputs=outputs)
+        names.update(inputs=[each for each in inputs if each], out=outputs[0] if outputs else None)
+
+
+def _option(value: Any) -> Any:
+    if isinstance(value, Graph):
+        return GraphFacts(value)
+    if isinstance(value, tuple):
+        return tuple(map(_option, value))
+    return value.label if isinstance(value, DType) else value
+
+
+def _reduction(function: Any, pairwise: Any, empty: float) -> Any:
+    def reduce(*arguments: Any, axis: Any = None) -> Any:
+        if len(arguments) > 1:
+            return functools.reduce(pairwise, arguments)
+        values = np.asarray(arguments[0])
+        return function(values, axis=axis, keepdims=axis is not None) if values.size else empty
+
+    return reduce
+
+
+_FUNCTIONS = {
+    "any": _reduction(np.any, np.logical_or, False),
+    "all": _reduction(np.all, np.logical_and, True),
+    "max": _reduction(np.max, np.maximum, -np.inf),
+    "min": _reduction(np.min, np.minimum, np.inf),
+    "sum": _reduction(np.sum, np.add, 0),
+    "prod": _reduction(np.prod, np.multiply, 1),
+    "float": lambda values: np.asarray(values, np.float64),
+    "len": len,
+    "distinct": lambda values: len(np.unique(values)),
+    **{
+        name: getattr(np, name)
+        for name in "abs sign floor round sqrt log2 isnan isinf isfinite where".split()
+    },
+}
+_OPERATORS = {
+    **simpleeval.DEFAULT_OPERATORS,
+    ast.Add: operator.add,
+    ast.Mult: np.multiply,
+    ast.Pow: np.float_power,
+    ast.Invert: np.logical_not,
+}
+del _OPERATORS[ast.LShift]
+
+
+class _Evaluator(simpleeval.EvalWithCompoundTypes):
+    def _eval_attribute(self, node: ast.Attribute) -> Any:
+        """Only our own facts have attributes: a ledger may come from a stranger."""
+        subject = self._eval(node.value)
+        if isinstance(subject, TensorFacts | GraphFacts | NodeFacts) and node.attr in vars(subject):
+            return vars(subject)[node.attr]
+        raise AttributeError(f"no attribute {node.attr!r}")
+
+
+class Condition:
+    """A parsed expression. Raises ``SyntaxError`` if it is none."""
+
+    def __init__(self, text: str) -> None:
+        self.text = " ".join(text.split())
+        self._tree = ast.parse(self.text, mode="eval").body
+
+    def evaluate(self, names: Mapping[str, Any]) -> Any:
+        evaluator = _Evaluator(_OPERATORS, dict(_FUNCTIONS), {"inf": np.inf, "None": None, **names})
+        with np.errstate(all="ignore"):
+            return evaluator.eval(self.text, previously_parsed=self._tree)

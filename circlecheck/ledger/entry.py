@@ -1,0 +1,108 @@
+"""One known fault, and whether it explains a failure."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from circlecheck.backends import BackendInfo
+from circlecheck.judging import OutputCheck, Result
+from circlecheck.ledger.conditions import Condition, NodeFacts
+from circlecheck.oracle.errors import InputError
+from circlecheck.oracle.ir import Array, Node
+from circlecheck.oracle.numerics import acceptance
+from circlecheck.surgery import reference_lookups
+
+ANY_OPERATORS = "*"
+SYMPTOMS = ("values", "shape", "dtype", "crash", "timeout")
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    id: str
+    #: The versions affected, by backend name.
+    backends: Mapping[str, SpecifierSet]
+    symptoms: tuple[str, ...]
+    #: One set of alternatives for each operator of the smallest failing graph; the first is the subject.
+    ops: tuple[frozenset[str], ...]
+    #: Whether that graph may have further operators.
+    open_ended: bool
+    when: Condition | None
+    where: Condition | None
+    reason: str
+    reproducer: Path
+    source: Path
+
+    def applies_to(self, backend: BackendInfo) -> bool:
+        versions = self.backends.get(backend.name)
+        if versions is None:
+            return False
+        try:
+            return versions.contains(
+                Version(backend.version.partition("-")[0]).base_version, prereleases=True
+            )
+        except InvalidVersion:
+            return True
+
+    def explains(self, core: Result, output: OutputCheck | None) -> Array | None:
+        """The elements of a wrong output that this fault accounts for; true or ``None`` for a whole failure."""
+        if (output.problem if output else core.verdict) not in self.symptoms:
+            return None
+        covered = None
+        for names in self._bindings(core, output):
+            if self.when and not self._evaluate(self.when, names, ()):
+                continue
+            if self.where is None or output is None or output.wrong is None:
+                return np.asarray(True)
+            mask = self._evaluate(self.where, names, output.wrong.shape)
+            covered = mask if covered is None else covered | mask
+        return covered
+
+    def _bindings(self, core: Result, output: OutputCheck | None) -> Iterator[dict[str, Any]]:
+        """The names for the conditions, once for each node that could be the subject."""
+        graph = core.case.graph
+        nodes = graph.nodes
+        if len(nodes) < len(self.ops) or (len(nodes) > len(self.ops) and not self.open_ended):
+            return
+        subjects = [node for node in nodes if self._fits(node, nodes)]
+        if not subjects:
+            return
+        lookup = reference_lookups(core.case)[0]
+        facts = {node: NodeFacts(node, graph, lookup) for node in nodes}
+        shared: dict[str, Any] = {node.op: facts[node] for node in reversed(nodes)}
+        shared.update(nodes=list(facts.values()), message=core.reason, calls=len(core.case.calls))
+        if output and output.interval:
+            expected = acceptance.stored_value(output.interval, output.tensor.dtype)
+            index = graph.outputs.index(output.tensor) if output.tensor in graph.outputs else -1
+            shared.update(actual=output.actual, expected=expected, wrong=output.wrong, output_index=index)
+        for node in subjects:
+            yield {**vars(facts[node]), **shared}
+
+    def _fits(self, subject: Node, nodes: list[Node]) -> bool:
+        if not self.ops:
+            return True
+        others = [node.op for node in nodes if node is not subject]
+        for alternatives in sorted(self.ops[1:], key=len):
+            match = next((op for op in others if op in alternatives), None)
+            if match is None:
+                return False
+            others.remove(match)
+        return subject.op in self.ops[0]
+
+    def _evaluate(self, condition: Condition, names: Mapping[str, Any], shape: tuple[int, ...]) -> Array:
+        try:
+            return np.broadcast_to(np.asarray(condition.evaluate(names), bool), shape)
+        except (IndexError, ValueError, AttributeError, ZeroDivisionError):
+            # The condition speaks of an axis, an operand or a shape that this case lacks.
+            return np.zeros(shape, bool)
+        except Exception as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(
+                f"{self.source}: cannot evaluate `{condition.text}` of {self.id}: {cause}"
+            ) from None

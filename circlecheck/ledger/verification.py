@@ -1,0 +1,20 @@
+"""Whether an entry still holds: its reproducer fails, and its conditions explain that failure."""
+
+from __future__ import annotations
+
+from circlecheck.findings import load_case
+from circlecheck.judging import Result
+from circlecheck.ledger import Ledger
+from circlecheck.ledger.entry import Entry
+from circlecheck.runner import Runner
+
+
+def reproduce(entry: Entry, runner: Runner) -> tuple[Result, str | None]:
+    """The reproducer's result on a backend, and what is amiss with the entry there, if anything."""
+    case, _ = load_case(entry.reproducer)
+    result = runner.check(case)
+    if not result.failed:
+        return result, f"no longer reproduces ({result.verdict})"
+    if not Ledger([entry]).explain(result):
+        return result, f"fails in a way that the entry does not cover: {result.message.partition(chr(10))[0]}"
+    return result, None

@@ -1,0 +1,145 @@
+"""Runs cases on one backend and judges what comes back."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Literal, Self
+
+from circlecheck.backends import BackendInfo, BackendSpec, Call, Outcome, Worker
+from circlecheck.encoding import encode
+from circlecheck.judging import Result, judge_case
+from circlecheck.oracle.case import Case
+from circlecheck.oracle.errors import InputError, NotExportable
+from circlecheck.oracle.expectation import DEFAULT_SETTINGS, expect
+from circlecheck.oracle.ir import DType
+from circlecheck.oracle.ops import Settings
+
+Rounding = Literal["single", "double"] | None
+
+
+class Runner:
+    """A backend's worker with the settings to judge it by. Its verdicts know nothing of the ledger."""
+
+    def __init__(self, spec: BackendSpec, rounding: Rounding = None) -> None:
+        self.spec = spec
+        self.worker = Worker(spec)
+        self._rounding = rounding
+        self._refusal: str | None = None
+        self._slowest = 0.0
+        self._hangs = False
+        self._baseline: Runner | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.worker.close()
+        if self._baseline:
+            self._baseline.close()
+
+    @property
+    def info(self) -> BackendInfo:
+        return self.worker.info
+
+    @cached_property
+    def settings(self) -> Settings:
+        precision = DType.of(self.info.precision) if self.info.precision else None
+        settings = Settings(precision, self._rounding, self.info.budgets)
+        return DEFAULT_SETTINGS if settings == DEFAULT_SETTINGS else settings
+
+    @property
+    def baseline(self) -> Runner | None:
+        """The same runtime with its optimiser off, if the backend names one."""
+        if self._baseline is None and self.info.baseline:
+            try:
+                self._baseline = Runner(
+                    replace(self.spec, name=self.info.baseline, options={}), self._rounding
+                )
+            except InputError:
+                return None
+        return self._baseline
+
+    def check(self, case: Case, *, patient: bool = False) -> Result:
+        self.submit(case, patient=patient)
+        return self.collect(case)
+
+    def execute(self, case: Case) -> Outcome:
+        """Run a case with the full time limit, without judging it."""
+        self.submit(case, patient=True)
+        return self._outcome()
+
+    def submit(self, case: Case, *, patient: bool = False) -> None:
+        """Start a case, so that several backends can work at once. Follow it by ``collect``."""
+        try:
+            model = encode(case, self.info.format)
+        except NotExportable as refusal:
+            self._refusal = str(refusal)
+            return
+        if self._hangs:
+            # A backend known to hang is not given the full limit every time, only to confirm a finding.
+            limit = self.spec.timeout if patient else min(self.spec.timeout, max(0.5, 20 * self._slowest))
+            self.worker.spec = replace(self.spec, timeout=limit)
+        onnx = self.info.format == "onnx"
+        self.worker.submit(
+            model, [Call(call.inputs, None if onnx else call.signature) for call in case.calls]
+        )
+
+    def collect(self, case: Case) -> Result:
+        outcome = self._outcome()
+        if outcome.status == "ok":
+            return judge_case(case, outcome.outputs, self.settings)
+        if outcome.status != "unsupported" and (undefined := expect(case, self.settings).undefined):
+            return Result("undetermined", case, reason=f"failed on undefined input ({undefined[0]})")
+        return Result(outcome.status, case, reason=outcome.message)
+
+    def _outcome(self) -> Outcome:
+        if self._refusal is not None:
+            refusal, self._refusal = self._refusal, None
+            return Outcome("unsupported", message=refusal)
+        start = time.monotonic()
+        outcome = self.worker.collect()
+        if outcome.status == "timeout":
+            self._hangs = True
+        elif outcome.status == "ok":
+            self._slowest = max(self._slowest, time.monotonic() - start)
+            if outcome.offloaded is False:
+                return Outcome("unsupported", message="fell back to the CPU, so nothing was tested")
+        return outcome
+
+
+class Runners:
+    """Several backends, started side by side."""
+
+    def __init__(self, specs: Sequence[BackendSpec], rounding: Rounding = None) -> None:
+        self._runners: list[Runner] = []
+        try:
+            for spec in dict.fromkeys(specs):
+                self._runners.append(Runner(spec, rounding))
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for runner in self._runners:
+            runner.close()
+
+    @cached_property
+    def by_label(self) -> dict[str, Runner]:
+        """Keyed by each backend's own name, numbered where two share one. Waits for them to start."""
+        labelled: dict[str, Runner] = {}
+        for runner in self._runners:
+            name = runner.info.name
+            labelled[f"{name} #{len(labelled) + 1}" if name in labelled else name] = runner
+        return labelled

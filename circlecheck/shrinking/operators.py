@@ -1,0 +1,96 @@
+"""Finds the fewest operators of a failing case that still fail."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from circlecheck import surgery
+from circlecheck.judging import Result
+from circlecheck.oracle.case import Case
+from circlecheck.oracle.ir import Node, Tensor
+from circlecheck.runner import Runner
+from circlecheck.shrinking.symptom import family, symptom
+
+#: Runs that one search may spend; a real model's would otherwise be quadratic in its size.
+_RUNS = 120
+
+
+@dataclass
+class Core:
+    """The part of a case that fails, and the nodes of the case that it stands for."""
+
+    result: Result
+    nodes: list[Node]
+
+
+def find_core(runner: Runner, failure: Result) -> Core:
+    search = _Search(runner, failure)
+    case = failure.case
+    if len(case.calls) > 1 or case.calls[0].signature:
+        search.adopt_any(surgery.single_calls(case))
+    if len(search.best.case.entries()) > 1 or search.best.case.calls[0].signature:
+        return Core(search.best, [node for graph in case.entries() for node in graph.nodes])
+    nodes = search.fewest_nodes()
+    if any(node.subgraphs() for node in nodes):
+        for body in surgery.subgraph_cases(search.best.case):
+            if (inner := runner.check(body)).failed:
+                return Core(find_core(runner, inner).result, nodes)
+    return Core(search.best, nodes)
+
+
+class _Search:
+    def __init__(self, runner: Runner, failure: Result) -> None:
+        self.runner, self.best = runner, failure
+        self.family = family(symptom(failure))
+        self.runs = _RUNS if failure.verdict != "timeout" else 12
+
+    def adopt(self, case: Case | None, *, any_failure: bool = False) -> bool:
+        if case is None or self.runs <= 0:
+            return False
+        self.runs -= 1
+        result = self.runner.check(case)
+        if not result.failed or not (any_failure or family(symptom(result)) == self.family):
+            return False
+        self.best = result
+        return True
+
+    def adopt_any(self, cases: Sequence[Case]) -> bool:
+        return any(self.adopt(case) for case in cases)
+
+    def fewest_nodes(self) -> list[Node]:
+        case = self.best.case
+        graph = case.graph
+        if len(graph.nodes) <= 1:
+            return list(graph.nodes)
+        lookups = surgery.reference_lookups(case)
+        wrong = [output.tensor for output in self.best.wrong_outputs[:1]]
+        suspects = surgery.ancestors(graph, wrong) if wrong else graph.nodes
+        # Most faults are one operator's. Whatever it does wrong alone is a fault in its own right.
+        for node in suspects[-_RUNS // 2 :]:
+            if self.adopt(surgery.extract(graph, [node], lookups), any_failure=True):
+                return [node]
+        nodes = list(graph.nodes)
+        if len(suspects) < len(nodes) and self.adopt(surgery.extract(graph, suspects, lookups)):
+            nodes = list(suspects)
+        step = max(1, len(nodes) // 2)
+        while step and len(nodes) > 1:
+            start, before = 0, len(nodes)
+            while start < len(nodes) and len(nodes) > step:
+                rest = nodes[:start] + nodes[start + step :]
+                if self.adopt(surgery.extract(graph, rest, lookups)):
+                    nodes = rest
+                else:
+                    start += step
+            step = step // 2 if step > 1 or len(nodes) == before else 1
+        self._fewest_outputs()
+        remaining = {tensor for node in self.best.case.graph.nodes for tensor in node.outputs}
+        return [node for node in nodes if not node.outputs or not remaining.isdisjoint(node.outputs)]
+
+    def _fewest_outputs(self) -> None:
+        dropped: Tensor
+        for dropped in list(self.best.case.graph.outputs):
+            case = self.best.case
+            others = [tensor for tensor in case.graph.outputs if tensor is not dropped]
+            if others and len(others) < len(case.graph.outputs):
+                self.adopt(surgery.with_outputs(case, others))

@@ -1,0 +1,48 @@
+"""Splits a failure into its faults: those that the ledger knows, and new ones."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from circlecheck import surgery
+from circlecheck.judging import Result, Verdict
+from circlecheck.ledger import Ledger
+from circlecheck.ledger.entry import Entry
+from circlecheck.runner import Runner
+from circlecheck.shrinking.operators import Core, find_core
+from circlecheck.witness import doubt_about_export
+
+_MAX_FAULTS = 8
+
+
+@dataclass
+class Triage:
+    known: list[tuple[Core, list[Entry]]] = field(default_factory=list)
+    new: list[Core] = field(default_factory=list)
+    #: Failures that may be our ONNX export's, with the reason for the doubt.
+    doubtful: list[tuple[Core, str]] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.new[0].result.verdict if self.new else "undetermined" if self.doubtful else "known"
+
+
+def triage(runner: Runner, ledger: Ledger, failure: Result) -> Triage:
+    """Cut each fault's operators out and run the rest again, so that no fault hides behind another."""
+    found = Triage()
+    for _ in range(_MAX_FAULTS):
+        core = find_core(runner, failure)
+        if entries := ledger.explain(core.result):
+            found.known.append((core, entries))
+        elif doubt := doubt_about_export(runner, core.result.case):
+            found.doubtful.append((core, doubt))
+        else:
+            found.new.append(core)
+        case = failure.case
+        rest = [node for node in case.graph.nodes if node not in core.nodes]
+        if len(case.entries()) > 1 or not 0 < len(rest) < len(case.graph.nodes):
+            break
+        remainder = surgery.extract(case.graph, rest, surgery.reference_lookups(case))
+        if remainder is None or not (failure := runner.check(remainder)).failed:
+            break
+    return found
