@@ -11,7 +11,7 @@ import numpy as np
 
 from circlecheck.oracle.errors import NotEvaluable
 from circlecheck.oracle.ir import Array, DType, Quantization, Tensor
-from circlecheck.oracle.numerics import Interval, arithmetic, budgets, fixed_point, on_the_fly, sums
+from circlecheck.oracle.numerics import Interval, arithmetic, budgets, dynamic_range, fixed_point, sums
 from circlecheck.oracle.numerics.precision import QUANTIZED
 from circlecheck.oracle.ops import quantized, rescaling
 from circlecheck.oracle.ops.activation import activate
@@ -54,7 +54,7 @@ class Cell:
         ``terms`` counts the whole sum that this is a part of, so that ``total`` is right in any order.
         """
         if self.quantizes and self.tensors[name].dtype.is_integer and weights.value.ndim == 2:
-            x = on_the_fly.quantized_rows(x, self.call["asymmetric_quantize_inputs"])
+            x = dynamic_range.quantized_rows(x, max(x.shape[-1], 1))[self.call["asymmetric_quantize_inputs"]]
         return sums.bilinear(_rows, x, weights, bias, terms + 2, self.precision)
 
     def total(self, parts: Sequence[Interval], gate: str = "") -> Interval:
@@ -64,7 +64,13 @@ class Cell:
         return budgets.elementary("LOGISTIC", _logistic, x, self.precision)
 
     def activate(self, x: Interval) -> Interval:
+        if self.call["activation"] == "TANH":
+            return self.tanh(x)
         return activate(x, self.call["activation"], self.precision)
+
+    def tanh(self, x: Interval) -> Interval:
+        # Recurrent kernels may share one exponential routine between both functions, which cancels near 0.
+        return activate(x, "TANH", self.precision).widened(4 * self.precision.unit)
 
     def multiply(self, x: Interval, y: Interval) -> Interval:
         return arithmetic.rounded(arithmetic.corners(np.multiply, x, y), self.precision)
@@ -156,7 +162,7 @@ class IntegerCell(Cell):
     def logistic(self, x: Interval) -> Interval:
         return arithmetic.monotone(_logistic, x).widened(_LOGISTIC_STEPS * _UNIT_STEP)
 
-    def activate(self, x: Interval) -> Interval:
+    def tanh(self, x: Interval) -> Interval:
         return arithmetic.monotone(np.tanh, x).widened(_TANH_STEPS * _UNIT_STEP)
 
     def complement(self, gate: Interval) -> Interval:

@@ -4,26 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from circlecheck.oracle.ir import Array, DType, Node, Tensor
+from circlecheck.oracle.ir import Array, DType, Node
 from circlecheck.oracle.numerics import Interval, fixed_point
 from circlecheck.oracle.numerics.fixed_point import Rounding
+from circlecheck.oracle.ops import weighted
 from circlecheck.oracle.ops.activation import CLAMPS
 from circlecheck.oracle.ops.call import Call
 
-#: For the operators that rescale one integer accumulator: where the input and the weights are.
-_PRODUCTS = {
-    "CONV_2D": (0, 1),
-    "DEPTHWISE_CONV_2D": (0, 1),
-    "TRANSPOSE_CONV": (2, 1),
-    "FULLY_CONNECTED": (0, 1),
-    "MUL": (0, 1),
-}
-BIT_EXACT_OPS = frozenset({*_PRODUCTS, "ADD", "SUB"})
+_WEIGHTED = frozenset({"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED"})
+_SUMS = frozenset({"ADD", "SUB"})
+BIT_EXACT_OPS = _WEIGHTED | _SUMS | {"MUL"}
 
 #: In steps. A multiplier of only 16 bits stays within it over the whole of an 8-bit range.
 MARGIN = 2.0**-6
@@ -38,7 +32,7 @@ class _Scales(NamedTuple):
 
 def _scales(node: Node) -> _Scales | None:
     """The scales of both main operands and of the result, if the node runs on integers alone."""
-    x, y = (node.inputs[index] for index in _PRODUCTS.get(node.op, (0, 1)))
+    x, y = weighted.tensors(node)[:2] if node.op in _WEIGHTED else node.inputs
     result = node.outputs[0]
     if not (
         x and y and x.quant and y.quant and result.quant and x.quant.per_tensor and result.quant.per_tensor
@@ -48,28 +42,23 @@ def _scales(node: Node) -> _Scales | None:
         return None
     if y.quant.per_tensor:
         return _Scales(x.quant.scale.item(), y.quant.scale.item(), result.quant.scale.item())
-    channels = 3 if node.op == "DEPTHWISE_CONV_2D" else 0
-    if node.op in ("ADD", "SUB", "MUL") or y.quant.block_size or y.quant.axis != channels:
+    if node.op not in _WEIGHTED or weighted.accumulator_scale(node) is None:
         return None
     return _Scales(x.quant.scale.item(), y.quant.scale.astype(np.float64), result.quant.scale.item())
 
 
-def slack(node: Node, real: Interval) -> Any:
+def slack(node: Node) -> Any:
     """How many steps beyond the nearest a sound kernel may stray; ``None`` if the method is not known."""
     scales = _scales(node)
     if scales is None:
         return None
     bits = node.outputs[0].dtype.bits
-    if node.op not in _PRODUCTS:
+    if node.op in _SUMS:
         # Each addend is rescaled apart, so its error follows its own scale: 20-bit multipliers over an
         # 8-bit range, or float32 roundings over a 16-bit one. Both exceed what the left shift leaves.
         ratio = max(scales.x, scales.y) / scales.result
         return MARGIN + ratio * (2.0**-11 if bits <= 8 else 2.0**-6)
-    steps = MARGIN + fixed_point.double_rounding_slack(scales.x * scales.y / scales.result)
-    if bits > 8 and node.op != "MUL":
-        # A 64-bit accumulator leaves room for only 15 bits of multiplier.
-        return steps + real.magnitude() * (2.0**-15 / scales.result)
-    return steps
+    return MARGIN + fixed_point.double_rounding_slack(scales.x * scales.y / scales.result)
 
 
 def bit_exact(call: Call, rounding: Rounding) -> Interval | None:
@@ -84,11 +73,7 @@ def bit_exact(call: Call, rounding: Rounding) -> Interval | None:
         or any(x is not None and (x.is_float or not x.is_point()) for x in call.operands)
     ):
         return None
-    centred = [
-        None if tensor is None or x is None else _centred(tensor, x.value)
-        for tensor, x in zip(node.inputs, call.operands, strict=False)
-    ]
-    results = list((_products if node.op in _PRODUCTS else _sums)(call, centred, scales, rounding))
+    results = list((_sums if node.op in _SUMS else _products)(call, scales, rounding))
     if not results:
         return None
     assert result.quant is not None
@@ -107,8 +92,10 @@ def bit_exact(call: Call, rounding: Rounding) -> Interval | None:
     return Interval(stored[0]).hull(Interval(stored[-1]))
 
 
-def _centred(tensor: Tensor, stored: Array) -> Array:
-    return stored.astype(np.int64) - (tensor.quant.parameters(stored.shape)[1] if tensor.quant else 0)
+def _centred(call: Call, index: int) -> Array:
+    tensor, stored = call.node.inputs[index], call.operands[index]
+    assert tensor and tensor.quant and stored
+    return stored.value.astype(np.int64) - tensor.quant.zero_point.item()
 
 
 def _activation_limit(real: float, scale: float) -> int:
@@ -116,8 +103,8 @@ def _activation_limit(real: float, scale: float) -> int:
     return int(math.copysign(math.floor(steps + 0.5), real))
 
 
-def _sums(call: Call, operands: list[Any], scales: _Scales, rounding: Rounding) -> Iterator[Array]:
-    x, y = operands
+def _sums(call: Call, scales: _Scales, rounding: Rounding) -> Iterator[Array]:
+    x, y = _centred(call, 0), _centred(call, 1)
     combine = np.add if call.node.op == "ADD" else np.subtract
     wide = call.node.outputs[0].dtype.bits > 8
     if wide and call["pot_scale_int16"] and all(math.frexp(scale)[0] == 0.5 for scale in scales):
@@ -137,18 +124,18 @@ def _sums(call: Call, operands: list[Any], scales: _Scales, rounding: Rounding) 
         yield fixed_point.rescale(total, common / (scales.result * 2**headroom), rounding)
 
 
-def _products(call: Call, operands: list[Any], scales: _Scales, rounding: Rounding) -> Iterator[Array]:
+def _products(call: Call, scales: _Scales, rounding: Rounding) -> Iterator[Array]:
     """One result for each way in which TF Lite and TF Lite Micro derive the multiplier."""
     node = call.node
     multipliers = [scales.x * scales.y / scales.result]
     narrow_product = np.float32(scales.x) * np.float32(scales.y)
     if node.op == "MUL":
         multipliers.append(float(narrow_product / np.float32(scales.result)))
-        total, wide = operands[0] * operands[1], False
+        total, wide = _centred(call, 0) * _centred(call, 1), False
     else:
         if node.op == "FULLY_CONNECTED" or node.outputs[0].dtype is DType.UINT8:
             multipliers.append(narrow_product.astype(np.float64) / scales.result)
-        total, wide = _accumulators(call, operands), _accumulates_wide(node)
+        total, wide = weighted.accumulators(call).value, _accumulates_wide(node)
     if np.max(multipliers) >= 2.0 ** (7 if wide else 30) or np.abs(total).max(initial=0) >> (
         47 if wide else 31
     ):
@@ -161,22 +148,6 @@ def _products(call: Call, operands: list[Any], scales: _Scales, rounding: Roundi
 
 
 def _accumulates_wide(node: Node) -> bool:
-    x, bias = _PRODUCTS[node.op][0], max(_PRODUCTS[node.op]) + 1
-    source, addend = node.inputs[x], node.inputs[bias] if bias < len(node.inputs) else None
-    if source is None or source.dtype.bits <= 8:
-        return False
-    return (addend.dtype if addend else node.options.get("quantized_bias_type")) is not DType.INT32
-
-
-def _accumulators(call: Call, operands: list[Any]) -> Array:
-    """The operator's own reference, on integers held as float64, where its sums are exact."""
-    node, op = call.node, call.op
-    assert op.reference is not None
-    inputs, intervals = list(node.inputs), list(call.operands)
-    for index, (tensor, centred) in enumerate(zip(node.inputs, operands, strict=True)):
-        if tensor is not None and index not in op.structural + op.integers:
-            inputs[index] = Tensor(tensor.name, DType.FLOAT64, tensor.shape)
-            intervals[index] = Interval(centred.astype(np.float64))
-    output = replace(node.outputs[0], dtype=DType.FLOAT64, quant=None)
-    plain = replace(node, inputs=inputs, outputs=[output], options=node.options | {"activation": "NONE"})
-    return op.reference(Call(op, plain, intervals, call.machine), *intervals).value.astype(np.int64)
+    x, _, bias = weighted.tensors(node)
+    declared = bias.dtype if bias else node.options.get("quantized_bias_type")
+    return x.dtype.bits > 8 and declared is not DType.INT32

@@ -19,7 +19,7 @@ from circlecheck.strategies.source import Weights
 from circlecheck.strategies.values import MODERATE
 
 _HYBRID = FLOAT32.with_variant("w8")
-_CELL_ACTIVATIONS = Weights({"TANH": 70, "RELU": 10, "NONE": 8, "RELU6": 6, "RELU_N1_TO_1": 6})
+_CELL_ACTIVATIONS = Weights({"TANH": 70, "RELU": 12, "RELU6": 7, "RELU_N1_TO_1": 7, "NONE": 4})
 _MAX_WIDTH = 17
 
 Operands = dict[str, Tensor]
@@ -121,17 +121,29 @@ def _prefixes(op: str) -> tuple[str, ...]:
     return ("fw_", "bw_") if op.startswith("BI") else ("",)
 
 
+def _is_full(kind: Kind) -> bool:
+    """Whether a cell may have peepholes, a projection, coupled gates and layer normalization."""
+    return kind.variant != "plain" and kind.dtype is not DType.INT16
+
+
+def _lstm_sizes(d: Draft, kind: Kind) -> tuple[int, int]:
+    """The widths of the cell state and of the output, which a projection mostly narrows."""
+    cells = d.dim(1, _MAX_WIDTH)
+    if not _is_full(kind) or kind.variant == "diagonal" or not d.source.chance(0.25):
+        return cells, cells
+    return cells, d.dim(1, _MAX_WIDTH if d.source.chance(0.2) else cells)
+
+
 def _lstm_cell(
-    d: Draft, op: str, kind: Kind, x: Tensor, batch: int, aux: int
+    d: Draft, op: str, kind: Kind, x: Tensor, batch: int, aux: int, sizes: tuple[int, int]
 ) -> tuple[Operands, dict[str, Any]]:
     """One direction's operands, and the options that they need."""
     make, chance = _Parameters(d, kind), d.source.chance
-    full = kind.variant != "plain" and kind.dtype is not DType.INT16
-    coupled, peepholes, projects = (full and chance(0.3) for _ in range(3))
-    normalized = full and not op.startswith("BI") and chance(0.25)
-    diagonal = kind.variant == "diagonal"
-    cells = d.dim(3 if normalized else 1, _MAX_WIDTH)
-    width = d.dim(1, _MAX_WIDTH) if projects and not diagonal else cells
+    full = _is_full(kind)
+    coupled, peepholes = full and chance(0.3), full and chance(0.3)
+    cells, width = sizes
+    normalized = full and cells > 2 and not op.startswith("BI") and chance(0.35)
+    projects, diagonal = width != cells or (full and chance(0.15)), kind.variant == "diagonal"
     named: Operands = {}
     for gate in GATES[coupled:]:
         weights = named[f"input_to_{gate}_weights"] = make.weights(cells, d.shape_of(x)[-1])
@@ -152,7 +164,9 @@ def _lstm_cell(
     output = memory = hidden = None
     options: dict[str, Any] = {"diagonal_recurrent_tensors": True} if diagonal else {}
     if kind.quantized:
-        output = values.covering(d.source, kind.dtype, *d.source.choice(((-1.0, 1.0), (-0.6, 0.9))))
+        # The activations inside are good to 11 bits, so a finer output could not be judged.
+        reach = 1.0 if kind.dtype.bits == 8 else 64.0
+        output = values.covering(d.source, kind.dtype, -reach * d.source.choice((1.0, 0.6)), reach)
         hidden = Quantization(1 / 127) if projects else output
         memory = Quantization(2.0 ** -d.source.choice((12, 11, 13, 10, 15)))
         gate_quant = Quantization(2.0**-10) if normalized else None
@@ -170,7 +184,6 @@ def _lstm_cell(
     return named, options
 
 
-# The variant "plain" leaves out peepholes, projection, coupled gates and layer normalization.
 @generator(
     "UNIDIRECTIONAL_SEQUENCE_LSTM",
     kinds=[
@@ -189,8 +202,11 @@ def lstm(d: Draft, op: str, kind: Kind) -> None:
     options, axis = _layout(d, op, kind)
     x, batch = _input(d, kind, axis)
     operands, aux = _auxiliary(d, op, kind, x)
+    sizes = _lstm_sizes(d, kind)
     for prefix in _prefixes(op):
-        named, needed = _lstm_cell(d, op, kind, x, batch, aux)
+        # TF Lite wants both directions equally wide.
+        sizes = _lstm_sizes(d, kind) if d.source.chance(0.02) else sizes
+        named, needed = _lstm_cell(d, op, kind, x, batch, aux, sizes)
         operands |= {prefix + name: tensor for name, tensor in named.items()}
         options |= needed
     _emit(
@@ -232,7 +248,8 @@ def rnn(d: Draft, op: str, kind: Kind) -> None:
     _emit(d, op, {"input": x, **operands}, activation=d.source.weighted(_CELL_ACTIVATIONS), **options)
 
 
-@generator("SVDF", kinds=[FLOAT32, _HYBRID, QINT8, QINT8.with_variant("state8")], weight=0.25)
+@generator("SVDF", kinds=[FLOAT32, _HYBRID, QINT8], weight=0.25)
+@generator("SVDF", kinds=[QINT8.with_variant("state8")], weight=0.04)
 def svdf(d: Draft, op: str, kind: Kind) -> None:
     options, _ = _layout(d, op, kind)
     x, batch = _input(d, kind, None)

@@ -6,6 +6,9 @@ State starts as zero and is not kept, so the export stands for a model's first c
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import numpy as np
 
 from circlecheck.oracle.errors import NotExportable
 from circlecheck.oracle.formats.emitter import Emitter, Value, lowering
@@ -15,6 +18,14 @@ from circlecheck.oracle.ops.recurrence import GATES, Direction, directions, time
 
 #: The order in which ONNX stacks an LSTM's gates.
 _STACKED = ("input", "output", "forget", "cell")
+
+
+def _dequantized(tensor: Tensor) -> Tensor:
+    """A quantized constant or state as floats."""
+    if tensor.quant is None or not tensor.dtype.is_integer or (tensor.data is None and not tensor.variable):
+        return tensor
+    data = None if tensor.data is None else tensor.quant.dequantize(tensor.data).astype(np.float32)
+    return replace(tensor, dtype=DType.FLOAT32, quant=None, data=data)
 
 
 class _Cell:
@@ -29,6 +40,8 @@ class _Cell:
             t.dtype.is_integer and (t.quant is None or t.dtype is DType.UINT8) for t in self.tensors.values()
         ):
             raise NotExportable("its integers are not plainly quantized")
+        # Left quantized, constants would make optimisers quantize values inside the cell that are floats.
+        self.real = {name: _dequantized(tensor) for name, tensor in self.tensors.items()}
 
     def sequence(self, name: str) -> Value:
         x = self.tensors[name]
@@ -42,13 +55,13 @@ class _Cell:
         return self.b.op("Transpose", sequence, perm=[1, 0, 2]) if self.axis else sequence
 
     def product(self, x: Value, name: str) -> str:
-        weights = self.tensors[name]
+        weights = self.real[name]
         if self.b.rank(weights) == 1:
             return self.b.op("Mul", x, weights)
         return self.b.op("MatMul", x, self.b.transpose(weights, [1, 0]))
 
     def state(self, name: str, width: int) -> str:
-        return self.b.reshape(self.tensors[name], [-1, width])
+        return self.b.reshape(self.real[name], [-1, width])
 
     def stack(self, values: Iterable[Value]) -> str:
         """Operands joined, with the leading axis that ONNX has for the direction."""
@@ -84,12 +97,13 @@ class _Cell:
         b, quant = self.b, tensor.quant
         if quant is None or not tensor.dtype.is_integer:
             return x
-        parameters = b.const(quant.scale[0]), b.const(quant.zero_point[0], tensor.dtype)
-        return b.op("DequantizeLinear", b.op("QuantizeLinear", x, *parameters), *parameters)
+        scale, zero = b.const(quant.scale[0]), quant.zero_point[0]
+        ends = (b.const(end - zero, DType.FLOAT32) for end in (tensor.dtype.min, tensor.dtype.max))
+        return b.op("Mul", b.op("Clip", b.op("Round", b.op("Div", x, scale)), *ends), scale)
 
 
 def _native_lstm(cell: _Cell) -> str:
-    b, tensors = cell.b, cell.tensors
+    b, tensors = cell.b, cell.real
     cells = b.shape(tensors["input_to_forget_weights"])[0]
     weights, recurrent, biases = (
         [tensors[template.format(gate)] for gate in _STACKED]
@@ -101,7 +115,7 @@ def _native_lstm(cell: _Cell) -> str:
 
 
 def _lstm(cell: _Cell) -> str:
-    b, node, tensors = cell.b, cell.node, cell.tensors
+    b, node, tensors = cell.b, cell.node, cell.real
     recurrent = b.shape(tensors["recurrent_to_forget_weights"])
     # The input, twelve gate operands and two states: nothing that ONNX's LSTM lacks.
     plain = len(tensors) == 15 and "input_gate_bias" in tensors and "input_to_input_weights" in tensors
@@ -148,7 +162,7 @@ def _lstm(cell: _Cell) -> str:
         )
         added = b.op("Mul", admit, b.activation(argument("cell"), node))
         memory = cell.clip(b.op("Add", b.op("Mul", forget, memory), added), node.options["cell_clip"])
-        memory = cell.on_grid(memory, tensors["cell_state"])
+        memory = cell.on_grid(memory, cell.tensors["cell_state"])
         output = b.op("Mul", b.op("Sigmoid", argument("output")), b.activation(memory, node))
         if "projection_weights" in tensors:
             if cell.like.dtype.is_integer:
@@ -157,14 +171,14 @@ def _lstm(cell: _Cell) -> str:
             if "projection_bias" in tensors:
                 output = b.op("Add", output, tensors["projection_bias"])
             output = cell.clip(output, node.options["proj_clip"])
-        hidden = cell.on_grid(output, tensors["output_state"])
+        hidden = cell.on_grid(output, cell.tensors["output_state"])
         return hidden
 
     return cell.unrolled(step)
 
 
 def _rnn(cell: _Cell) -> str:
-    b, tensors = cell.b, cell.tensors
+    b, tensors = cell.b, cell.real
     width = b.shape(tensors["weights"])[0]
     if cell.is_native("hidden_state"):
         bias = cell.stack([tensors["bias"], b.like([0.0] * width, cell.like)])
@@ -213,10 +227,16 @@ def svdf(
     cell = _Cell(b, node, directions(node)[0])
     (filters, memory), rank = b.shape(times), node.options["rank"]
     latest = b.op("Unsqueeze", cell.on_grid(cell.product(x, "weights_feature"), state), b.ints([2]))
-    older = b.op("Slice", b.reshape(state, [-1, filters, memory]), b.ints([1]), b.ints([memory]), b.ints([2]))
-    terms = b.op("Mul", b.op("Concat", older, latest, axis=2), times)
+    older = b.op(
+        "Slice",
+        b.reshape(cell.real["state"], [-1, filters, memory]),
+        b.ints([1]),
+        b.ints([memory]),
+        b.ints([2]),
+    )
+    terms = b.op("Mul", b.op("Concat", older, latest, axis=2), cell.real["weights_time"])
     total = b.op("ReduceSum", b.reshape(terms, [-1, filters // rank, rank * memory]), b.ints([2]), keepdims=0)
-    return b.activation(b.op("Add", total, bias) if bias else total, node)
+    return b.activation(b.op("Add", total, cell.real["bias"]) if bias else total, node)
 
 
 @lowering("GRU")

@@ -36,7 +36,14 @@ def _requantizing_slack(call: Call) -> Any:
     source, result = _parameters(call.node.inputs[0]), _parameters(call.node.outputs[0])
     if not (source.per_tensor and result.per_tensor and result.scale[0]):
         return call.op.slack
-    return rescaling.MARGIN + fixed_point.double_rounding_slack(source.scale.item() / result.scale.item())
+    multiplier = source.scale.item() / result.scale.item()
+    slack = rescaling.MARGIN + fixed_point.double_rounding_slack(multiplier)
+    x, stored, dtype = call.node.inputs[0], call.operands[0], call.node.outputs[0].dtype
+    if not (x and stored and x.dtype is dtype and dtype.bits == 8 and 2.0**-8 <= multiplier <= 2.0**7):
+        return slack
+    # Within one 8-bit type, XNNPACK keeps 8 fractional bits of the multiplier so as to work in 16.
+    distance = quantized.dequantize(stored, Quantization(1.0, source.zero_point)).magnitude()
+    return np.maximum(slack, rescaling.MARGIN + distance * abs(round(256 * multiplier) / 256 - multiplier))
 
 
 @define(
@@ -73,11 +80,16 @@ def dequantize(call: Call, x: Interval) -> Interval:
     assert source is not None
     if source.dtype.is_float:
         return arithmetic.rounded_once(x, call.precision) if call.machine.settings.precision else x
-    real = quantized.dequantize(x, _parameters(source))
-    if source.dtype.bits > 16 or call.machine.settings.precision:
-        # The integer and the scale may not fit the type either.
-        return arithmetic.rounded(real, call.precision, 3)
-    return arithmetic.rounded_once(real, call.precision)
+    quant, precision = _parameters(source), call.precision
+    real = quantized.dequantize(x, quant)
+    plain = source.dtype.bits <= 16 and not call.machine.settings.precision
+    if plain and (not quant.zero_point.any() or (np.frexp(quant.scale)[0] == 0.5).all()):
+        return arithmetic.rounded_once(real, precision)
+    # Vector kernels scale the integer and the zero point apart, so both products' roundings remain.
+    scale, zero_point = quant.parameters(x.shape)
+    return arithmetic.rounded(
+        real, precision, 2 if plain else 4, 2 * precision.unit * np.abs(zero_point * scale)
+    )
 
 
 def nudged_range(options: Mapping[str, Any]) -> tuple[float, float, float]:

@@ -69,7 +69,8 @@ def _direction_count(node: Node) -> int:
 )
 @_recurrent(
     "BIDIRECTIONAL_SEQUENCE_LSTM",
-    f"input {_both(_LSTM_WEIGHTS)} {_both(_LSTM_STATE)} aux_input? {_both(_each_gate('aux_input_to_{}_weights'))}",
+    f"input {_both(_LSTM_WEIGHTS)} {_both(_LSTM_STATE)} aux_input? "
+    + _both(_each_gate("aux_input_to_{}_weights")),
     "BidirectionalSequenceLSTMOptions",
     {**_LSTM_OPTIONS, "merge_outputs": False, "time_major": True},
     shape=rules.lstm_shapes,
@@ -244,7 +245,7 @@ def gru(
         argument = arithmetic.add(
             candidate[0], cell.multiply(cell.logistic(cell.total(reset)), candidate[1]), precision
         )
-        new = activate(argument, "TANH", precision)
+        new = cell.tanh(argument)
         hidden = arithmetic.add(
             cell.multiply(keep, hidden), cell.multiply(cell.complement(keep), new), precision
         )
