@@ -85,12 +85,13 @@ def enter(shape: Shape, case: str, x: np.ndarray, y: np.ndarray, onednn: OneDnn,
     return race
 
 
-def run_round(race: Race, number: int) -> None:
+def run_round(race: Race, slowest: float) -> None:
+    """A burst for each contender, but for those already known to take over `slowest` seconds a call."""
     for contender in race.values():
-        if 0.05 < contender.seconds < math.inf and number % 8:
-            continue  # a call this long is steady, and would use up the time
+        if slowest < contender.seconds < math.inf:
+            continue
         start, times = time.perf_counter(), []
-        while len(times) < (1 if sum(times) > 0.05 else 3) or time.perf_counter() - start < BURST_SECONDS:
+        while len(times) < (1 if sum(times) > 0.02 else 3) or time.perf_counter() - start < BURST_SECONDS:
             before = time.perf_counter()
             contender.call()
             times.append(time.perf_counter() - before)
@@ -199,7 +200,9 @@ def main() -> int:
     while not rounds or time.perf_counter() < deadline:
         for races in results.values():
             for race in races:
-                run_round(race, rounds)
+                run_round(race, slowest=0.02 if rounds % 6 else math.inf)
+            for race in results["across, size 5"][: len(IMAGES)]:
+                run_round(race, slowest=0.001)  # two threads need a moment when both cores are free
         rounds += 1
     for case, races in results.items():
         print_times(case, races)

@@ -81,15 +81,18 @@ class _RunWriter:
         self._redo_unsafe()
 
     def _store_bases(self, *steps: Step) -> None:
-        frame, variant = self.frame, self.variant
         totals = [self.sums(step) for step in steps]  # before any store, so that neighbours share squares
-        # Runs are too short for the CPU's own prefetcher. Fetch the row that the next is the first to read.
-        rows_ahead = 1 if variant.block and variant.across else frame.plan.down
         for step, total in zip(steps, totals, strict=True):
-            (frame.bases + step.index).store(frame.base(total))
-            prefetch(frame.x + (self.next_run.start + rows_ahead * frame.plan.length) + step.index)
+            (self.frame.bases + step.index).store(self.frame.base(total))
+
+    def _prefetch(self, index: Value) -> None:
+        """Runs are too short for the CPU's own prefetcher: fetch the row that the next is first to read."""
+        frame, variant = self.frame, self.variant
+        rows_ahead = 1 if variant.block and variant.across else frame.plan.down
+        for at in range(0, self.stride, LINE):
+            prefetch(frame.x + (self.next_run.start + rows_ahead * frame.plan.length) + index + at)
             if not variant.streaming:
-                prefetch(frame.y + self.next_run.start + step.index)
+                prefetch(frame.y + self.next_run.start + index + at)
 
     def _store_results(self, x: Pointer, start: Value, stop: Value, lead: Value | None = None) -> None:
         """Whole, aligned strides; with `lead`, also the bases that far ahead. Powers begin a turn early."""
@@ -97,6 +100,7 @@ class _RunWriter:
         store = store_streaming if self.variant.streaming else Pointer.store
         carried = [Variable(value) for value in self._begin(Step(start, stride))]
         with self.code.loop(start, stop, stride) as index:
+            self._prefetch(index)
             if lead is not None:
                 self._store_bases(*(Step(index + lead + at, LINE) for at in range(0, stride, LINE)))
             begun = [variable.get() for variable in carried]

@@ -4,6 +4,7 @@ import ctypes
 import math
 import numbers
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,8 +12,11 @@ from .isa import choose_isa
 from .layouts import aligned_empty, logical_shape, physical_shape
 from .plan import Schedule
 
+if TYPE_CHECKING:
+    from .pool import Job
+
 _FLOAT32 = np.dtype(np.float32)
-_MIN_FLOATS_PER_THREAD = 8192  # below this, handing a share over takes as long as doing it
+_MIN_FLOATS_PER_THREAD = 16384  # below this, handing a share over takes as long as doing it
 
 
 class Lrn:
@@ -51,7 +55,7 @@ class Lrn:
             return
 
         from .kernel import compiled_kernel  # here, so that importing the package does not load LLVM
-        from .pool import MAX_THREADS, Job, shared_pool
+        from .pool import MAX_THREADS, shared_pool
 
         schedule = Schedule(self._shape, layout, size, alpha, beta, k, bool(across_channels), self._isa)
         self._schedule, self._kernel = schedule, compiled_kernel(schedule.variant)
@@ -89,10 +93,10 @@ class Lrn:
                 raise ValueError("out must be writeable, C-contiguous and aligned for float32")
         if not self._bytes:
             return out
-        source, target, flags = x.ctypes.data, out.ctypes.data, x.flags
+        source, target, flags = _address(x), _address(out), x.flags
         if abs(source - target) < self._bytes or not (flags.c_contiguous and flags.aligned):
             x = np.array(x, order="C")
-            source = x.ctypes.data
+            source = _address(x)
 
         try:
             borrowed = self._spare_jobs.pop()
@@ -125,6 +129,12 @@ class Lrn:
             self._kernel.address, plan, scratch.ctypes.data, scratch.strides[0], schedule.runs, self._threads
         )
         return job, scratch
+
+
+def _address(array: np.ndarray) -> int:
+    if array.flags.carray:  # a third of the time that `array.ctypes` takes, which shows in a 30 µs call
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
+    return array.ctypes.data
 
 
 def _positive_integer(name: str, value: int) -> int:

@@ -24,10 +24,13 @@ from .layouts import CACHE_LINE, aligned_empty, block_size
 
 LINE = CACHE_LINE // 4  # floats
 RUN = 4096  # floats: long enough to make the start and end of a run a small part of it
+TWO_PASS_RUN = 1024  # so that a first pass is still in the L1 cache for the second
 SLACK = 8 * LINE  # after each scratch buffer, which is read and written in whole vectors and a step ahead
 STREAMING_BYTES = 16 << 20  # an output this large, with its input, will not stay in the cache anyway
 MAX_UNROLLED = 16  # terms along one axis
-MAX_SUM_ERROR = 6  # |beta| x roundings, up to which float32 sums keep the result within 5 ULP
+# |beta| x roundings up to which float32 sums were measured to keep the result within 5 ULP. Portable
+# code may have no fused multiply-add, and then spends more of the five on the power.
+MAX_SUM_ERROR = {"avx512": 3.9, "avx2": 3.9, "portable": 2.9}
 MAX_VECTOR_BETA = 8.0  # the power multiplies the error of a float32 base by beta
 
 _SIGNALLING_NAN = 0x7F800001
@@ -60,7 +63,9 @@ class Variant:
     across: bool
     vertical: bool
     horizontal: bool
-    reach: tuple[int, int] | None  # of an unrolled float32 window; None loops over it in float64
+    reach: tuple[int, int] | None  # of an unrolled window; None loops over it
+    float32_terms: bool  # the squares and their sums along the first axis; otherwise float64
+    float32_total: bool  # the sums along the second axis, if there is one, and the base
     beta: float | None  # one with a formula of its own
     streaming: bool
 
@@ -95,8 +100,9 @@ class Schedule:
             last = (plan.channels if across else plan.length // plan.pitch) - 1
             plan.left, plan.right = min(before, last), min(after, last)
         reach = max(plan.up, plan.left), max(plan.down, plan.right)
-        unrolled = _float32_suffices(plan, sum(reach) + 1, vertical + horizontal)
-        _set_coefficients(plan, unrolled)
+        terms = sum(reach) + 1
+        float32_terms = _float32_suffices(plan, isa, terms, axes=1)
+        float32_total = _float32_suffices(plan, isa, terms, axes=1 if across else 2)
 
         self.variant = Variant(
             isa=isa,
@@ -104,10 +110,13 @@ class Schedule:
             across=across,
             vertical=vertical,
             horizontal=horizontal,
-            reach=reach if unrolled else None,
+            reach=reach if terms <= MAX_UNROLLED else None,
+            float32_terms=float32_terms,
+            float32_total=float32_total,
             beta=beta if beta in (0.5, 0.75, 1.0) else None,
             streaming=4 * plan.floats >= STREAMING_BYTES,
         )
+        _set_coefficients(plan, self.variant)
         self.scratch_floats = _set_runs(plan, self.variant)
         self.runs: int = planes * plan.tiles * plan.groups
 
@@ -135,16 +144,15 @@ def _set_view(plan: Plan, shape: tuple[int, int, int, int], layout: str, across:
     return planes
 
 
-def _float32_suffices(plan: Plan, terms: int, axes: int) -> bool:
-    roundings = 2 + axes * math.ceil(math.log2(terms))  # a square, a tree for each axis, the scaling
+def _float32_suffices(plan: Plan, isa: str, terms: int, axes: int) -> bool:
+    roundings = 2 + axes * math.log2(terms)  # a square, a tree for each axis, the scaling
     cancels = plan.scale < 0 or plan.k < 0
     scale_fits = plan.scale == 0 or 2.0**-100 < plan.scale < 2.0**60
-    return (
-        terms <= MAX_UNROLLED and abs(plan.beta) * roundings <= MAX_SUM_ERROR and scale_fits and not cancels
-    )
+    accurate = abs(plan.beta) * roundings <= MAX_SUM_ERROR[isa]
+    return terms <= MAX_UNROLLED and accurate and scale_fits and not cancels
 
 
-def _set_coefficients(plan: Plan, float32_sums: bool) -> None:
+def _set_coefficients(plan: Plan, variant: Variant) -> None:
     beta = plan.beta
     plan.scale32 = plan.scale
     plan.k32 = plan.k
@@ -154,7 +162,7 @@ def _set_coefficients(plan: Plan, float32_sums: bool) -> None:
             0,
         )  # which no arithmetic yields, so no base is safe
         return
-    if float32_sums and beta not in (0.5, 1.0):
+    if variant.float32_total and variant.beta in (0.75, None):
         # Rounding the scale would bias every base alike. So scale k to match, and undo both in the power.
         drift = plan.scale32 / plan.scale if plan.scale else 1.0
         plan.k32, plan.correction = plan.k * drift, drift**beta - 1
@@ -164,7 +172,7 @@ def _set_coefficients(plan: Plan, float32_sums: bool) -> None:
 
     # The base and its power must be normal numbers, and dwarf what squares lose by underflowing.
     exponent = 124 / max(abs(beta), 1.0)
-    lowest = max(2.0**-exponent, plan.scale * 2.0**-100 if float32_sums else 0.0)
+    lowest = max(2.0**-exponent, plan.scale * 2.0**-100 if variant.float32_terms else 0.0)
     plan.lowest_bits = _bits(lowest)
     plan.bits_span = _bits(2.0**exponent) - plan.lowest_bits
 
@@ -173,7 +181,9 @@ def _set_runs(plan: Plan, variant: Variant) -> int:
     """Cuts the view into runs, lays out the scratch buffers, and returns their size in floats."""
     within_rows = variant.horizontal and not (variant.block and variant.across)
     halo = (plan.left + plan.right) * plan.pitch if within_rows else 0
-    longest = max(RUN, 4 * halo)  # a tile's halo is summed twice: keep it a small part
+    in_l1 = not (variant.across and variant.float32_total) and not variant.streaming
+    # A tile's halo is summed twice. That pays only while it keeps the sums in L1, which doubles overflow.
+    longest = max(TWO_PASS_RUN if in_l1 else RUN, halo * (2 if variant.float32_total else 16))
     plan.tile = _round_up(_ceil_div(plan.length, _ceil_div(plan.length, longest)), 4 * LINE)
     plan.tiles = _ceil_div(plan.length, plan.tile)
     plan.group = max(1, min(longest // plan.length, plan.rows)) if within_rows else 1

@@ -1,8 +1,9 @@
 """A thread pool for jobs of some tens of microseconds, which is less than it takes to wake a thread.
 
 Workers are Python threads that wait in compiled code, without the GIL, each polling a mailbox.
-After about a millisecond without work they go to sleep. The caller does the first share of a job
-and then takes back every share that is still unclaimed, so it never waits for a worker to wake.
+After about a millisecond without work they go to sleep. Each thread, the caller included, works
+through its own share of a job, which it tends to have in its cache, and then helps with the others'.
+So nobody waits for a worker that is asleep, and a slow core delays the job by one piece at most.
 """
 
 import atexit
@@ -11,6 +12,7 @@ import os
 import sys
 import threading
 from functools import cache
+from types import SimpleNamespace
 
 from llvmlite import ir
 
@@ -20,6 +22,7 @@ from .kernel import PARAMETERS
 
 MAX_THREADS = 256
 _POLLS = 4000  # each yields the core, which takes a few hundred nanoseconds
+_PIECES = 16  # to a share
 _IDLE, _POSTED, _CLAIMED = range(3)
 
 
@@ -35,6 +38,7 @@ class Job(ctypes.Structure):
 class _Mailbox(ctypes.Structure):
     _fields_ = (
         ("state", ctypes.c_int64),
+        ("next_run", ctypes.c_int64),  # of this thread's share
         *((name, ctypes.c_void_p) for name in ("job", "x", "y")),
     )
 
@@ -66,12 +70,23 @@ def _yield_core(code: Code) -> None:
     code.call("SwitchToThread" if sys.platform == "win32" else "sched_yield", I32)
 
 
-def _do_share(code: Code, job_address: Value, x: Value, y: Value, share: Value) -> None:
-    job = code.read_struct(job_address, Job)
-    scratch = (Pointer(job.scratch, I8) + share * job.scratch_bytes).address
-    first, end = (job.runs * n // job.threads for n in (share, share + 1))
+def _share_start(job: SimpleNamespace, share: Value) -> Value:
+    return job.runs * share // job.threads
+
+
+def _work(code: Code, mailboxes: Value, job: SimpleNamespace, x: Value, y: Value, own: Value) -> None:
+    """Runs pieces of the share `own`, and then of every other, until none is left."""
+    scratch = (Pointer(job.scratch, I8) + own * job.scratch_bytes).address
+    piece = job.runs // (job.threads * _PIECES) + 1
     job.kernel.raw.type = ir.FunctionType(VOID, PARAMETERS).as_pointer()  # llvmlite calls typed pointers only
-    code.op("call", job.kernel, [argument.raw for argument in (job.plan, x, y, scratch, first, end)])
+    with code.loop(own, own + job.threads) as turn:
+        share = turn % job.threads
+        next_run, end = _mailbox(code, mailboxes, share)["next_run"].address, _share_start(job, share + 1)
+        taken = Variable(code.op("atomic_rmw", "add", next_run, piece, "monotonic"))
+        with code.loop_on(taken, end) as first:
+            arguments = job.plan, x, y, scratch, first, code.min(first + piece, end)
+            code.op("call", job.kernel, [argument.raw for argument in arguments])
+            taken.set(code.op("atomic_rmw", "add", next_run, piece, "monotonic"))
 
 
 def _write_serve(module: ir.Module) -> None:
@@ -82,7 +97,8 @@ def _write_serve(module: ir.Module) -> None:
     with code.loop_on(polls, _POLLS) as count:
         polls.set(count + 1)
         with code.when(_state(mailbox).equals(_POSTED)), code.when(_claim(mailbox)):
-            _do_share(code, mailbox["job"].load(), mailbox["x"].load(), mailbox["y"].load(), share)
+            job = code.read_struct(mailbox["job"].load(), Job)
+            _work(code, mailboxes, job, mailbox["x"].load(), mailbox["y"].load(), share)
             _set_state(mailbox, _IDLE)
             polls.set(code.value(0))
         _yield_core(code)
@@ -91,22 +107,21 @@ def _write_serve(module: ir.Module) -> None:
 
 def _write_dispatch(module: ir.Module) -> None:
     code = Code(module, "dispatch", (POINTER,) * 4)
-    mailboxes, job, x, y = code.arguments
-    threads = code.field(job, Job, "threads").load()
-    with code.loop(1, threads) as share:
+    mailboxes, job_address, x, y = code.arguments
+    job = code.read_struct(job_address, Job)
+    with code.loop(0, job.threads) as share:
         mailbox = _mailbox(code, mailboxes, share)
-        for name, value in ("job", job), ("x", x), ("y", y):
+        for name, value in ("next_run", _share_start(job, share)), ("job", job_address), ("x", x), ("y", y):
             mailbox[name].store(value)
-        _set_state(mailbox, _POSTED)
-    _do_share(code, job, x, y, code.value(0))
-    with code.loop(1, threads) as share:
-        mailbox = _mailbox(code, mailboxes, share)
-        with code.when(_claim(mailbox)):
-            _do_share(code, job, x, y, share)
-            _set_state(mailbox, _IDLE)
+    with code.loop(1, job.threads) as share:
+        _set_state(_mailbox(code, mailboxes, share), _POSTED)
+    _work(code, mailboxes, job, x, y, code.value(0))
     finished = Variable(code.value(1))
-    with code.loop_on(finished, threads) as share:
-        busy = _state(_mailbox(code, mailboxes, share)).differs(_IDLE)
+    with code.loop_on(finished, job.threads) as share:
+        mailbox = _mailbox(code, mailboxes, share)
+        with code.when(_state(mailbox).equals(_POSTED)), code.when(_claim(mailbox)):
+            _set_state(mailbox, _IDLE)  # that worker never came
+        busy = _state(mailbox).differs(_IDLE)
         with code.when(busy):
             _yield_core(code)
         finished.set(code.select(busy, share, share + 1))
@@ -150,11 +165,13 @@ class Pool:
 
     def _add_worker(self) -> None:
         share, awake = len(self._workers) + 1, threading.Event()
-        thread = threading.Thread(target=self._work, args=(share, awake), name=f"lrn-{share}", daemon=True)
+        thread = threading.Thread(
+            target=self._worker_loop, args=(share, awake), name=f"lrn-{share}", daemon=True
+        )
         thread.start()
         self._workers.append((thread, awake))
 
-    def _work(self, share: int, awake: threading.Event) -> None:
+    def _worker_loop(self, share: int, awake: threading.Event) -> None:
         while not self._closed and awake.wait():
             self._serve(self._mailboxes, share)
             awake.clear()

@@ -1,6 +1,6 @@
 """One run of a kernel being written: where it lies in the tensor, and the scratch buffers it may use."""
 
-from .emit import F32, I1, I32, Code, Pointer, Value
+from .emit import F32, F64, I1, I32, Code, Pointer, Value
 from .isa import LANES
 from .plan import Plan, Variant
 from .vectors import Step, lane_numbers, sweep
@@ -18,6 +18,10 @@ class Frame:
         self.bases = scratch + plan.bases_at  # k + scale * sum of squares, for each float of the run
         self.work = scratch + plan.work_at
         self.edge = scratch + plan.edge_at
+
+    def term(self, step: Step, source: Pointer) -> Value:
+        """Inputs, in the type that they are squared in."""
+        return step.load(source).convert("fpext", F32 if self.variant.float32_terms else F64)
 
     def base(self, total: Value) -> Value:
         if total.element == F32:

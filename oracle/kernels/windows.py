@@ -19,15 +19,13 @@ def prepare_sums(frame: Frame, run: Run) -> WindowSums:
     """Emits the passes that must come first, and returns the last for the caller to schedule."""
     variant = frame.variant
     if variant.block and variant.across:
-        return (
-            _over_lanes(frame, run, *variant.reach) if variant.reach else _over_lanes_in_float64(frame, run)
-        )
+        return _over_lanes(frame, run, *variant.reach) if variant.reach else _over_many_lanes(frame, run)
     if not variant.horizontal:
         return _over_rows(frame, frame.x + run.start, run.row)
     if variant.reach and not variant.vertical:
         return _within_rows(frame, run, _with_margins(frame, run), squared=False)
     margin = (frame.plan.left * frame.plan.pitch + LINE - 1) // LINE * LINE
-    column_sums = frame.work.cast(F32 if variant.reach else F64) + margin
+    column_sums = frame.work.cast(F32 if variant.float32_total else F64) + margin
     _store_column_sums(frame, run, column_sums)
     return _within_rows(frame, run, column_sums, squared=True)
 
@@ -54,16 +52,16 @@ def _over_rows(frame: Frame, source: Pointer, row: Value) -> WindowSums:
             code.select_pointer((first <= tap) & (last >= tap), source + tap * plan.length, frame.zeros)
             for tap in range(-reach[0], reach[1] + 1)
         ]
-        return lambda step: sum_of_squares([step.load(tap) for tap in taps])
+        return lambda step: sum_of_squares([frame.term(step, tap) for tap in taps])
 
-    def in_float64(step: Step) -> Value:
+    def looped(step: Step) -> Value:
         total = Variable(code.value(0, F64, step.lanes))
         with code.loop(first, last + 1) as tap:
-            term = step.load(source + tap * plan.length).convert("fpext", F64)
+            term = frame.term(step, source + tap * plan.length)
             total.set(code.fma(term, term, total.get()))
         return total.get()
 
-    return in_float64
+    return looped
 
 
 def _store_column_sums(frame: Frame, run: Run, target: Pointer) -> None:
@@ -80,8 +78,11 @@ def _store_column_sums(frame: Frame, run: Run, target: Pointer) -> None:
         cursor.set(row + rows)
         offset = (row - run.row) * plan.length - before
         sums = _over_rows(frame, frame.x + (run.start + offset), row)
-        count = before + rows * run.width + after
-        sweep(0, count, frame.lanes, lambda step: (target + offset + step.index).store(sums(step)))
+
+        def store(step: Step) -> None:
+            (target + offset + step.index).store(sums(step).convert("fpext", target.element))
+
+        sweep(0, before + rows * run.width + after, frame.lanes, store)
 
 
 def _within_rows(frame: Frame, run: Run, source: Pointer, *, squared: bool) -> WindowSums:
@@ -95,6 +96,9 @@ def _within_rows(frame: Frame, run: Run, source: Pointer, *, squared: bool) -> W
         step = Step(step.index, step.lanes)  # the source has room for whole vectors
         columns = step.load(frame.columns)
 
+        def read(offset: Value | int) -> Value:
+            return step.load(source + offset) if squared else frame.term(step, source + offset)
+
         def masked(term: Value, offset: Value, leftward: bool) -> Value:
             inside = (
                 columns >= column_in_run(-offset)
@@ -107,20 +111,20 @@ def _within_rows(frame: Frame, run: Run, source: Pointer, *, squared: bool) -> W
             # The window may be wider than the row. A tap just past the row is masked, and reads nearby.
             offset = code.min(distance, (plan.left if leftward else plan.right) + 1) * plan.pitch
             offset = -offset if leftward else offset
-            return masked(step.load(source + offset), offset, leftward)
+            return masked(read(offset), offset, leftward)
 
         if not reach:
-            total = Variable(step.load(source))
+            total = Variable(read(0))
             for leftward, count in (True, plan.left), (False, plan.right):
                 with code.loop(1, count + 1) as distance:
                     total.set(total.get() + loaded(distance, leftward))
             return total.get()
         taps = range(-reach[0], reach[1] + 1)
         if squared or frame.variant.isa != "avx512":
-            terms = [loaded(abs(tap), tap < 0) if tap else step.load(source) for tap in taps]
+            terms = [loaded(abs(tap), tap < 0) if tap else read(0) for tap in taps]
             return pairwise_sum(terms) if squared else sum_of_squares(terms)
         # A 64-byte load that is not aligned always straddles two lines, and a shuffle is cheaper.
-        low, middle, high = (sum_of_squares([step.load(source + n * step.lanes)]) for n in (-1, 0, 1))
+        low, middle, high = (sum_of_squares([read(n * step.lanes)]) for n in (-1, 0, 1))
         shifted = {tap: _shifted(low, middle, high, tap, step.lanes) for tap in taps}
         return pairwise_sum(
             [masked(shifted[tap], code.value(tap), tap < 0) if tap else middle for tap in taps]
@@ -152,14 +156,16 @@ def _over_lanes(frame: Frame, run: Run, before: int, after: int) -> WindowSums:
     following = code.select_pointer(precedes_last, frame.work, following)
 
     def add_up(step: Step) -> Value:
-        low, middle, high = (sum_of_squares([step.load(source)]) for source in (previous, here, following))
+        low, middle, high = (
+            sum_of_squares([frame.term(step, source)]) for source in (previous, here, following)
+        )
         return pairwise_sum([_shifted(low, middle, high, tap, block) for tap in range(-before, after + 1)])
 
     return add_up
 
 
-def _over_lanes_in_float64(frame: Frame, run: Run) -> WindowSums:
-    """For any window: adds each channel in reach to the lanes whose windows hold it."""
+def _over_many_lanes(frame: Frame, run: Run) -> WindowSums:
+    """For a long window, in float64: adds each channel in reach to the lanes whose windows hold it."""
     code, plan, block = frame.code, frame.plan, frame.variant.block
     sums = frame.work.cast(F64)
     own = run.row * block
