@@ -70,7 +70,7 @@ def requantize(d: Draft, op: str, kind: Kind) -> None:
 
 @generator("DEQUANTIZE", kinds=(*kinds.QUANTIZED, FLOAT16), weight=3)
 def dequantize(d: Draft, op: str, kind: Kind) -> None:
-    d.emit(op, d.operand(kind, constant=0.15))
+    d.emit(op, d.operand(kind, constant=0.06))
 
 
 def _stored_weights(d: Draft, layout: str, shape: tuple[int, ...], constant: bool = True) -> Tensor:
@@ -84,9 +84,9 @@ def _stored_weights(d: Draft, layout: str, shape: tuple[int, ...], constant: boo
     return d.fresh(Kind(dtype, True), shape, quant=quant, constant=constant)
 
 
-@generator("DEQUANTIZE", kinds=[QINT8.with_variant(v) for v in ("per-channel", "int4")])
+@generator("DEQUANTIZE", kinds=[QINT8.with_variant(v) for v in ("per-channel", "int4")], weight=0.6)
 def dequantize_weights(d: Draft, op: str, kind: Kind) -> None:
-    constant = kind.variant == "int4" or d.source.chance(0.5)
+    constant = kind.variant == "int4" or d.source.chance(0.15)
     d.emit(op, _stored_weights(d, kind.variant, d.shape(1, empty=False), constant))
 
 
@@ -145,20 +145,36 @@ def fake_quant(d: Draft, op: str, kind: Kind) -> None:
     )
 
 
-@generator("DENSIFY", kinds=[FLOAT32, FLOAT16, QINT8], weight=0.3)
+def sparse_constant(d: Draft, kind: Kind, shape: tuple[int, ...]) -> Tensor:
+    """A constant that is mostly zero and is written sparse, by elements or by blocks."""
+    if not shape or 0 in shape:
+        raise Reject
+    blocked = d.source.chance(0.5)
+    block = [d.source.choice([b for b in (1, 4, 2, 3) if size % b == 0]) if blocked else 1 for size in shape]
+    # What is left out is a stored zero, so it has to mean zero.
+    quant = Quantization(values.quantization(d.source, kind.dtype).scale) if kind.quantized else None
+    kept = d.source.rng().random([size // b for size, b in zip(shape, block, strict=True)])
+    mask = np.kron(kept < d.source.choice((0.5, 0.15, 0.9)), np.ones(block, bool))
+    dense = np.where(mask, values.fill(d.source, kind.dtype, shape, values.FINITE, quant), 0)
+    # With nothing kept there would be no buffer, and a tensor without one is not a constant.
+    dense.flat[-1] = dense.flat[-1] or 1
+    return mark_sparse(d.constant(dense, kind.dtype, quant), block)
+
+
+@generator("DENSIFY", kinds=[FLOAT32, FLOAT16, QINT8], weight=0.05)
 def densify(d: Draft, op: str, kind: Kind) -> None:
     # Sized after the latest tensor, so that a later operator can join the two.
     shape = d.shape_of(d.pool[-1]) if d.pool and d.source.chance(0.7) else d.shape(1, 4, empty=False)
-    if not shape or 0 in shape:
-        raise Reject
-    block = [d.source.choice([b for b in (1, 4, 2, 3) if size % b == 0]) for size in shape]
-    block = block if d.source.chance(0.5) else [1] * len(shape)
-    # What is left out is a stored zero, so it has to mean zero.
-    quant = Quantization(values.quantization(d.source, kind.dtype).scale) if kind.quantized else None
-    dense = values.fill(d.source, kind.dtype, shape, values.FINITE, quant)
-    kept = d.source.rng().random([size // b for size, b in zip(shape, block, strict=True)])
-    mask = np.kron(kept < d.source.choice((0.5, 0.15, 0.9)), np.ones(block, bool))
-    # With nothing kept there would be no buffer, and a tensor without one is not a constant.
-    dense = np.where(mask, dense, 0)
-    dense.flat[-1] = dense.flat[-1] or 1
-    d.emit(op, mark_sparse(d.constant(dense, kind.dtype, quant), block))
+    d.emit(op, sparse_constant(d, kind, shape))
+
+
+@pattern("sparse weights", ops="DENSIFY FULLY_CONNECTED", size=2, kinds=[FLOAT32], weight=0.3)
+@pattern(
+    "sparse float16 weights", ops="DENSIFY DEQUANTIZE FULLY_CONNECTED", size=3, kinds=[FLOAT32], weight=0.15
+)
+def sparse_weights(d: Draft, name: str, kind: Kind) -> None:
+    x, narrow = d.operand(kind, ranks=(2, 2), empty=False), "float16" in name
+    weights = d.emit(
+        "DENSIFY", sparse_constant(d, FLOAT16 if narrow else kind, (d.dim(1, 17), d.shape_of(x)[1]))
+    )
+    d.emit("FULLY_CONNECTED", x, d.emit("DEQUANTIZE", weights) if narrow else weights, None)

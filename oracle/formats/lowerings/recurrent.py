@@ -44,10 +44,21 @@ class _Cell:
         self.real = {name: _dequantized(tensor) for name, tensor in self.tensors.items()}
 
     def sequence(self, name: str) -> Value:
-        x = self.tensors[name]
-        if self.axis is None:
-            return self.b.op("Unsqueeze", x, self.b.ints([0]))
-        return self.b.op("Transpose", x, perm=[1, 0, 2]) if self.axis else x
+        b, x = self.b, self.tensors[name]
+        if self.axis == 0:
+            return x
+        # Moved before it is dequantized, so that the cell's input is a DequantizeLinear like any other.
+        stored = b.stored(x)
+        moved = (
+            b.op("Transpose", stored, perm=[1, 0, 2]) if self.axis else b.op("Unsqueeze", stored, b.ints([0]))
+        )
+        if x.quant is None or not x.dtype.is_integer:
+            return moved
+        if not x.quant.per_tensor:
+            raise NotExportable("its input is quantized by channel")
+        return b.op(
+            "DequantizeLinear", moved, b.const(x.quant.scale[0]), b.const(x.quant.zero_point[0], x.dtype)
+        )
 
     def restore(self, sequence: str) -> str:
         if self.axis is None:
