@@ -29,13 +29,18 @@ def name_of(node: Node, index: int) -> str:
     return OPS[node.op].operand_name(index)
 
 
+def index_type(node: Node, output: int, usual: DType) -> DType:
+    """The type of an output of indices: ``usual``, unless ``convert_precision`` has declared the other."""
+    declared = node.outputs[output].dtype
+    return declared if declared in (DType.INT32, DType.INT64) else usual
+
+
 def ranked(node: Node, index: int, least: int) -> Dims:
     """The dimensions of an operand that must have at least some rank."""
     found = dims(node, index)
     if len(found) < least:
-        raise RuleViolation(
-            f"{name_of(node, index)} must have rank {least} or more, but has shape {shapes.format_shape(found)}"
-        )
+        shape = shapes.format_shape(found)
+        raise RuleViolation(f"{name_of(node, index)} must have rank {least} or more, but has shape {shape}")
     return found
 
 
@@ -113,7 +118,7 @@ def scalar(x: Interval) -> Interval:
 
 
 def trusted(call: Call, indices: Interval, sizes: Any) -> tuple[Array, Array | None]:
-    """Indices that are safe to use on axes of ``sizes``, and where they are unsure or out of range, if anywhere."""
+    """Indices that are safe on axes of ``sizes``, and where they are unsure or out of range, if anywhere."""
     outside = (indices.lower < 0) | (indices.upper >= sizes)
     if np.count_nonzero(outside):
         call.undefined("an index is out of range")

@@ -22,7 +22,8 @@ def gather_axes(node: Node, params_rank: int, indices_rank: int) -> tuple[int, i
     batch += indices_rank * (batch < 0)
     if not 0 <= batch <= min(axis, indices_rank):
         raise RuleViolation(
-            f"batch_dims {node.options['batch_dims']} does not fit axis {axis} and indices of rank {indices_rank}"
+            f"batch_dims {node.options['batch_dims']} does not fit axis {axis} "
+            f"and indices of rank {indices_rank}"
         )
     return axis, batch
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -11,15 +11,15 @@ from circlecheck.oracle.errors import NotEvaluable, RuleViolation
 from circlecheck.oracle.ir import Array, DType, Node, Shape
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.call import Call
-from circlecheck.oracle.ops.movement import mover, ranked, single
-from circlecheck.oracle.ops.record import define
-from circlecheck.oracle.ops.rules import BOOLS, REALS, agreed, dims, fixed, like_first, require
+from circlecheck.oracle.ops.movement import index_type, mover, ranked, single
+from circlecheck.oracle.ops.record import DTypeRule, define
+from circlecheck.oracle.ops.rules import BOOLS, REALS, agreed, dims, like_first, require
 
 
 def _top_k_types(node: Node) -> list[DType]:
     # luci knows only int32 indices; TF Lite also gives int16 ones where they are declared.
     narrow = node.outputs[1].dtype is DType.INT16
-    return [agreed(node, (0,), REALS), DType.INT16 if narrow else DType.INT32]
+    return [agreed(node, (0,), REALS), DType.INT16 if narrow else index_type(node, 1, DType.INT32)]
 
 
 def _top_k_shape(node: Node) -> Shape:
@@ -58,7 +58,7 @@ def _unsure_places(x: Interval, order: Array) -> Array:
     "TOPK_V2", "input k", "TopKV2Options", dtype=_top_k_types, shape=_top_k_shape, outputs=2, structural="k"
 )
 def top_k(call: Call, x: Interval, k: Interval) -> list[Interval]:
-    count, length, index_type = k.value.item(), x.shape[-1], call.node.outputs[1].dtype
+    count, length, dtype = k.value.item(), x.shape[-1], call.node.outputs[1].dtype
     # The n-th greatest element never falls when an element rises.
     values = x.map(lambda array: np.sort(array)[..., ::-1][..., :count])
     order = _descending(x.value)
@@ -68,8 +68,8 @@ def top_k(call: Call, x: Interval, k: Interval) -> list[Interval]:
         indices = Interval(
             indices.value, np.where(unsure, 0, indices.value), np.where(unsure, length - 1, indices.value)
         )
-    overflows = indices.upper > index_type.max
-    indices = indices.map(lambda array: array.astype(index_type.numpy)).undetermined_where(overflows)
+    overflows = indices.upper > dtype.max
+    indices = indices.map(lambda array: array.astype(dtype.numpy)).undetermined_where(overflows)
     if x.finite:
         return [values, indices]
     unordered = x.maybe_nan().any(-1, keepdims=True)
@@ -77,11 +77,9 @@ def top_k(call: Call, x: Interval, k: Interval) -> list[Interval]:
 
 
 def _unique_types(node: Node) -> list[DType]:
-    index_type = node.options["idx_out_type"]
-    require(
-        index_type in (DType.INT32, DType.INT64), f"idx_out_type must be int32 or int64, not {index_type}"
-    )
-    return [agreed(node, (0,), REALS | BOOLS), index_type]
+    dtype = node.options["idx_out_type"]
+    require(dtype in (DType.INT32, DType.INT64), f"idx_out_type must be int32 or int64, not {dtype}")
+    return [agreed(node, (0,), REALS | BOOLS), dtype]
 
 
 @mover(
@@ -106,6 +104,14 @@ def unique(call: Call, x: Interval) -> list[Interval]:
     return [x[first[order]], Interval(np.argsort(order)[inverse].astype(call["idx_out_type"].numpy))]
 
 
+def _indices(usual: DType, allow: Collection[DType]) -> DTypeRule:
+    def rule(node: Node) -> DType:
+        agreed(node, (0,), allow)
+        return index_type(node, 0, usual)
+
+    return rule
+
+
 def _coordinates_shape(node: Node) -> Shape:
     shape = like_first(node)
     return None, None if shape is None else len(shape)
@@ -114,7 +120,7 @@ def _coordinates_shape(node: Node) -> Shape:
 @define(
     "WHERE",
     "condition",
-    dtype=fixed(DType.INT64, 0, allow=REALS | BOOLS),
+    dtype=_indices(DType.INT64, REALS | BOOLS),
     shape=_coordinates_shape,
     table="WhereOptions",
 )
@@ -123,7 +129,7 @@ def where(call: Call, condition: Interval) -> Interval:
         low, high = condition.lower, condition.upper
         if ((low <= 0) & (high >= 0) & (low != high)).any():
             raise NotEvaluable("which elements are true is not determined")
-    return Interval(np.argwhere(condition.value).astype(np.int64))
+    return Interval(np.argwhere(condition.value).astype(call.dtype.numpy))
 
 
 class Floats(tuple[float, ...]):
@@ -144,7 +150,7 @@ def _bucket_shape(node: Node) -> Shape:
 @define(
     "BUCKETIZE",
     "input",
-    dtype=fixed(DType.INT32, 0, allow=REALS),
+    dtype=_indices(DType.INT32, REALS),
     shape=_bucket_shape,
     table="BucketizeOptions",
     options={"boundaries": Floats()},
@@ -153,7 +159,7 @@ def bucketize(call: Call, x: Interval) -> Interval:
     edges = np.array(call["boundaries"], np.float64)
 
     def bucket(array: Array) -> Array:
-        return np.searchsorted(edges, array, "right").astype(np.int32)
+        return np.searchsorted(edges, array, "right").astype(call.dtype.numpy)
 
     result = x.map(bucket)
     if x.is_float:

@@ -10,11 +10,11 @@ from circlecheck.oracle.errors import NotEvaluable
 from circlecheck.oracle.ir import Array, DType, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval, Precision
 from circlecheck.oracle.ops.call import Call
-from circlecheck.oracle.ops.movement import scalar, single
+from circlecheck.oracle.ops.movement import index_type, scalar, single
 from circlecheck.oracle.ops.record import define
 from circlecheck.oracle.ops.rules import FLOATS, agreed, dims, operand, require
 
-#: Three differences and a product for each of three areas, two additions that may cancel by half, and a division.
+#: Three in each of three areas, two additions that may cancel by half, and a division.
 _OVERLAP_ROUNDINGS = 24
 #: The fading factor's argument, an exponential as fast kernels compute it, and the product.
 _FADE_ROUNDINGS = 16
@@ -22,7 +22,8 @@ _FADE_ROUNDINGS = 16
 
 def _types(node: Node) -> list[DType]:
     agreed(node, (0, 1, 3, 4, 5), FLOATS)
-    return [DType.INT32, DType.FLOAT32, DType.INT32] if len(node.outputs) == 3 else [DType.INT32] * 2
+    scores = [DType.FLOAT32] * (len(node.outputs) - 2)
+    return [index_type(node, 0, DType.INT32), *scores, index_type(node, -1, DType.INT32)]
 
 
 def _shapes(node: Node) -> list[Shape]:
@@ -131,15 +132,16 @@ def _suppress(
         call.undefined("a threshold is out of range")
         certain = 0
     # Places that no box takes hold zero.
-    indices, kept = np.zeros(most, np.int32), np.zeros((3, most))
+    indices, kept = np.zeros(most, call.dtype.numpy), np.zeros((3, most))
     indices[:count], kept[:, :count] = picks.indices, np.reshape(picks.scores, (count, 3)).T
     results = [Interval(indices), Interval(kept[0], kept[1:].min(0), kept[1:].max(0))][
         : len(call.node.outputs) - 1
     ]
+    held = call.node.outputs[-1].dtype.numpy.type
     if certain is None:
-        return [*results, Interval(np.int32(count))]
+        return [*results, Interval(held(count))]
     unsure = np.arange(most) >= certain
-    number = Interval(np.int32(count), np.int32(certain), np.int32(min(most, scores.shape[0])))
+    number = Interval(held(count), held(certain), held(min(most, scores.shape[0])))
     return [*[each.undetermined_where(unsure) for each in results], number]
 
 
