@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from circlecheck.oracle.errors import InputError
-from circlecheck.oracle.formats import files, reader, writer
+from circlecheck.oracle.formats import attachments, files, reader, writer
 from circlecheck.oracle.formats.files import detect_format
 from circlecheck.oracle.formats.schema import Format, schema_of
 from circlecheck.oracle.formats.sparsity import is_sparse, mark_sparse
@@ -44,14 +44,18 @@ def write_model(model: Model | Graph, format: Format) -> bytes:
     return writer.write(schema_of(format), Model(model) if isinstance(model, Graph) else model)
 
 
-def save_model(model: Model | Graph, path: str | os.PathLike[str]) -> None:
-    """Write a .tflite, .circle or .onnx file, by its suffix. The file appears whole or not at all."""
+def save_model(model: Model | Graph, path: str | os.PathLike[str], *, attachments_from: bytes = b"") -> None:
+    """Write a .tflite, .circle or .onnx file, by its suffix. The file appears whole or not at all.
+
+    ``attachments_from`` is a model file whose attached files, such as label lists, are to be kept.
+    """
     suffix = Path(path).suffix.lower()
     try:
         if suffix == ".onnx":
             data = to_onnx(model if isinstance(model, Graph) else model.graph)
         elif suffix in (".tflite", ".circle"):
             data = write_model(model, "tflite" if suffix == ".tflite" else "circle")
+            data = attachments.carry_over(attachments_from, data)
         else:
             raise InputError("the suffix chooses the format; use .tflite, .circle or .onnx")
         files.write_file(Path(path), data)

@@ -20,8 +20,8 @@ from circlecheck.oracle.passes.lowering import lower_to_circle, needs_lowering
 
 #: Runtimes register one kernel for a range of versions. It starts at 1, except for these.
 _FIRST_VERSION = {"BROADCAST_TO": 2}
-#: Metadata that lists tensors by index, which writing renumbers. Runtimes do without it.
-_STALE_METADATA = ("OfflineMemoryAllocation",)
+#: Metadata that lists tensors or operators by index, which writing renumbers. Runtimes do without it.
+_STALE_METADATA = ("OfflineMemoryAllocation", "model_control_dependencies")
 _PLAIN = NodeStorage()
 
 
