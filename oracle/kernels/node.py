@@ -81,8 +81,8 @@ class Edge:
 class LrnNode:
     """Wire `parents` and `children`, then `execute`. Each step runs those before it, and only once."""
 
-    def __init__(self, name: str, layer: NormLayer, *, threads: int = 1) -> None:
-        self.name, self.layer, self.threads = name, layer, threads
+    def __init__(self, name: str, layer: NormLayer, *, threads: int = 1, isa: str | None = None) -> None:
+        self.name, self.layer, self.threads, self.isa = name, layer, threads, isa
         self.parents: list[Edge] = []
         self.children: list[Edge] = []
         self.config: Config | None = None
@@ -143,6 +143,7 @@ class LrnNode:
             descriptor.layout if descriptor.layout in LAYOUTS else "nchw",
             **asdict(self.layer),
             threads=self.threads,
+            isa=self.isa,
         )
         source, target = (
             aligned_empty(descriptor.physical_shape) if edge.memory is None else edge.memory

@@ -7,14 +7,22 @@ from hypothesis import strategies as st
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
-from circlecheck.oracle.kernels import LAYOUTS, available_isas, plan
+from circlecheck.oracle.kernels import LAYOUTS, Lrn, available_isas, plan, reorder
 from suites.kernels.reference import lrn_reference, ulp_error
-from suites.kernels.running import error, normal, run
+from suites.kernels.running import error, fenced, normal, run
 
 ULP = 5
+pytestmark = pytest.mark.usefixtures("fenced_scratch")
 every_layout = pytest.mark.parametrize("layout", LAYOUTS)
 every_isa = pytest.mark.parametrize("isa", available_isas())
 both_modes = pytest.mark.parametrize("across", [True, False], ids=["across", "within"])
+
+
+@pytest.fixture(scope="module")
+def fenced_scratch():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(plan, "aligned_empty", lambda shape: fenced(shape, at_end=True)[0])
+        yield
 
 
 @pytest.mark.parametrize("size", [1, 4, 5])
@@ -139,6 +147,19 @@ def test_streaming_stores_at_any_alignment(isa, layout, monkeypatch):
     x[0, 3, 0, :2] = np.inf  # the slow path overwrites a streamed result
     for at_end in True, False:
         assert error(x, layout, isa=isa, at_end=at_end, threads=2) <= ULP
+    test_the_outputs_alignment_does_not_change_the_result(isa, layout)
+
+
+@every_isa
+@every_layout
+def test_the_outputs_alignment_does_not_change_the_result(isa, layout):
+    shape = (1, 19, 23, 21)
+    lrn, x = Lrn(shape, layout, isa=isa), reorder(normal(shape), "nchw", layout)
+    expected = lrn(x)
+    for offset in range(16):
+        memory = np.full(x.size + 16, np.nan, np.float32)
+        assert np.array_equal(lrn(x, memory[offset : offset + x.size].reshape(x.shape)), expected)
+        assert np.isnan(memory).sum() == 16
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
