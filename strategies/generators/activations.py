@@ -36,6 +36,9 @@ def leaky_relu(d: Draft, op: str, kind: Kind) -> None:
 def prelu(d: Draft, op: str, kind: Kind) -> None:
     x = d.operand(kind, ranks=(0, 4) if d.source.chance(0.95) else (5, 7))
     shape = d.shape_of(x)
+    if kind == kinds.QINT16 and not d.source.chance(0.1):
+        # The slopes of a 16-bit model have 8 bits.
+        kind = kinds.QINT8
     style = d.source.integer(0, 5)
     if style < 3:
         # One slope for each channel, as Keras shares them: [C] or [1, 1, C].

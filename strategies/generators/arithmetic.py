@@ -29,7 +29,10 @@ def power_of_two_scales(d: Draft, op: str, kind: Kind) -> None:
     coarse = Quantization(2.0 ** -d.source.integer(8, 15))
     fine = Quantization(coarse.scale / 2 ** d.source.integer(0, 4))
     x = d.operand(kinds.QINT16, quant=coarse)
-    y = d.partner(kinds.QINT16, x, quant=fine)
+    if d.source.chance(0.1):
+        y = d.partner(kinds.QINT16, x, quant=fine)
+    else:
+        y = d.operand(kinds.QINT16, d.shape_of(x), quant=fine, constant=0.3)
     pair = (y, x) if d.source.chance(0.5) else (x, y)
     d.emit(op, *pair, activation=d.activation(kind), pot_scale_int16=True, quant=coarse)
 

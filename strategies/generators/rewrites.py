@@ -66,7 +66,7 @@ def divide_and_multiply(d: Draft, name: str, kind: Kind) -> None:
     commuted(d, "MUL", quotient, d.partner(kind, quotient))
 
 
-@pattern("cast, divide and multiply", ops="CAST DIV MUL", size=3, kinds=_NUMBERS, weight=0.5)
+@pattern("cast, divide and multiply", ops="CAST DIV MUL", size=3, kinds=_NUMBERS, weight=0.25)
 def cast_divide_and_multiply(d: Draft, name: str, kind: Kind) -> None:
     """Two rewrites meet: one removes a cast that does nothing, and the other rewires its reader."""
     x = emit_cast(d, d.operand(kind, ranks=(0, 5)), kind.dtype)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from circlecheck.oracle.ir import Array
+from circlecheck.oracle.ir import Array, DType, Node
 from circlecheck.oracle.numerics import Interval, arithmetic, budgets
 from circlecheck.oracle.ops.activation import CLAMPS, activate
 from circlecheck.oracle.ops.call import Call
@@ -20,8 +20,8 @@ from circlecheck.oracle.ops.elementwise import (
     table_slack,
     unary,
 )
-from circlecheck.oracle.ops.record import DEFAULT_SLACK, define
-from circlecheck.oracle.ops.rules import broadcast_all, operand, same
+from circlecheck.oracle.ops.record import DEFAULT_SLACK, define, type_label
+from circlecheck.oracle.ops.rules import agreed, broadcast_all, operand
 
 
 def clamp(call: Call, x: Interval) -> Interval:
@@ -57,7 +57,15 @@ def leaky_relu(call: Call, x: Interval) -> Interval:
     return _leaky(call, x, arithmetic.rounded_once(arithmetic.constant(call["alpha"]), call.precision))
 
 
-@define("PRELU", "x alpha", dtype=same(0, 1), shape=broadcast_all)
+def _prelu_type(node: Node) -> DType:
+    """TF Lite pairs 16-bit activations with 8-bit slopes, as it does with weights."""
+    x, alpha = operand(node, 0), operand(node, 1)
+    if (type_label(x), type_label(alpha)) == ("qint16", "qint8"):
+        return x.dtype
+    return agreed(node, (0, 1))
+
+
+@define("PRELU", "x alpha", dtype=_prelu_type, shape=broadcast_all)
 def prelu(call: Call, x: Interval, alpha: Interval) -> Interval:
     return _leaky(call, x, alpha)
 

@@ -86,12 +86,14 @@ def _product_slack(call: Call) -> Any:
     assert axes is not None
     over, terms = _over(call, x, axes)
     root = scale_of(call) ** (1 / max(terms, 1))
-    factors = x.magnitude() / root
-    # Each rounding is multiplied by the factors after it, which in any order are at most all those above 1.
-    growth = np.multiply.reduce(np.maximum(factors, 1), **over)
-    rounding = 0.5 * max(terms - 1, 0) * growth * scale_of(call, 0) / root
+    kept = len(x.shape) - len(over["axis"])
+    factors = np.moveaxis(x.magnitude() / root, over["axis"], range(kept, len(x.shape)))
+    factors = factors.reshape(*factors.shape[:kept], terms)
+    # The first rounding follows the second factor, and each is multiplied by the factors after it.
+    growth = (terms > 1) + factors[..., :1:-1].cumprod(-1).sum(-1)
     # The multiplier has 15 bits.
-    return DEFAULT_SLACK + rounding + terms * 2.0**-15 * np.multiply.reduce(factors, **over)
+    error = 0.5 * growth * scale_of(call, 0) / root + terms * 2.0**-15 * factors.prod(-1)
+    return DEFAULT_SLACK + np.reshape(np.nan_to_num(error, nan=np.inf), call.shape)
 
 
 @_reduction("REDUCE_PROD", slack=_product_slack)
