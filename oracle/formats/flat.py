@@ -155,7 +155,7 @@ class Buffer:
         """Every field. Strings are text, vectors read-only views, and tables positions to read later."""
         data = self.data
         fields = dict(layout.defaults)
-        self.charge(32)
+        self.charge(64)
         try:
             vtable = position - _SIGNED.unpack_from(data, position)[0]
             count = min(_SHORT.unpack_from(data, vtable)[0] // 2 - 2, layout.slots) if vtable >= 0 else -1

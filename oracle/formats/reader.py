@@ -79,8 +79,10 @@ class _Reader:
         return Signature(table["signature_key"] or "", graph, named(table["inputs"]), named(table["outputs"]))
 
     def _graph_at(self, index: int) -> Graph:
-        if index in self._graphs:
-            return self._graphs[index]
+        if graph := self._graphs.get(index):
+            # Every caller is checked against the subgraph's interface.
+            self._file.charge(2 * (len(graph.inputs) + len(graph.outputs)))
+            return graph
         if index in self._open:
             raise InputError(f"subgraph {index} calls itself; recursive models are not supported")
         self._open.append(index)

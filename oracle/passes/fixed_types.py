@@ -38,6 +38,11 @@ _INT64_OPERANDS = {
     "SPLIT_V": (1,),
     "TILE": (1,),
 }
+#: Operands at which kernels want a truth value as bool, not as an integer.
+_BOOL_OPERANDS = {
+    **dict.fromkeys(("LOGICAL_AND", "LOGICAL_OR", "EQUAL", "NOT_EQUAL"), (0, 1)),
+    **dict.fromkeys(("LOGICAL_NOT", "REDUCE_ALL", "REDUCE_ANY", "SELECT", "SELECT_V2", "IF"), (0,)),
+}
 #: Shape operands that their records do not list as integers.
 _UNCHECKED_SHAPES = {("RESHAPE", 1), ("BROADCAST_ARGS", 0), ("BROADCAST_ARGS", 1)}
 #: Outputs that count or index, and so are int32 or int64.
@@ -66,7 +71,9 @@ def is_sealed(node: Node) -> bool:
 
 
 def takes_operand(node: Node, index: int, dtype: DType) -> bool:
-    op = OPS.get(node.op)
+    op, tensor = OPS.get(node.op), node.inputs[index]
+    if tensor and tensor.dtype is DType.BOOL and index in _BOOL_OPERANDS.get(node.op, ()):
+        return False
     is_index = op is not None and (index in op.integers or (node.op, index) in _UNCHECKED_SHAPES)
     if not is_index or dtype is DType.INT32:
         return True

@@ -96,8 +96,7 @@ def run_on(worker, graph, inputs):
         model = to_onnx(graph) if format == "onnx" else write_model(graph, format)
     except NotExportable:
         return None
-    worker.submit(model, [Call(inputs)])
-    outcome = worker.collect()
+    outcome = worker.run(model, [Call(inputs)])
     assert outcome.status in ("ok", "unsupported"), f"{outcome.message}\n{graph}"
     return outcome.outputs[0] if outcome.status == "ok" else None
 
@@ -107,14 +106,14 @@ def start(name):
 
 
 @functools.cache
-def _plan(ops):
-    recipes = select_recipes(ops)
+def _plan(ops, dtypes):
+    recipes = select_recipes(ops, dtypes)
     return Plan(recipes, boost={recipe: 8 for recipe in recipes if recipe.name in NESTING_OPS})
 
 
-def random_cases(key, count, ops=None, size=4):
+def random_cases(key, count, ops=None, size=4, dtypes=None):
     """Seeded cases, every second of which starts with a subgraph."""
-    plan = _plan(ops)
+    plan = _plan(ops, dtypes)
     nesting = [recipe for recipe in plan.recipes if recipe.name in NESTING_OPS]
     for seed in range(count):
         source = SeededSource(key, seed)

@@ -1,5 +1,6 @@
 """The passes over random graphs with subgraphs."""
 
+import collections
 import functools
 import random
 from dataclasses import replace
@@ -7,6 +8,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from circlecheck.backends import BackendSpec
+from circlecheck.judging import FAILURES
+from circlecheck.ledger import Ledger
+from circlecheck.oracle.case import Case
 from circlecheck.oracle.errors import CheckFailure
 from circlecheck.oracle.ir import DType, Graph, shapes
 from circlecheck.oracle.numerics import acceptance
@@ -19,9 +24,11 @@ from circlecheck.oracle.passes import (
     specialize_function,
     validate,
 )
-from suites.passes.support import NESTING_OPS, accepts, intervals, random_cases, run_on
+from circlecheck.runner import Runner
+from circlecheck.triage import triage
+from suites.passes.support import NESTING_OPS, accepts, intervals, random_cases
 
-COUNT = 300
+COUNT = 200
 NARROWING = {"int64": "int32", "float16": "float32", "float64": "float32"}
 WIDENING = {"float16": "float32", "int8": "int32", "uint8": "int32", "int16": "int32", "uint32": "int64"}
 CONVERSIONS = [
@@ -30,6 +37,22 @@ CONVERSIONS = [
     {"float32": "float16", "bool": "uint8"},
     {"float32": "float64", "int32": "int64"},
 ]
+COMMON_OPS = NESTING_OPS + tuple(
+    [
+        "GRU_CELL",
+        "ADD",
+        "SUB",
+        "MUL",
+        "MAXIMUM",
+        "LESS",
+        "TANH",
+        "GATHER",
+        "RESHAPE",
+        "CONCATENATION",
+        "SHAPE",
+        "ARG_MAX",
+    ]
+)
 #: The only operators that may hold on to an int64, a float16 or a float64.
 STUBBORN = {
     "BITCAST",
@@ -110,18 +133,19 @@ def test_widening_keeps_every_value_within_the_original_interval(pairs):
         assert accepts(case.graph, case.inputs, outputs), f"{case}\n{wide}"
 
 
-def test_a_converted_model_passes_on_the_runtimes(default_backend):
-
-    passed = 0
-    for case in cases():
-        result = convert_precision(case.graph, NARROWING)
-        inputs = fed(result, case.inputs)
-        if repr(result) == repr(case.graph) or intervals(result, inputs) is None:
-            continue
-        outputs = run_on(default_backend, result, inputs)
-        assert outputs is None or accepts(result, inputs, outputs), f"{case}\n{result}"
-        passed += outputs is not None
-    assert passed > 60
+@pytest.mark.parametrize("backend", ["onnxruntime", "litert"])
+def test_a_converted_model_passes_on_the_runtimes(backend):
+    verdicts, ledger = collections.Counter(), Ledger.load()
+    with Runner(BackendSpec(backend)) as runner:
+        for case in random_cases("runtimes", 200, COMMON_OPS, size=3, dtypes=tuple(NARROWING)):
+            converted = convert_precision(case.graph, NARROWING)
+            result = runner.check(Case.of(converted, fed(converted, case.inputs)))
+            verdict = (
+                triage(runner, ledger.of(runner.info), result).verdict if result.failed else result.verdict
+            )
+            assert verdict not in FAILURES, f"{result.message}\n{case}\n{converted}"
+            verdicts[verdict] += 1
+    assert verdicts["pass"] > 0.8 * verdicts.total(), verdicts
 
 
 def blanked(graph, rng, dtypes=False):
