@@ -6,9 +6,15 @@ import numpy as np
 
 from circlecheck.judging import Result
 from circlecheck.ledger import Ledger
-from circlecheck.oracle.numerics import acceptance
+from circlecheck.oracle.interpreter import Interpreter
+from circlecheck.oracle.ir import Array, Node
+from circlecheck.oracle.numerics import Interval, acceptance
+from circlecheck.oracle.ops import Settings
+from circlecheck.oracle.ops.quantized import BIT_EXACT_OPS
+from circlecheck.oracle.ops.record import is_quantized
 from circlecheck.results import Tally, cell_of
 from circlecheck.runner import Runner
+from circlecheck.surgery import Lookup, reference_lookups
 from circlecheck.triage import Triage, triage
 
 
@@ -28,6 +34,22 @@ def count_outputs(tally: Tally, result: Result) -> None:
         ):
             with np.errstate(all="ignore"):
                 tally.count_budget(cell, acceptance.budget_used(output.interval, output.actual))
+            if node.op in BIT_EXACT_OPS and is_quantized(output.tensor) and len(result.case.calls) == 1:
+                count_rounding(tally, node, reference_lookups(result.case)[0], output.actual)
+
+
+def count_rounding(tally: Tally, node: Node, lookup: Lookup, actual: Array) -> None:
+    """Tell from a quantized result whether the backend rounds once, twice, or in neither way."""
+    with np.errstate(all="ignore"):
+        values = {t: Interval.of(x, t.dtype) for t in node.inputs if t and (x := lookup(t)) is not None}
+        single, double = (
+            Interpreter(Settings(rounding=way)).step(node, values) for way in ("single", "double")
+        )
+    tensor = node.outputs[0]
+    if tensor in single and single[tensor].shape == actual.shape:
+        once, twice = (acceptance.accepted(each[tensor], actual, tensor.dtype) for each in (single, double))
+        if not (once.all() and twice.all()):
+            tally.rounding["single" if once.all() else "double" if twice.all() else "neither"] += 1
 
 
 def count_faults(tally: Tally, found: Triage) -> None:

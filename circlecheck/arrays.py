@@ -18,6 +18,7 @@ from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import Array, DType, Graph, Tensor, shapes
 from circlecheck.oracle.ir.text import format_type, printable
 from circlecheck.oracle.numerics import Interval, acceptance
+from circlecheck.oracle.ops import OPS
 from circlecheck.storage import read_bytes
 
 Arrays = Mapping[str, Any] | Sequence[Any]
@@ -171,4 +172,18 @@ def seeded_array(tensor: Tensor, rng: np.random.Generator) -> Array:
 
 def seeded_inputs(graph: Graph, seed: int) -> list[Array]:
     rng = np.random.default_rng(seed)
-    return [seeded_array(tensor, rng) for tensor in graph.inputs]
+    sizes = _fed_shapes(graph)
+    return [sizes[tensor] if tensor in sizes else seeded_array(tensor, rng) for tensor in graph.inputs]
+
+
+def _fed_shapes(graph: Graph) -> dict[Tensor, Array]:
+    """For an operand that spells out a result's shape, the shape that the result is declared with."""
+    found = {}
+    for node in graph.nodes:
+        op = OPS.get(node.op)
+        for index, tensor in enumerate(node.inputs) if op else ():
+            if op and tensor and index in op.structural and op.operands[index].endswith(("shape", "dims")):
+                shape = node.outputs[0].shape_hint or node.outputs[0].shape
+                if shape and None not in shape and tensor.shape == (len(shape),):
+                    found[tensor] = np.array(shape, tensor.dtype.numpy)
+    return found

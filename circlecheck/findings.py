@@ -6,6 +6,8 @@ import hashlib
 import json
 import re
 import shlex
+import textwrap
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,6 +32,7 @@ from circlecheck.witness import doubt_about_export
 
 FORMAT_VERSION = 1
 _RERUNS = 3
+_GRAPH_LINES = 14
 
 
 @dataclass
@@ -104,6 +107,12 @@ def write_up(runner: Runner, result: Result, facts: dict[str, Any]) -> Finding:
             }
             for call in case.calls
         ],
+        "types": {
+            "inputs": [array.dtype.name for call in case.calls for array in call.inputs],
+            "outputs": [
+                t.dtype.numpy.name for call in case.calls for t in case.model.entry(call.signature).outputs
+            ],
+        },
         **facts,
     }
     record["cause"] = _cause(record)
@@ -149,7 +158,7 @@ def _slug(text: str) -> str:
     return re.sub(r"[^a-z0-9_]+", "-", text.lower()).strip("-")[:60] or "x"
 
 
-def title(record: dict[str, Any]) -> str:
+def title(record: Mapping[str, Any]) -> str:
     backend = " ".join(filter(None, (record["backend"]["name"], record["backend"]["version"])))
     needs = f" ({', '.join(record['needs'])})" if record.get("needs") else ""
     what = record["symptom"].partition(":")[0]
@@ -158,6 +167,23 @@ def title(record: dict[str, Any]) -> str:
 
 def replay_command(folder: Path | str) -> str:
     return f"circlecheck replay {shlex.quote(str(folder))}"
+
+
+def describe(folder: str, record: Mapping[str, Any]) -> str:
+    """A finding for the console: the graph, the element, the accepted interval and how to replay it."""
+    lines = record["graph"].splitlines()
+    if len(lines) > _GRAPH_LINES:
+        lines = [
+            *lines[: _GRAPH_LINES - 1],
+            f"... and {len(lines) - _GRAPH_LINES + 1} more lines in report.md",
+        ]
+    facts = [f"blamed on the {record['blame']}", "stable" if record.get("stable", True) else "flaky"]
+    if record.get("hits", 1) > 1:
+        facts.append(f"met {record['hits']:,} times")
+    if nodes := record.get("origin", {}).get("node"):
+        facts.append(f"at {nodes[-1][:80]!r} in your model")
+    body = [*lines, *record["message"].splitlines()[:4], ", ".join(facts), f"$ {replay_command(folder)}"]
+    return f"FINDING {title(record)}\n" + textwrap.indent("\n".join(body), "  ")
 
 
 def _fenced(text: str) -> str:

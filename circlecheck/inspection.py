@@ -19,9 +19,9 @@ from circlecheck.oracle.case import Case
 from circlecheck.oracle.expectation import expect
 from circlecheck.oracle.ir import Array, Graph, Tensor
 from circlecheck.oracle.ir.text import printable
-from circlecheck.oracle.numerics import acceptance
 from circlecheck.results import Summary, cell_of
 from circlecheck.runner import Runner
+from circlecheck.step_accounting import count_step
 from circlecheck.triage import triage
 
 #: So many failing steps of one operator and dtype are looked into; a model may have hundreds.
@@ -54,14 +54,15 @@ class Inspection:
             count_outputs(self.tally, whole)
             judged_enough = whole.verdict == "pass"
         else:
-            judged_enough = self._judge_steps(case.graph, actual)
-            if len(case.graph.nodes) > stepwise.WINDOW_OPERATORS and not self._verdicts:
-                for window in stepwise.windows(
-                    case.graph, stepwise.lookup_with_constants(case.graph, actual)
-                ):
-                    self._pursue(self.runner.check(window))
+            lookup = stepwise.lookup_with_constants(case.graph, actual)
+            judged_enough = self._judge_steps(case.graph, actual, lookup)
+            if not set(FAILURES).intersection(self._verdicts):
+                for part in stepwise.prefixes(case.graph, lookup):
+                    self._pursue(self.runner.check(part))
+                for part in stepwise.windows(case.graph, lookup) if len(case.graph.nodes) > 1 else ():
+                    self._pursue(self.runner.check(part))
         # A wrong step makes the outputs wrong too; that is the same fault.
-        if not self._verdicts:
+        if not set(FAILURES).intersection(self._verdicts):
             self._pursue(whole)
         ranking: tuple[Verdict, ...] = (*FAILURES, "undetermined", "known")
         verdict = next((each for each in ranking if each in self._verdicts), None)
@@ -77,32 +78,23 @@ class Inspection:
         tensors = [*opened.graph.outputs, *opened.graph.inputs]
         return dict(zip(tensors, [*outcome.outputs[0], *opened.inputs], strict=True))
 
-    def _judge_steps(self, graph: Graph, actual: Mapping[Tensor, Array]) -> bool:
+    def _judge_steps(self, graph: Graph, actual: Mapping[Tensor, Array], lookup: surgery.Lookup) -> bool:
         """Whether most elements were judged."""
         judged = undetermined = 0
         looks: Counter[str] = Counter()
         for step in stepwise.judge_steps(graph, actual, self.runner.settings):
-            cell = cell_of(step.node)
-            for output in step.outputs:
-                self.tally.count_elements(output, cell)
-                judged, undetermined = judged + output.judged, undetermined + output.undetermined
-                if output.interval and not output.problem:
-                    with np.errstate(all="ignore"):
-                        self.tally.count_budget(cell, acceptance.budget_used(output.interval, output.actual))
+            counts = count_step(self.tally, step, lookup, self.runner.settings)
+            judged, undetermined = judged + counts[0], undetermined + counts[1]
             if step.wrong:
-                looks[cell] += 1
-                if looks[cell] <= _LOOKS_PER_CELL:
-                    self._confirm(graph, actual, step)
-            elif step.outputs:
-                good = sum(output.judged - output.undetermined for output in step.outputs) >= 0
-                self.tally.count_nodes([step.node], "pass" if good else "undetermined")
+                looks[cell_of(step.node)] += 1
+                if looks[cell_of(step.node)] <= _LOOKS_PER_CELL:
+                    self._confirm(graph, lookup, step)
             if step.unevaluated:
                 self._note(f"was not judged on {step.node.op}: {step.unevaluated}")
         return judged > undetermined or not undetermined
 
-    def _confirm(self, graph: Graph, actual: Mapping[Tensor, Array], step: stepwise.Step) -> None:
+    def _confirm(self, graph: Graph, lookup: surgery.Lookup, step: stepwise.Step) -> None:
         """Run a suspect alone, then with more and more of what comes before it."""
-        lookup = stepwise.lookup_with_constants(graph, actual)
         before = surgery.ancestors(graph, step.node.outputs)
         for nodes in (before[-1:], before[-4:], before[-16:], graph.nodes):
             part = surgery.extract(graph, stepwise.with_weights(graph, nodes), [lookup])

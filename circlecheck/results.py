@@ -137,6 +137,20 @@ class Summary:
             "budgets": {op: dict(budget) for op, budget in info.budgets.items()},
         }
 
+    def add(self, other: Summary) -> None:
+        """Fold in another process's share of the same run."""
+        self.cases += other.cases
+        self.operators += other.operators
+        self.findings.update(other.findings)
+        self.known.update(other.known)
+        for label, tally in other.tallies.items():
+            self.tallies[label].add(tally)
+        for label, facts in other.backends.items():
+            refused = self.backends.get(label, {}).get("refused_in_probe", {}) | facts.get(
+                "refused_in_probe", {}
+            )
+            self.backends[label] = facts | {"refused_in_probe": refused}
+
     def count(self, *verdicts: Verdict) -> int:
         return sum(tally.verdicts[verdict] for tally in self.tallies.values() for verdict in verdicts)
 

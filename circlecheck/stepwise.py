@@ -12,9 +12,10 @@ from circlecheck.judging import OutputCheck, check_output
 from circlecheck.oracle.case import Case
 from circlecheck.oracle.interpreter import Interpreter, Values
 from circlecheck.oracle.ir import Array, Graph, Model, Node, Tensor, shapes
-from circlecheck.oracle.ops import Settings
+from circlecheck.oracle.ops import Settings, recurrence
 
 WINDOW_OPERATORS = 4
+PREFIX_STEPS = (1, 2, 4)
 
 
 @dataclass
@@ -99,3 +100,20 @@ def windows(graph: Graph, lookup: surgery.Lookup, size: int = WINDOW_OPERATORS) 
     for start in range(0, max(1, len(nodes) - 1), size - 1):
         if window := surgery.extract(graph, with_weights(graph, nodes[start : start + size]), [lookup]):
             yield window
+
+
+def prefixes(graph: Graph, lookup: surgery.Lookup) -> Iterator[Case]:
+    """Each recurrent operator alone on the first few time steps, before its intervals have widened."""
+    for node in graph.nodes:
+        axis = recurrence.time_axis(node)
+        for steps in PREFIX_STEPS if axis is not None else ():
+            if (short := recurrence.prefix(node, steps)) is None:
+                continue
+            cut = {
+                new: array.take(range(steps), axis)
+                for new, old in zip(short.inputs, node.inputs, strict=True)
+                if old is not None and new is not old and (array := lookup(old)) is not None
+            }
+            alone = Graph([], short.outputs, [*with_weights(graph, [node])[:-1], short])
+            if case := surgery.extract(alone, alone.nodes, [lambda t, cut=cut: cut.get(t, lookup(t))]):  # type: ignore[misc]
+                yield case

@@ -11,8 +11,6 @@ from circlecheck.strategies.recipes import Recipe
 from circlecheck.strategies.source import SeededSource
 
 _SAMPLES = 4
-#: Room for the nodes that a recipe may add beyond its fewest, such as a weight's DEQUANTIZE.
-_SPARE_NODES = 3
 
 
 class Support:
@@ -35,7 +33,9 @@ class Support:
         reason = "no case could be generated"
         for sample in range(_SAMPLES):
             source = SeededSource("probe", recipe, sample)
-            if case := generate(source, Plan([recipe], once=True), recipe.size + _SPARE_NODES, PLAIN, recipe):
+            if case := generate(
+                source, Plan([recipe], once=True), recipe.size + Plan.SPARE_NODES, PLAIN, recipe
+            ):
                 result = self._runner.check(case)
                 if result.verdict != "unsupported":
                     return None

@@ -63,6 +63,9 @@ class Plan:
     :param once: stop after one recipe. Subgraphs are then filled with plain arithmetic.
     """
 
+    #: Room for the nodes that one recipe may add beyond its fewest, such as a weight's DEQUANTIZE.
+    SPARE_NODES = 3
+
     def __init__(
         self,
         recipes: Collection[Recipe],

@@ -18,7 +18,7 @@ class Config:
     seed: int
     ops: tuple[str, ...] | None = None
     dtypes: tuple[str, ...] | None = None
-    max_ops: int = 5
+    max_ops: int | None = None
     built_in_ledger: bool = True
     ledgers: tuple[str, ...] = ()
     rounding: Rounding = None

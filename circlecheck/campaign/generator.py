@@ -18,6 +18,8 @@ from circlecheck.strategies.plan import Plan, select_recipes
 from circlecheck.strategies.source import SeededSource
 from circlecheck.support import Support
 
+#: Graph sizes where none is asked for. Some patterns that optimisers fuse need the longer one.
+_USUAL_OPS, _LONG_OPS, _LONG_SHARE = 5, 12, 0.08
 #: With several backends, the share of cases aimed at one, which reaches what only that one supports.
 _FOR_ONE_BACKEND = 0.12
 #: How often a node at a barren point is kept all the same: a second fault may lie behind the first.
@@ -44,7 +46,7 @@ class CaseGenerator:
 
     def case(self, index: int) -> Case:
         source = SeededSource(self._config.seed, index)
-        most = self._config.max_ops
+        most = self._config.max_ops or (_LONG_OPS if source.chance(_LONG_SHARE) else _USUAL_OPS)
         size = source.integer(1, most) if source.chance(0.2) else most
         everyone = tuple(self._runners)
         alone = [(label,) for label in everyone]

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import argparse
 import json
-import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from circlecheck.findings import replay_command, title
+from circlecheck.findings import describe, title
 from circlecheck.judging import VERDICTS
 from circlecheck.results import Summary, Tally
 
 _FINDINGS_SHOWN = 10
-_GRAPH_LINES = 14
 
 
 def table(rows: Sequence[Sequence[object]], left: int = 1) -> str:
@@ -47,35 +44,23 @@ def finish(summary: Summary, args: argparse.Namespace) -> int:
 
 def render(summary: Summary, per_operator: bool = False) -> str:
     shown = list(summary.findings.items())
-    parts = [_finding(folder, record) for folder, record in shown[:_FINDINGS_SHOWN]]
+    parts = [describe(folder, record) for folder, record in shown[:_FINDINGS_SHOWN]]
     if more := shown[_FINDINGS_SHOWN:]:
         parts.append("\n".join(f"FINDING {title(record)}\n  {folder}" for folder, record in more))
     if per_operator:
         parts += [_operators(label, tally) for label, tally in summary.tallies.items()]
     if notes := summary.notes + [note for item in summary.tallies.items() if (note := _rounding(*item))]:
         parts.append("\n".join(notes))
+    parts += [verdict_table(summary), _conclusion(summary)]
+    return "\n\n".join(parts)
+
+
+def verdict_table(summary: Summary) -> str:
     rows: list[list[object]] = [["backend", *VERDICTS, "elements judged"]]
     for label, tally in summary.tallies.items():
         name = f"{label} {summary.backends.get(label, {}).get('version', '')}".strip()
         rows.append([name, *(tally.verdicts[verdict] for verdict in VERDICTS), _share(tally.elements)])
-    parts += [table(rows), _conclusion(summary)]
-    return "\n\n".join(parts)
-
-
-def _finding(folder: str, record: Mapping[str, Any]) -> str:
-    lines = record["graph"].splitlines()
-    if len(lines) > _GRAPH_LINES:
-        lines = [
-            *lines[: _GRAPH_LINES - 1],
-            f"... and {len(lines) - _GRAPH_LINES + 1} more lines in report.md",
-        ]
-    facts = [f"blamed on the {record['blame']}", "stable" if record.get("stable", True) else "flaky"]
-    if record.get("hits", 1) > 1:
-        facts.append(f"met {record['hits']:,} times")
-    if nodes := record.get("origin", {}).get("node"):
-        facts.append(f"at {nodes[-1][:80]!r} in your model")
-    body = [*lines, *record["message"].splitlines()[:4], ", ".join(facts), f"$ {replay_command(folder)}"]
-    return f"FINDING {title(record)}\n" + textwrap.indent("\n".join(body), "  ")
+    return table(rows)
 
 
 def _share(counts: Mapping[str, int]) -> str:
@@ -101,7 +86,17 @@ def _rounding(label: str, tally: Tally) -> str:
     if not counts.total():
         return ""
     listing = ", ".join(f"{method} {count:,}" for method, count in counts.most_common())
-    return f"{label}, quantized results that tell single from double rounding: {listing}"
+    method, count = counts.most_common(1)[0]
+    follows = (
+        "neither single nor double"
+        if method == "neither"
+        else method
+        if count == counts.total()
+        else "no one"
+    )
+    return (
+        f"{label} follows {follows} rounding bit for bit (quantized results that tell them apart: {listing})."
+    )
 
 
 def _conclusion(summary: Summary) -> str:

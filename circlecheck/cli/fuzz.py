@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from circlecheck.findings import Finding
 
 _DEFAULT_CASES = 1000
-_DEFAULT_OPS = 5
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--max-ops",
         type=arguments.positive,
         metavar="N",
-        help=f"operators in a graph (default: {_DEFAULT_OPS})",
+        help="operators in a graph (default: 5, now and then 12)",
     )
     add(
         "--jobs",
@@ -106,7 +105,7 @@ def _state(args: argparse.Namespace) -> State:
         # With --resume and a seed the command says all that matters, so it also serves for the first start.
         if args.resume and args.seed is None:
             raise InputError(f"{args.out} holds no campaign to resume; check --out, or leave out --resume")
-        config = Config(arguments.backend_specs(args), secrets.randbelow(10**6), max_ops=_DEFAULT_OPS)
+        config = Config(arguments.backend_specs(args), secrets.randbelow(10**6))
         state = State(replace(config, **given), args.out, cases=_DEFAULT_CASES)
     elif changed := [
         name for name, value in given.items() if _essence(value) != _essence(getattr(state.config, name))

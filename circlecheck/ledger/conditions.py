@@ -108,7 +108,7 @@ _FUNCTIONS = {
     "distinct": lambda values: len(np.unique(values)),
     **{
         name: getattr(np, name)
-        for name in "abs sign floor round sqrt log2 isnan isinf isfinite where".split()
+        for name in ["abs", "sign", "floor", "round", "sqrt", "log2", "isnan", "isinf", "isfinite", "where"]
     },
 }
 _OPERATORS = {

@@ -152,10 +152,8 @@ def is_plain(node: Node, name: str) -> bool:
 def plainer_options(editor: Editor) -> Proposals:
     for node in editor.graph.nodes:
         for name, default in OPS[node.op].defaults.items() if node.op in OPS else ():
-            if (
-                is_plain(node, name)
-                or isinstance(default, DType | str | bytes)
-                and name not in _choices(node)
+            if is_plain(node, name) or (
+                isinstance(default, DType | str | bytes) and name not in _choices(node)
             ):
                 continue
             kind = type(default)

@@ -12,6 +12,8 @@ from circlecheck.oracle.numerics.precision import PRECISIONS
 USELESS_SHARE = 0.01
 #: ...or than this many quantization steps.
 USELESS_STEPS = 8
+#: For 16 bits, where table methods need up to 10 steps a side. It is 0.1% of the range; 8 steps of int8 are 3%.
+USELESS_STEPS_WIDE = 64
 
 
 def settled(interval: Interval, dtype: DType) -> Interval:
@@ -49,7 +51,7 @@ def determined(interval: Interval, tensor: Tensor, working: DType | None = None)
     if dtype.is_integer:
         width = interval.upper.astype(np.float64) - interval.lower
         if tensor.quant is not None:
-            return np.asarray(width <= USELESS_STEPS)
+            return np.asarray(width <= (USELESS_STEPS if dtype.bits <= 8 else USELESS_STEPS_WIDE))
         known = ~interval.unknown()
         scale = np.abs(interval.value.astype(np.float64)).max(where=known, initial=0.0)
         return np.asarray(known & (width <= USELESS_SHARE * scale))

@@ -1,0 +1,83 @@
+"""The oracle for Python programs: arrays in, intervals or a verdict out."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from circlecheck.arrays import Arrays, conform, expected_arrays, graph_inputs, in_order
+from circlecheck.judging import Verdict, judge_case
+from circlecheck.models import entry_graph, open_model, public_names
+from circlecheck.oracle import formats
+from circlecheck.oracle.case import Case, Invocation
+from circlecheck.oracle.expectation import expect
+from circlecheck.oracle.ir import Array, Graph, Model
+from circlecheck.oracle.numerics import acceptance
+from circlecheck.oracle.passes import validate
+
+ModelLike = Graph | Model | bytes | str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Expected:
+    """One output, in its own dtype. A result is acceptable if ``lower <= result <= upper``.
+
+    Where both bounds are NaN it must be NaN; where they span the whole type, anything goes.
+    """
+
+    name: str
+    value: Array
+    lower: Array
+    upper: Array
+    #: Where the interval is narrow enough for a result inside it to count as judged.
+    determined: Array
+
+
+@dataclass(frozen=True)
+class Judgement:
+    #: ``pass``, ``mismatch``, ``crash``, ``timeout``, ``known``, ``unsupported`` or ``undetermined``.
+    verdict: Verdict
+    #: Why, for anything but a pass.
+    message: str
+    #: How many output elements were judged, and how many had no useful interval.
+    judged: int
+    undetermined: int
+
+
+def evaluate(model: ModelLike, inputs: Arrays, *, signature: str | None = None) -> list[Expected]:
+    """The reference value and acceptance interval of each output. Inputs are a list, or a dict by name."""
+    case = _case(model, inputs, signature)
+    values, outputs = expect(case).values[0], []
+    for tensor in case.graph.outputs:
+        interval = values.get(tensor)
+        value, lower, upper = expected_arrays([(tensor, interval)]).values()
+        with np.errstate(all="ignore"):
+            determined = acceptance.determined(interval, tensor) if interval else np.asarray(False)
+        outputs.append(Expected(tensor.name, value, lower, upper, determined))
+    return outputs
+
+
+def judge(model: ModelLike, inputs: Arrays, outputs: Arrays, *, signature: str | None = None) -> Judgement:
+    """The verdict on outputs that were computed anywhere."""
+    case = _case(model, inputs, signature)
+    tensors = case.graph.outputs
+    given = in_order(tensors, outputs, "output", public_names(case.model, case.graph, "outputs"))
+    actual = [conform(t, array, "output", check_shape=False) for t, array in zip(tensors, given, strict=True)]
+    result = judge_case(case, [actual])
+    return Judgement(result.verdict, result.message, result.judged, result.undetermined)
+
+
+def _case(subject: ModelLike, inputs: Arrays, signature: str | None) -> Case:
+    if isinstance(subject, str | os.PathLike):
+        model, _ = open_model(Path(subject))
+    else:
+        loaded = formats.read_model(subject) if isinstance(subject, bytes) else subject
+        model = loaded if isinstance(loaded, Model) else Model(loaded)
+        validate(model)
+    graph = entry_graph(model, signature)
+    return Case(
+        model, [Invocation(graph_inputs(graph, inputs, public_names(model, graph, "inputs")), signature)]
+    )

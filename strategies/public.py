@@ -1,0 +1,130 @@
+"""The Hypothesis strategies."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+import numpy as np
+from hypothesis import reject
+from hypothesis import strategies as st
+from hypothesis.errors import InvalidArgument
+
+from circlecheck.oracle.case import Case
+from circlecheck.oracle.errors import InputError
+from circlecheck.oracle.ir import Array, DType, DTypeLike
+from circlecheck.oracle.ops.nodes import find_op
+from circlecheck.strategies import shapes, values
+from circlecheck.strategies.cases import PLAIN, USUAL, generate
+from circlecheck.strategies.plan import Plan, select_recipes
+from circlecheck.strategies.recipes import Recipe
+from circlecheck.strategies.source import Source
+
+_FRACTION_STEPS = 4096
+_integers = functools.cache(st.integers)
+
+
+class Backend(Protocol):
+    """What ``supported_by`` takes: a ``circlecheck.Checker``."""
+
+    def _supports(self, recipe: Recipe) -> bool: ...
+
+
+class HypothesisSource(Source):
+    def __init__(self, draw: st.DrawFn) -> None:
+        self._draw = draw
+
+    def integer(self, low: int, high: int) -> int:
+        return low + self._draw(_integers(0, high - low)) if high > low else low
+
+    def fraction(self) -> float:
+        return self._draw(_integers(0, _FRACTION_STEPS - 1)) / _FRACTION_STEPS
+
+    def rng(self) -> np.random.Generator:
+        # A seed for each tensor: shrinking one leaves the others' data alone.
+        return np.random.Generator(np.random.SFC64(self._draw(_integers(0, 2**20))))
+
+
+def tensors(
+    dtype: DTypeLike = "float32", shape: Sequence[int] | None = None, *, special: bool = False
+) -> st.SearchStrategy[Array]:
+    """Arrays from a drawn regime: small integers, normal, wide range, ties and halves, or the type's limits.
+
+    Without ``shape`` the ranks run from 0 to 7, with sizes around vector widths and now and then empty.
+    ``special`` lets floats be huge, infinite or NaN. Shrinks towards one small whole number.
+    """
+    element = DType.of(dtype)
+    if not element.is_numeric:
+        raise InvalidArgument(f"tensors of {element} cannot be generated")
+
+    @st.composite
+    def tensor(draw: st.DrawFn) -> Array:
+        source = HypothesisSource(draw)
+        dims = shapes.shape(source) if shape is None else tuple(shape)
+        with np.errstate(all="ignore"):
+            return values.fill(source, element, dims, wild=special)
+
+    return tensor()
+
+
+def operators(
+    *ops: str, dtypes: Iterable[str] | None = None, supported_by: Backend | None = None
+) -> st.SearchStrategy[Case]:
+    """Cases of one of these operators (any, if none is named), with all its options.
+
+    Weights may come through a DEQUANTIZE, as in real models. Shrinks towards tiny tensors and defaults.
+    """
+    names = {find_op(name).name for name in ops}
+    recipes = [
+        r for r in select_recipes(None, _names(dtypes)) if not r.is_pattern and (not ops or r.name in names)
+    ]
+    if not recipes:
+        raise InputError(f"there is no generator for {', '.join(sorted(names))} in the chosen dtypes")
+    return of_recipes(recipes, supported_by)
+
+
+def of_recipes(recipes: Sequence[Recipe], supported_by: Backend | None = None) -> st.SearchStrategy[Case]:
+    usable = supported_by._supports if supported_by else None
+    plan = Plan(recipes, usable=usable, once=True)
+    room = max(recipe.size for recipe in recipes) + Plan.SPARE_NODES
+
+    @st.composite
+    def operator(draw: st.DrawFn) -> Case:
+        return generate(HypothesisSource(draw), plan, room, PLAIN) or reject()
+
+    return operator()
+
+
+def graphs(
+    *,
+    min_ops: int = 1,
+    max_ops: int = 5,
+    ops: Iterable[str] | None = None,
+    dtypes: Iterable[str] | None = None,
+    supported_by: Backend | None = None,
+    dynamic: bool = False,
+) -> st.SearchStrategy[Case]:
+    """Valid graphs with their inputs: fan-out, shared constants, several outputs, control flow.
+
+    ``dynamic`` adds unknown dimensions, shapes fed at run time, repeated calls and several signatures.
+    Shrinks towards ``min_ops`` operators on tiny tensors.
+    """
+    if not 1 <= min_ops <= max_ops:
+        raise InvalidArgument(f"need 1 <= min_ops <= max_ops, but they are {min_ops} and {max_ops}")
+    chosen = _names(ops)
+    usable = supported_by._supports if supported_by else None
+    plan = Plan(select_recipes(chosen, _names(dtypes)), ops=chosen, usable=usable)
+
+    @st.composite
+    def graph(draw: st.DrawFn) -> Case:
+        source = HypothesisSource(draw)
+        size = max(source.integer(min_ops, max_ops), source.integer(min_ops, max_ops))
+        case = generate(source, plan, size, USUAL if dynamic else PLAIN)
+        return case if case and sum(len(each.nodes) for each in case.entries()) >= min_ops else reject()
+
+    return graph()
+
+
+def _names(names: Iterable[str] | None) -> list[str] | None:
+    return None if names is None else names.split(",") if isinstance(names, str) else list(names)
