@@ -8,7 +8,6 @@ register_profiles()
 settings.load_profile("ci")
 
 
-def pytest_addoption(parser):
-    from circlecheck.pytest_plugin import offer_short_option
-
-    offer_short_option(parser)
+def pytest_addoption(parser, pluginmanager):
+    pluginmanager.import_plugin("circlecheck.pytest_plugin")
+    pluginmanager.get_plugin("circlecheck.pytest_plugin").offer_short_option(parser)

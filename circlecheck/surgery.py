@@ -23,9 +23,11 @@ def from_constants(graph: Graph) -> set[Tensor]:
     found: set[Tensor] = set()
     for node in graph.nodes:
         op = OPS.get(node.op)
-        if op and not op.stateful and not op.bind and any(node.inputs):
-            if all(tensor is None or tensor.data is not None or tensor in found for tensor in node.inputs):
-                found.update(node.outputs)
+        pure = op and not op.stateful and not op.bind and any(node.inputs)
+        if pure and all(
+            tensor is None or tensor.data is not None or tensor in found for tensor in node.inputs
+        ):
+            found.update(node.outputs)
     return found
 
 
@@ -136,6 +138,6 @@ def subgraph_cases(case: Case) -> Iterator[Case]:
                 acceptance.stored_value(x, t.dtype) for t, x in zip(graph.inputs, intervals, strict=True)
             ]
             body = Case.of(graph, [np.asarray(array) for array in arrays])
-            if all(t.dtype.is_numeric for t in graph.inputs) and graph.nodes:
-                if lifted := extract(graph, graph.nodes, reference_lookups(body)):
-                    yield lifted
+            feedable = all(tensor.dtype.is_numeric for tensor in graph.inputs)
+            if feedable and (lifted := extract(graph, graph.nodes, reference_lookups(body))):
+                yield lifted

@@ -54,3 +54,7 @@ class Case:
             ]
             lines.append(f"call {printable(call.signature or self.model.graph.name)}({', '.join(arguments)})")
         return "\n".join(lines)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """Hypothesis would otherwise print every field of every tensor."""
+        printer.text(repr(self))

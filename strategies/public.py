@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
@@ -21,8 +20,8 @@ from circlecheck.strategies.plan import Plan, select_recipes
 from circlecheck.strategies.recipes import Recipe
 from circlecheck.strategies.source import Source
 
-_FRACTION_STEPS = 4096
-_integers = functools.cache(st.integers)
+#: Hypothesis draws integers mostly near zero, but bytes evenly; both shrink towards zero.
+_TWO_BYTES = st.binary(min_size=2, max_size=2)
 
 
 class Backend(Protocol):
@@ -36,14 +35,14 @@ class HypothesisSource(Source):
         self._draw = draw
 
     def integer(self, low: int, high: int) -> int:
-        return low + self._draw(_integers(0, high - low)) if high > low else low
+        return low + int(self.fraction() * (high - low + 1)) if high > low else low
 
     def fraction(self) -> float:
-        return self._draw(_integers(0, _FRACTION_STEPS - 1)) / _FRACTION_STEPS
+        return int.from_bytes(self._draw(_TWO_BYTES)) / 2**16
 
     def rng(self) -> np.random.Generator:
         # A seed for each tensor: shrinking one leaves the others' data alone.
-        return np.random.Generator(np.random.SFC64(self._draw(_integers(0, 2**20))))
+        return np.random.Generator(np.random.SFC64(int.from_bytes(self._draw(_TWO_BYTES))))
 
 
 def tensors(

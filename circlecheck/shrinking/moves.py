@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from circlecheck.oracle.case import Case
+from circlecheck.oracle.case import Case, Invocation
 from circlecheck.oracle.ir import Array, DType, Graph, Model, Node, Quantization, Tensor
 from circlecheck.oracle.ops import OPS
 from circlecheck.oracle.ops.record import is_quantized, lead_tensor
@@ -58,20 +58,13 @@ def static_shapes(editor: Editor) -> Proposals:
     inputs = {tensor: editor.leaves[tensor] for tensor in editor.graph.inputs}
     if pinned := {t: (replace(t, shape=x.shape), x) for t, x in inputs.items() if t.shape != x.shape}:
         yield editor.rebuild(pinned)
-    if fed := {t: (replace(t, data=x), x) for t, x in inputs.items() if t in editor.structural}:
-        if case := editor.rebuild(fed):
-            kept = [index for index, tensor in enumerate(inputs) if tensor not in fed]
-            made = {
-                new: replace(new, data=inputs[old])
-                for old, new in zip(inputs, case.graph.inputs, strict=True)
-            }
-            graph = case.graph
-            swap = {tensor: made[tensor] for index, tensor in enumerate(graph.inputs) if index not in kept}
-            nodes = [replace(n, inputs=[t and swap.get(t, t) for t in n.inputs]) for n in graph.nodes]
-            graph = Graph([graph.inputs[index] for index in kept], graph.outputs, nodes)
-            yield Case(
-                Model(graph), [call._replace(inputs=[call.inputs[i] for i in kept]) for call in case.calls]
-            )
+    fixed = {t: replace(t, shape=x.shape, data=x) for t, x in inputs.items() if t in editor.structural}
+    if fixed:
+        graph = editor.graph
+        nodes = [replace(node, inputs=[t and fixed.get(t, t) for t in node.inputs]) for node in graph.nodes]
+        fed = {tensor: array for tensor, array in inputs.items() if tensor not in fixed}
+        graph = Graph(list(fed), [fixed.get(tensor, tensor) for tensor in graph.outputs], nodes)
+        yield Editor(Case(Model(graph), [Invocation(list(fed.values()))] * len(editor.case.calls))).rebuild()
 
 
 def smaller_shapes(editor: Editor) -> Proposals:
