@@ -87,7 +87,7 @@ def store(call: Call, tensor: Tensor, real: Interval, slack: Any) -> Interval:
     if tensor.quant is UNCALIBRATED and call.machine.calibrate:
         tensor.quant = call.machine.calibrate(tensor, real)
     assert tensor.quant is not None
-    steps = rescaling.slack(call.node) if call.op.name in BIT_EXACT_OPS else None
+    steps = rescaling.slack(call.node, real) if call.op.name in BIT_EXACT_OPS else None
     if steps is None:
         steps = slack(call) if callable(slack) else slack
     return requantize(real, tensor.quant, tensor.dtype, steps)

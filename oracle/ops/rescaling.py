@@ -47,7 +47,7 @@ def _scales(node: Node) -> _Scales | None:
     return _Scales(x.quant.scale.item(), y.quant.scale.astype(np.float64), result.quant.scale.item())
 
 
-def slack(node: Node) -> Any:
+def slack(node: Node, real: Interval) -> Any:
     """How many steps beyond the nearest a sound kernel may stray; ``None`` if the method is not known."""
     scales = _scales(node)
     if scales is None:
@@ -58,7 +58,11 @@ def slack(node: Node) -> Any:
         # 8-bit range, or float32 roundings over a 16-bit one. Both exceed what the left shift leaves.
         ratio = max(scales.x, scales.y) / scales.result
         return MARGIN + ratio * (2.0**-11 if bits <= 8 else 2.0**-6)
-    return MARGIN + fixed_point.double_rounding_slack(scales.x * scales.y / scales.result)
+    steps = MARGIN + fixed_point.double_rounding_slack(scales.x * scales.y / scales.result)
+    if bits > 8 and node.op in _WEIGHTED:
+        # A 64-bit accumulator leaves room for only 15 bits of multiplier.
+        return steps + real.magnitude() * (2.0**-15 / scales.result)
+    return steps
 
 
 def bit_exact(call: Call, rounding: Rounding) -> Interval | None:
