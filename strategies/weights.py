@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from circlecheck.oracle.ir import DType, Quantization, Tensor
+from circlecheck.oracle.ops.weighted import accumulator_scale
 from circlecheck.strategies import values
 from circlecheck.strategies.draft import Draft, Reject, Static
 from circlecheck.strategies.kinds import Kind
@@ -65,3 +66,16 @@ def bias_type(d: Draft, x: Tensor, addend: Tensor | None) -> dict[str, DType]:
     if x.dtype is not DType.INT16 or not d.source.chance(0.5):
         return {}
     return {"quantized_bias_type": addend.dtype if addend else d.source.choice((DType.INT64, DType.INT32))}
+
+
+def plausible(d: Draft, result: Tensor) -> Tensor:
+    """Mostly turn down a result whose step is far finer than the accumulator's, which no calibration gives."""
+    scale = accumulator_scale(d.nodes[-1])
+    if (
+        result.quant
+        and scale is not None
+        and scale.max() > 64 * result.quant.scale
+        and not d.source.chance(0.15)
+    ):
+        raise Reject
+    return result

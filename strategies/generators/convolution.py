@@ -71,9 +71,10 @@ def convolve(
     operands = [x, filters]
     if transposed:
         operands = [d.ints([batch, *(each.size for each in along), outputs]), filters, x]
-    return d.emit(
+    result = d.emit(
         op, *operands, *([bias] if bias else []), activation=activation or d.activation(kind), **options
     )
+    return weights.plausible(d, result)
 
 
 @generator("CONV_2D", kinds=_USUAL + _FOUR_BITS, weight=2.5)

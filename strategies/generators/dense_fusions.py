@@ -14,8 +14,9 @@ from circlecheck.oracle.ops.windows import Axis
 from circlecheck.strategies import values, weights, windows
 from circlecheck.strategies.draft import Draft, Reject, Static
 from circlecheck.strategies.generators.convolution import convolve, filter_shape
-from circlecheck.strategies.generators.matmul import connect, matrices, multiply, rows, thinned
+from circlecheck.strategies.generators.matmul import connect, matrices, multiply, rows
 from circlecheck.strategies.generators.pooling import pool
+from circlecheck.strategies.generators.quantization import sparse_constant
 from circlecheck.strategies.kinds import FLOAT16, FLOAT32, FLOAT64, INT32, QINT8, QUINT8, Kind
 from circlecheck.strategies.recipes import pattern
 
@@ -262,13 +263,6 @@ def shared_matrix(d: Draft, name: str, kind: Kind) -> None:
     d.emit("BATCH_MATMUL", x if columns == inner and d.source.chance(0.5) else y, matrix, adj_y=True)
 
 
-def _unpacked(d: Draft, op: str, kind: Kind, unpack: Callable[[Static], Tensor]) -> None:
-    if op == "FULLY_CONNECTED":
-        connect(d, kind, d.operand(kind, ranks=(1, 4), empty=False), unpack)
-    else:
-        convolve(d, op, kind, windows.image(d, kind), filters=unpack)
-
-
 @_around("dequantized", _CONVOLUTIONS, ops="DEQUANTIZE", size=2, kinds=[FLOAT32], weight=0.15)
 def dequantized(d: Draft, op: str, kind: Kind) -> None:
     def unpack(shape: Static) -> Tensor:
@@ -278,21 +272,13 @@ def dequantized(d: Draft, op: str, kind: Kind) -> None:
             stored = d.fresh(FLOAT16, shape, domain=values.FINITE, constant=True)
         return d.emit("DEQUANTIZE", stored)
 
-    _unpacked(d, op, kind, unpack)
+    convolve(d, op, kind, windows.image(d, kind), filters=unpack)
 
 
-@_around(
-    "densified",
-    ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"),
-    ops="DENSIFY",
-    size=2,
-    kinds=[FLOAT32],
-    weight=0.1,
-)
+@_around("densified", _CONVOLUTIONS[:2], ops="DENSIFY", size=2, kinds=[FLOAT32], weight=0.1)
 def densified(d: Draft, op: str, kind: Kind) -> None:
     def unpack(shape: Static) -> Tensor:
-        stored = FLOAT16 if d.source.chance(0.3) else kind
-        dense = d.emit("DENSIFY", thinned(d, stored, shape, 4 if shape[-1] % 4 == 0 else 1))
+        dense = d.emit("DENSIFY", sparse_constant(d, FLOAT16 if d.source.chance(0.3) else kind, shape))
         return d.emit("DEQUANTIZE", dense) if dense.dtype is DType.FLOAT16 else dense
 
-    _unpacked(d, op, kind, unpack)
+    convolve(d, op, kind, windows.image(d, kind), filters=unpack)

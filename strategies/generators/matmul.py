@@ -48,7 +48,7 @@ def connect(
         matrix = matrix(shape) if matrix else weights.weights(d, kind, shape, 0, per_channel=0.5)
     units, inner = d.shape_of(matrix)
     bias = weights.bias(d, x, matrix, units)
-    return d.emit(
+    result = d.emit(
         "FULLY_CONNECTED",
         x,
         matrix,
@@ -60,6 +60,7 @@ def connect(
         **_on_the_fly(d, x, matrix),
         **weights.bias_type(d, x, bias),
     )
+    return weights.plausible(d, result)
 
 
 def rows(d: Draft, kind: Kind, multiple: int = 1) -> Tensor:
@@ -92,6 +93,8 @@ def blockwise(d: Draft, op: str, kind: Kind) -> None:
     size = d.source.choice((32, 32, 64, 128))
 
     def matrix(shape: Static) -> Tensor:
+        # TF Lite's own kernel wants four rows.
+        shape = shape if d.source.chance(0.1) else (max(4, shape[0]), shape[1])
         scales = 2 ** d.source.rng().uniform(-7, -3, (shape[0], shape[1] // size))
         # Quantizers mostly round scales to bfloat16, which is all that some kernels keep.
         scales = scales if d.source.chance(0.05) else scales.astype(DType.BFLOAT16.numpy).astype(np.float32)
@@ -101,7 +104,7 @@ def blockwise(d: Draft, op: str, kind: Kind) -> None:
     connect(d, kind, rows(d, kind, size), matrix)
 
 
-def thinned(d: Draft, kind: Kind, shape: Static, width: int = 1) -> Tensor:
+def _thinned(d: Draft, kind: Kind, shape: Static, width: int) -> Tensor:
     """Sparse weights, in blocks of ``width`` along the last axis."""
     quant = Quantization(values.quantization(d.source, DType.INT8).scale) if kind.quantized else None
     dtype = DType.INT8 if quant else kind.dtype
@@ -120,7 +123,7 @@ def sparse(d: Draft, op: str, kind: Kind) -> None:
     # The layouts that TF Lite multiplies without expanding them.
     width = 16 if kind.quantized else d.source.choice((1, 4))
     x = rows(d, kind, width) if width > 1 else d.operand(kind, ranks=(1, 4), empty=False)
-    connect(d, kind, x, lambda shape: thinned(d, kind, shape, width))
+    connect(d, kind, x, lambda shape: _thinned(d, kind, shape, width))
 
 
 def _batches(d: Draft, other: Static, room: int) -> Static:
