@@ -165,7 +165,8 @@ class TensorReader:
     ) -> None:
         scales = pick(tensors, details["scales"], "its tensor of scales")
         points = None if details["zero_points"] < 0 else pick(tensors, details["zero_points"], "tensor")
-        shape, size = tensor.shape_hint or tensor.shape, details["block_size"]
+        shape = tensor.shape_hint or tuple(each or 0 for each in tensor.shape or ())
+        size = details["block_size"]
         blocked = {axis: each for axis, each in enumerate(details.get("block_shape") or ()) if each != 1}
         if len(blocked) > 1:
             raise InputError("blocks that span several dimensions are not supported; use blocks along one")

@@ -16,11 +16,13 @@ from circlecheck.oracle.passes.rewriting import entries_of, graphs_of
 PREDICATES = ("cond_subgraph", "comparator_subgraph")
 
 #: Operators that see their operands' bytes, or whose kernels take one set of types.
-_SEALED = {"BITCAST", "LSH_PROJECTION", "STABLEHLO_RNG_BIT_GENERATOR", "BCQ_GATHER", "BCQ_FULLY_CONNECTED"}
+_SEALED = {"BITCAST", "LSH_PROJECTION", "STABLEHLO_RNG_BIT_GENERATOR"}
+_SEALED |= {"HASHTABLE", "HASHTABLE_FIND", "HASHTABLE_IMPORT", "HASHTABLE_SIZE"}
 #: Every kernel takes int32 for an axis, a size or an index. These take int64 too, at these operands.
 _INT64_OPERANDS = {
     "ARG_MAX": (1,),
     "ARG_MIN": (1,),
+    "BCQ_GATHER": (2,),
     "BROADCAST_ARGS": (0, 1),
     "BROADCAST_TO": (1,),
     "DYNAMIC_UPDATE_SLICE": (2,),
@@ -67,7 +69,7 @@ def is_sealed(node: Node) -> bool:
     """Whether none of the node's types may change. Nothing is known of an operator without a record."""
     if node.op == "CUSTOM" or node.subgraphs():
         return False
-    return node.op in _SEALED or node.op.startswith("HASHTABLE") or node.op not in OPS
+    return node.op in _SEALED or node.op not in OPS
 
 
 def takes_operand(node: Node, index: int, dtype: DType) -> bool:

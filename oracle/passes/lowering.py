@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from circlecheck.oracle.ir import DType, Graph, Node
@@ -34,8 +34,7 @@ def needs_lowering(graphs: Sequence[Graph]) -> bool:
 def lower_to_circle(subject: Subject) -> Subject:
     """The same computation in operators and types that files hold. Inputs and outputs stay as they are."""
 
-    @functools.cache
-    def lower(graph: Graph) -> Graph:
+    def rewrite(graph: Graph) -> Graph:
         nodes = []
         for node in graph.nodes:
             nodes += _lowered(
@@ -43,6 +42,7 @@ def lower_to_circle(subject: Subject) -> Subject:
             )
         return Graph(list(graph.inputs), list(graph.outputs), nodes, graph.name)
 
+    lower: Callable[[Graph], Graph] = functools.cache(rewrite)
     return with_roots(subject, lower)
 
 

@@ -115,8 +115,8 @@ def clamped(data: Array, source: DType, target: DType) -> tuple[Array, int]:
             return data.astype(target.numpy), 0
         values = data.astype(np.float64) if source.is_float else data
         low, high = max(source.min, target.min), min(source.max, target.max)
-        count = np.count_nonzero((values < low) | (values > high))
-        return np.asarray(np.clip(values, low, high)).astype(target.numpy), int(count)
+        count = int(np.count_nonzero((values < low) | (values > high)))
+        return np.asarray(np.clip(values, low, high)).astype(target.numpy), count
 
 
 class _Converter:
@@ -256,9 +256,11 @@ class _GraphConverter:
 
     def _attempts(self, node: Node) -> Iterator[tuple[list[DType | None], bool]]:
         """Operand types to try, from all converted to none, and whether to convert the node's own types."""
-        before = [tensor and tensor.dtype for tensor in node.inputs]
+        before = [tensor.dtype if tensor else None for tensor in node.inputs]
         if not fixed_types.is_sealed(node):
-            wanted = [t and self._operand_type(node, index, t) for index, t in enumerate(node.inputs)]
+            wanted = [
+                self._operand_type(node, index, t) if t else None for index, t in enumerate(node.inputs)
+            ]
             changed = [index for index, dtype in enumerate(wanted) if dtype is not before[index]]
             # Spare nothing, then all operands of one old type; a selector goes alone, before the data.
             by_type = {before[i]: [j for j in changed if before[j] is before[i]] for i in changed}

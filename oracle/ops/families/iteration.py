@@ -104,7 +104,7 @@ def _iterator_shapes(node: Node) -> list[Shape]:
     body, _, outputs = _ports(node)
     for parameter, source in _sources(node):
         shapes.merge(parameter.shape, source.shape)
-    count = trip_count(node, [tensor and tensor.shape for tensor in node.inputs])
+    count = trip_count(node, [tensor.shape for tensor in node.inputs if tensor])
     found = []
     for port in outputs:
         shape = body.outputs[port.result].shape
