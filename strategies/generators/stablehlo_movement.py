@@ -135,7 +135,7 @@ def draw_slices(d: Draft, shape: Static, stray: Sequence[int]) -> tuple[Slices, 
         vectors = np.array(sorted(vectors.tolist()))
     vector_axis = len(batch) - source.integer(0, len(batch))
     data = np.moveaxis(vectors.reshape(*batch, len(index_map)), -1, vector_axis)
-    if len(index_map) == 1 and vector_axis == len(batch) and source.chance(0.3):
+    if len(index_map) == 1 and vector_axis == len(batch) and source.chance(0.1):
         data = data[..., 0]
     layout = Slices(tuple(window_axes), tuple(dropped), tuple(index_map), vector_axis)
     return layout, sizes, _indices(d, data, source.choice(kinds.INTS).dtype), vectors
