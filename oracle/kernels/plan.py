@@ -157,10 +157,8 @@ def _set_coefficients(plan: Plan, variant: Variant) -> None:
     plan.scale32 = plan.scale
     plan.k32 = plan.k
     if abs(beta) > MAX_VECTOR_BETA:
-        plan.lowest_bits, plan.bits_span = (
-            _SIGNALLING_NAN,
-            0,
-        )  # which no arithmetic yields, so no base is safe
+        # No arithmetic yields this one pattern, so every element takes the slow path.
+        plan.lowest_bits, plan.bits_span = _SIGNALLING_NAN, 0
         return
     if variant.float32_total and variant.beta in (0.75, None):
         # Rounding the scale would bias every base alike. So scale k to match, and undo both in the power.
