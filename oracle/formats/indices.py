@@ -2,18 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import onnx
 
 from circlecheck.oracle.errors import NotExportable
-from circlecheck.oracle.formats.emitter import Emitter, Value
-from circlecheck.oracle.ir import Dim, DType, Tensor
+from circlecheck.oracle.formats.emitter import Emitter, Value, lowering
+from circlecheck.oracle.ir import Dim, DType, Node, Tensor
+from circlecheck.oracle.ops.record import is_quantized
+
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 #: Ends of a Slice that lie beyond any axis.
 LAST, FIRST = 2**63 - 1, -(2**63)
+
+
+def moving(*ops: str) -> Callable[[_F], _F]:
+    """Register a lowering of several steps that moves the stored integers of quantized tensors.
+
+    One pair of DequantizeLinear and QuantizeLinear around several nodes is no form that quantizers emit.
+    """
+
+    def register(function: _F) -> _F:
+        @lowering(*ops, stored=True)
+        def checked(b: Emitter, node: Node, *operands: Tensor | None) -> Any:
+            quants = [t.quant for t in (*operands, *node.outputs) if t and t.quant and is_quantized(t)]
+            if not all(quant.per_tensor and quant == quants[0] for quant in quants):
+                raise NotExportable(f"{node.op} must keep its quantization parameters")
+            return function(b, node, *operands)
+
+        return function
+
+    return register
+
+
+def stored_zero(b: Emitter, tensor: Tensor) -> str:
+    return b.const(
+        tensor.quant.zero_point.item() if tensor.quant and is_quantized(tensor) else 0, tensor.dtype
+    )
 
 
 def int64(b: Emitter, tensor: Tensor, shape: Sequence[int] | None = None) -> str:

@@ -13,6 +13,8 @@ from circlecheck.strategies.kinds import Kind
 from circlecheck.strategies.recipes import generator
 
 _UNQUANTIZED = (*kinds.FLOATS, *kinds.INTS, *kinds.SMALL_INTS, kinds.BOOL)
+#: All that TF Lite defines the matrix operators for.
+_MATRIX_KINDS = (kinds.FLOAT32, *kinds.INTS, kinds.INT8, kinds.UINT8, kinds.QINT8, kinds.QUINT8)
 
 
 @generator("FILL", kinds=kinds.EVERY, weight=0.25)
@@ -71,12 +73,12 @@ def _has_small_square(dims: Static) -> bool:
     return 1 <= len(dims) <= 6 and math.prod(dims) * dims[-1] <= 4 * shapes.MAX_ELEMENTS
 
 
-@generator("MATRIX_DIAG", kinds=kinds.NUMBERS, weight=0.3)
+@generator("MATRIX_DIAG", kinds=_MATRIX_KINDS, weight=0.3)
 def matrix_diag(d: Draft, op: str, kind: Kind) -> None:
     d.emit(op, layouts.fitting(d, kind, _has_small_square, lambda: d.shape(1, 6, elements=65)))
 
 
-@generator("MATRIX_SET_DIAG", kinds=kinds.NUMBERS, weight=0.3)
+@generator("MATRIX_SET_DIAG", kinds=_MATRIX_KINDS, weight=0.3)
 def matrix_set_diag(d: Draft, op: str, kind: Kind) -> None:
     x = d.operand(kind, ranks=(2, 7))
     dims = d.shape_of(x)

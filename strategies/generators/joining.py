@@ -15,9 +15,9 @@ from circlecheck.strategies.recipes import generator
 from circlecheck.strategies.source import Weights
 
 _OTHERS = Weights({1: 55, 2: 22, 3: 9, 4: 5, 0: 5, 5: 2, 8: 2})
-#: TF Lite's own kernel refuses a fused activation, and rescales only uint8.
+#: TF Lite's own kernel refuses a fused activation. Only uint8 operands may differ in their parameters.
 _FUSED = tuple(kind.with_variant("fused") for kind in (kinds.FLOAT32, kinds.QINT8))
-_RESCALED = tuple(kind.with_variant("rescaled") for kind in kinds.QUANTIZED)
+_RESCALED = (kinds.QUINT8.with_variant("rescaled"),)
 _MAX_PIECES = 6
 
 

@@ -33,7 +33,7 @@ def unique(d: Draft, op: str, kind: Kind) -> None:
 @generator("WHERE", kinds=(kinds.BOOL,))
 @generator("WHERE", kinds=_PLAIN_NUMBERS, weight=0.15)
 def where(d: Draft, op: str, kind: Kind) -> None:
-    d.emit(op, d.operand(kind, ranks=(0 if d.source.chance(0.2) else 1, 7)))
+    d.emit(op, d.operand(kind, ranks=(1, 7)))
 
 
 @generator("BUCKETIZE", kinds=kinds.FLOATS + kinds.INTS, weight=0.3)

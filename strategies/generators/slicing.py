@@ -54,9 +54,12 @@ def _entry(source: Source, size: int, style: str) -> tuple[int, int, int, set[st
     stride = source.weighted(_STRIDES) if style not in ("plain", "masked") else 1
     begin, end = (first, first + length) if stride > 0 else (first + length - 1, first - 1)
     if style == "offset":
+        if end < 0:
+            begin, end, stride = first, first + length, -stride
         return (begin - size if begin < size and source.chance(0.2) else begin), end - begin, stride, set()
-    if length and source.chance(0.01):
-        begin, end = end, begin
+    if source.chance(0.025):
+        # Both are empty. An end of 0 is also what stands under a mask, so kernels may take it for "all".
+        begin, end = (end, begin) if source.chance(0.4) else (begin, 0)
     bounds, masks = [], set()
     for mask, bound in (("begin_mask", begin), ("end_mask", end)):
         if style != "plain" and source.chance(0.3):

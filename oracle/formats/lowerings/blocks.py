@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 
-from circlecheck.oracle.formats.emitter import Emitter, lowering
-from circlecheck.oracle.formats.indices import LAST, permuted, reshape_partial
+from circlecheck.oracle.formats.emitter import Emitter
+from circlecheck.oracle.formats.indices import LAST, moving, permuted, reshape_partial, stored_zero
 from circlecheck.oracle.ir import Dims, Node, Tensor
 from circlecheck.oracle.ops.movement import divided, plus, times
 
 
-@lowering("DEPTH_TO_SPACE", "SPACE_TO_DEPTH")
+@moving("DEPTH_TO_SPACE", "SPACE_TO_DEPTH")
 def depth_and_space(b: Emitter, node: Node, x: Tensor) -> str:
     op_type = node.op.title().replace("_", "")
     result = b.op(op_type, permuted(b, x, (0, 3, 1, 2)), blocksize=node.options["block_size"])
@@ -21,7 +21,7 @@ def _dims(b: Emitter, x: Tensor) -> Dims:
     return x.shape or (None,) * b.rank(x)
 
 
-@lowering("SPACE_TO_BATCH_ND")
+@moving("SPACE_TO_BATCH_ND")
 def space_to_batch(b: Emitter, node: Node, x: Tensor, block_shape: Tensor, paddings: Tensor) -> str:
     block, amounts, (batch, *sizes) = b.values(block_shape).tolist(), b.values(paddings), _dims(b, x)
     count, rest = len(block), sizes[len(block) :]
@@ -31,7 +31,12 @@ def space_to_batch(b: Emitter, node: Node, x: Tensor, block_shape: Tensor, paddi
     ]
     result = b.read(x)
     if amounts.any():
-        result = b.op("Pad", result, b.ints([a for side in amounts.T for a in (0, *side, *[0] * len(rest))]))
+        result = b.op(
+            "Pad",
+            result,
+            b.ints([a for side in amounts.T for a in (0, *side, *[0] * len(rest))]),
+            stored_zero(b, x),
+        )
     result = reshape_partial(
         b, result, [batch, *[size for pair in zip(space, block, strict=True) for size in pair], *rest]
     )
@@ -44,7 +49,7 @@ def space_to_batch(b: Emitter, node: Node, x: Tensor, block_shape: Tensor, paddi
     return reshape_partial(b, permuted(b, result, order), [times(batch, math.prod(block)), *space, *rest])
 
 
-@lowering("BATCH_TO_SPACE_ND")
+@moving("BATCH_TO_SPACE_ND")
 def batch_to_space(b: Emitter, node: Node, x: Tensor, block_shape: Tensor, crops: Tensor) -> str:
     block, amounts, (batch, *sizes) = b.values(block_shape).tolist(), b.values(crops), _dims(b, x)
     count, rest = len(block), sizes[len(block) :]

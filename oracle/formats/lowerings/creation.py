@@ -6,7 +6,7 @@ import numpy as np
 
 from circlecheck.oracle.errors import NotExportable
 from circlecheck.oracle.formats.emitter import Emitter, lowering
-from circlecheck.oracle.formats.indices import as_scalar, full, int64, unsqueeze
+from circlecheck.oracle.formats.indices import as_scalar, full, int64, moving, stored_zero, unsqueeze
 from circlecheck.oracle.ir import DType, Node, Tensor
 
 _RANGE_TYPES = (DType.FLOAT32, DType.FLOAT64, DType.INT16, DType.INT32, DType.INT64)
@@ -53,11 +53,11 @@ def _on_diagonal(b: Emitter, node: Node, diagonal: Tensor, elsewhere: str) -> st
     return b.op("Where", b.const(np.eye(rows, columns, dtype=bool)), spread, elsewhere)
 
 
-@lowering("MATRIX_DIAG")
+@moving("MATRIX_DIAG")
 def matrix_diag(b: Emitter, node: Node, diagonal: Tensor) -> str:
-    return _on_diagonal(b, node, diagonal, b.like(0, diagonal))
+    return _on_diagonal(b, node, diagonal, stored_zero(b, diagonal))
 
 
-@lowering("MATRIX_SET_DIAG")
+@moving("MATRIX_SET_DIAG")
 def matrix_set_diag(b: Emitter, node: Node, x: Tensor, diagonal: Tensor) -> str:
     return _on_diagonal(b, node, diagonal, b.read(x))

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from circlecheck.oracle.errors import NotExportable
 from circlecheck.oracle.formats.emitter import Emitter, lowering
-from circlecheck.oracle.formats.indices import as_scalar, full, int64, permuted, unsqueeze
+from circlecheck.oracle.formats.indices import as_scalar, full, int64, moving, permuted, unsqueeze
 from circlecheck.oracle.ir import DType, Node, Tensor
 from circlecheck.oracle.ops.families.indexing import gather_axes
 
 
-@lowering("GATHER")
+@moving("GATHER")
 def gather(b: Emitter, node: Node, params: Tensor, indices: Tensor) -> str:
     if not node.options["batch_dims"]:
         index = indices if indices.dtype in (DType.INT32, DType.INT64) else int64(b, indices)
@@ -17,7 +17,8 @@ def gather(b: Emitter, node: Node, params: Tensor, indices: Tensor) -> str:
     rank, index_rank = b.rank(params), b.rank(indices)
     axis, batch = gather_axes(node, rank, index_rank)
     # GatherND picks along the axis that follows the batch.
-    moved = permuted(b, params, [*range(batch), axis, *range(batch, axis), *range(axis + 1, rank)])
+    order = [*range(batch), axis, *range(batch, axis), *range(axis + 1, rank)]
+    moved = permuted(b, params, order)
     result = b.op("GatherND", moved, unsqueeze(b, int64(b, indices), -1), batch_dims=batch)
     after = index_rank + axis - batch
     order = [
@@ -46,7 +47,7 @@ def scatter_nd(b: Emitter, node: Node, indices: Tensor, updates: Tensor, shape: 
     return b.op("ScatterND", zeros, _coordinates(b, indices), updates, reduction="add")
 
 
-@lowering("SPARSE_TO_DENSE")
+@moving("SPARSE_TO_DENSE")
 def sparse_to_dense(
     b: Emitter, node: Node, indices: Tensor, shape: Tensor, values: Tensor, default: Tensor
 ) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from circlecheck.oracle.formats.emitter import Emitter, lowering
-from circlecheck.oracle.formats.indices import int64, unsqueeze
+from circlecheck.oracle.formats.indices import int64, moving, unsqueeze
 from circlecheck.oracle.ir import Node, Tensor
 
 
@@ -12,13 +12,13 @@ def concatenation(b: Emitter, node: Node, *parts: Tensor) -> str:
     return b.activation(b.op("Concat", *parts, axis=node.options["axis"]), node)
 
 
-@lowering("PACK")
+@moving("PACK")
 def pack(b: Emitter, node: Node, *parts: Tensor) -> str:
     axis = node.options["axis"]
     return b.op("Concat", *[unsqueeze(b, part, axis) for part in parts], axis=axis)
 
 
-@lowering("UNPACK")
+@moving("UNPACK")
 def unpack(b: Emitter, node: Node, x: Tensor) -> list[str]:
     axis, count = node.options["axis"], node.options["num"]
     pieces = b.ops("Split", count, x, axis=axis, num_outputs=count)

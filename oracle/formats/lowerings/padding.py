@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from circlecheck.oracle.formats.emitter import Emitter, lowering
-from circlecheck.oracle.formats.indices import FIRST, as_scalar, cut, pads, reshape_partial, unsqueeze
+from circlecheck.oracle.formats.indices import FIRST, as_scalar, cut, moving, pads, reshape_partial, unsqueeze
 from circlecheck.oracle.ir import Node, Tensor
 from circlecheck.oracle.ops.movement import times, with_dim
 
@@ -15,7 +15,7 @@ def pad(b: Emitter, node: Node, x: Tensor, paddings: Tensor, value: Tensor | Non
     return b.op("Pad", x, pads(b, paddings), value and as_scalar(b, value))
 
 
-@lowering("MIRROR_PAD")
+@moving("MIRROR_PAD")
 def mirror_pad(b: Emitter, node: Node, x: Tensor, paddings: Tensor) -> str:
     if node.options["mode"] == "REFLECT" and x.shape != ():
         return b.op("Pad", x, pads(b, paddings), mode="reflect")
@@ -28,7 +28,7 @@ def mirror_pad(b: Emitter, node: Node, x: Tensor, paddings: Tensor) -> str:
     return result
 
 
-@lowering("DILATE")
+@moving("DILATE")
 def dilate(b: Emitter, node: Node, x: Tensor, dilations: Tensor, value: Tensor) -> str:
     result, shape = b.op("Identity", x), x.shape or (None,) * b.rank(x)
     for axis, step in enumerate(b.values(dilations).tolist()):

@@ -9,7 +9,7 @@ import numpy as np
 
 from circlecheck.oracle.errors import NotExportable
 from circlecheck.oracle.formats.emitter import Emitter, lowering
-from circlecheck.oracle.formats.indices import FIRST, LAST, int64, permuted, unsqueeze
+from circlecheck.oracle.formats.indices import FIRST, LAST, int64, moving, permuted, unsqueeze
 from circlecheck.oracle.ir import Dim, DType, Node, Tensor
 from circlecheck.oracle.ops.families.slicing import slice_entry, slice_layout
 
@@ -63,7 +63,7 @@ def _computed_spans(
     return starts, masked("shrink_axis_mask", following, masked("end_mask", b.ints(LAST), ends))
 
 
-@lowering("STRIDED_SLICE")
+@moving("STRIDED_SLICE")
 def strided_slice(b: Emitter, node: Node, x: Tensor, begin: Tensor, end: Tensor, strides: Tensor) -> str:
     options, steps = node.options, b.values(strides).tolist()
     layout = slice_layout(options, len(steps), b.rank(x))
@@ -92,7 +92,7 @@ def strided_slice(b: Emitter, node: Node, x: Tensor, begin: Tensor, end: Tensor,
     return unsqueeze(b, result, *[place for place, axis in enumerate(kept) if axis is None])
 
 
-@lowering("DYNAMIC_UPDATE_SLICE")
+@moving("DYNAMIC_UPDATE_SLICE")
 def dynamic_update_slice(b: Emitter, node: Node, x: Tensor, update: Tensor, start: Tensor) -> str:
     part = b.shape(update)
     if not part or 0 in part:
@@ -112,7 +112,7 @@ def reverse(b: Emitter, node: Node, x: Tensor, axis: Tensor) -> str:
     )
 
 
-@lowering("REVERSE_SEQUENCE")
+@moving("REVERSE_SEQUENCE")
 def reverse_sequence(b: Emitter, node: Node, x: Tensor, lengths: Tensor) -> str:
     rank = b.rank(x)
     batch, time = node.options["batch_dim"] % rank, node.options["seq_dim"] % rank

@@ -70,9 +70,11 @@ def slice_entry(
     if options["end_mask"] >> entry & 1:
         return slice(start, None, stride)
     if options["offset"]:
-        end += slice(start, None, stride).indices(size)[0]
-        if end < 0:
-            end = -size - 1
+        start = slice(start, None, stride).indices(size)[0]
+        # Kernels size the output by the offset alone, and nothing says what a window beyond the axis holds.
+        if not (0 <= start + end <= size - (stride < 0) and start >= 0):
+            raise RuleViolation(f"an offset of {end} from {begin} leaves an axis of {size}")
+        end += start
     return slice(start, end, stride)
 
 
