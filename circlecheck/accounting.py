@@ -23,7 +23,7 @@ def count_outputs(tally: Tally, result: Result) -> None:
     producers = {t: node for graph in result.case.entries() for node in graph.nodes for t in node.outputs}
     for output in result.outputs:
         node = producers.get(output.tensor)
-        cell = node and cell_of(node)
+        cell = cell_of(node) if node else None
         tally.count_elements(output, cell)
         if (
             node

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -95,11 +96,11 @@ class Checker:
     def save_finding(self, out: str | os.PathLike[str]) -> Path | None:
         """Shrink the last new fault and write its folder under ``out/findings``; ``None`` if there was none."""
         finding = self._take_finding()
-        return finding and finding.save(Path(out))
+        return finding.save(Path(out)) if finding else None
 
     def _take_finding(self) -> Finding | None:
         fault, self._fault = self._fault, None
-        return fault and investigate(self._runner, self._ledger, fault, {})
+        return investigate(self._runner, self._ledger, fault, {}) if fault else None
 
 
 def _conformed(case: Case) -> Case:
@@ -109,4 +110,4 @@ def _conformed(case: Case) -> Case:
     calls = [
         Invocation(graph_inputs(case.model.entry(c.signature), c.inputs), c.signature) for c in case.calls
     ]
-    return Case(case.model, calls)
+    return replace(case, calls=calls)

@@ -97,6 +97,7 @@ def write_up(runner: Runner, result: Result, facts: dict[str, Any]) -> Finding:
         "dtype": type_label(lead_tensor(nodes[guilty])) if nodes else "none",
         "guilty_node": guilty,
         "blame": _blame(runner, result, len(nodes)),
+        "statistical": case.statistical,
         "model": f"model.{suffix}",
         "graph": repr(case),
         "calls": [
@@ -235,7 +236,7 @@ def load_case(folder: Path) -> tuple[Case, dict[str, Any]]:
             calls.append(Invocation(inputs, call["signature"]))
             position += len(tensors)
         backend_of(record)
-        case = Case(model, [calls[0], *calls[1:]])
+        case = Case(model, [calls[0], *calls[1:]], statistical=bool(record.get("statistical")))
     except (KeyError, TypeError, IndexError, AttributeError) as error:
         raise InputError(
             f"finding {folder} is incomplete or damaged ({error}); run the check again"

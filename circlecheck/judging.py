@@ -150,4 +150,11 @@ def judge_case(
             checks += [
                 check_output(t, values.get(t), x, settings) for t, x in zip(tensors, arrays, strict=True)
             ]
-    return conclude(case, checks)
+    result = conclude(case, checks)
+    plain = settings.precision is None and not settings.budgets
+    if case.statistical and plain and not result.failed:
+        from circlecheck.strategies.dot_products import dot_product_complaint
+
+        if complaint := dot_product_complaint(case, checks[0].actual):
+            result.verdict, result.reason = "mismatch", complaint
+    return result

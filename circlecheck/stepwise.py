@@ -115,5 +115,5 @@ def prefixes(graph: Graph, lookup: surgery.Lookup) -> Iterator[Case]:
                 if old is not None and new is not old and (array := lookup(old)) is not None
             }
             alone = Graph([], short.outputs, [*with_weights(graph, [node])[:-1], short])
-            if case := surgery.extract(alone, alone.nodes, [lambda t, cut=cut: cut.get(t, lookup(t))]):  # type: ignore[misc]
+            if case := surgery.extract(alone, alone.nodes, [lambda t, cut=cut: cut.get(t, lookup(t))]):
                 yield case

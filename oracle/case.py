@@ -23,6 +23,8 @@ class Case:
 
     model: Model
     calls: list[Invocation]
+    #: Whether the data is independent and continuous, so that the errors' spread and bias are judged too.
+    statistical: bool = field(default=False, kw_only=True)
     #: What has been worked out for this case (intervals, encoded files), so treat a case as immutable.
     _cache: dict[Any, Any] = field(default_factory=dict, init=False)
 

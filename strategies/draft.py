@@ -233,15 +233,15 @@ class Draft:
         op: str,
         /,
         *operands: Tensor | None,
-        dtype: DType | None = None,
-        declared: Sequence[tuple[DType, Shape]] = (),
-        quant: Quantization | None = None,
-        intermediates: tuple[Tensor, ...] = (),
+        dtype: Any = None,
+        declared: Any = (),
+        quant: Any = None,
+        intermediates: Any = (),
         **options: Any,
     ) -> Any:
         """Add and evaluate a node. Gives its output, or the list of them if the operator may have several.
 
-        ``dtype``, or ``declared`` for several outputs, serves operators that follow the declared type.
+        ``dtype``, or (dtype, shape) pairs in ``declared``, serves operators that follow the declared type.
         A quantized result is calibrated on its values, or keeps its operand's parameters if the operator
         only moves data; ``quant`` overrides that, and may be ``UNCALIBRATED``.
         """

@@ -30,7 +30,8 @@ class Config:
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Config:
         values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in data.items()}
-        return cls(**values | {"backends": tuple(BackendSpec(**spec) for spec in data["backends"])})
+        values["backends"] = tuple(BackendSpec(**spec) for spec in data["backends"])
+        return cls(**values)
 
     @property
     def digest(self) -> str:

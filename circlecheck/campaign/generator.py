@@ -13,13 +13,17 @@ from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import Node
 from circlecheck.runner import Runner
 from circlecheck.strategies.cases import USUAL, generate
+from circlecheck.strategies.dot_products import DOT_PRODUCT_OPS, dot_product_case
 from circlecheck.strategies.draft import Draft
+from circlecheck.strategies.kinds import FLOAT32
 from circlecheck.strategies.plan import Plan, select_recipes
 from circlecheck.strategies.source import SeededSource
 from circlecheck.support import Support
 
 #: Graph sizes where none is asked for. Some patterns that optimisers fuse need the longer one.
 _USUAL_OPS, _LONG_OPS, _LONG_SHARE = 5, 12, 0.08
+#: One case in so many is a single operator with many long sums, judged by their errors' statistics.
+_DOT_PRODUCT_PERIOD = 400
 #: With several backends, the share of cases aimed at one, which reaches what only that one supports.
 _FOR_ONE_BACKEND = 0.12
 #: How often a node at a barren point is kept all the same: a second fault may lie behind the first.
@@ -37,6 +41,8 @@ class CaseGenerator:
         self.support = {label: Support(runner) for label, runner in runners.items()}
         #: The coverage points of the latest case's nodes.
         self.features: dict[Node, list[str]] = {}
+        plain = {recipe.name: recipe for recipe in self.recipes if recipe.kind == FLOAT32}
+        self._dot_products = [plain[op] for op in DOT_PRODUCT_OPS if op in plain]
         self._steering = Steering(chunks=-1)
         self._plans: dict[Audience, Plan] = {}
 
@@ -46,6 +52,11 @@ class CaseGenerator:
 
     def case(self, index: int) -> Case:
         source = SeededSource(self._config.seed, index)
+        if self._dot_products and index % _DOT_PRODUCT_PERIOD == _DOT_PRODUCT_PERIOD - 1:
+            turn, place = divmod(index // _DOT_PRODUCT_PERIOD, len(self._dot_products))
+            recipe = self._dot_products[place]
+            if any(support(recipe) for support in self.support.values()):
+                return replace(dot_product_case(recipe.name, 2 * self._config.seed + turn), statistical=True)
         most = self._config.max_ops or (_LONG_OPS if source.chance(_LONG_SHARE) else _USUAL_OPS)
         size = source.integer(1, most) if source.chance(0.2) else most
         everyone = tuple(self._runners)

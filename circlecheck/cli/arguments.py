@@ -42,7 +42,7 @@ def add_backends(
         "--backend",
         action="append",
         metavar="B",
-        help=f"a name from `circlecheck backends`, package.module:Class or cmd:COMMAND; repeatable (default: {default})",
+        help=f"a built-in name, package.module:Class or cmd:COMMAND; repeatable (default: {default})",
     )
     parser.add_argument(
         "--backend-option",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+from typing import Any
 
 from circlecheck.cli import arguments
 
@@ -16,13 +17,13 @@ def execute(args: argparse.Namespace) -> int:
     from circlecheck.backends import DEFAULT_BACKENDS, list_backends
     from circlecheck.cli.console import table
 
-    rows = [row | {"default": row["name"] in DEFAULT_BACKENDS} for row in list_backends()]
+    rows: list[dict[str, Any]] = [row | {"default": row["name"] in DEFAULT_BACKENDS} for row in list_backends()]
     if args.json:
         print(json.dumps(rows))
         return 0
     lines = [
         [
-            row["name"] + " (default)" * row["default"],
+            row["name"] + (" (default)" if row["default"] else ""),
             row["format"] or "",
             row["version"] or "" if row["installed"] else "not installed",
             row["description"] if row["installed"] else row["install"],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from hypothesis import Phase, given, settings
@@ -14,6 +15,8 @@ from circlecheck.checker import Checker
 from circlecheck.ledger import Ledger
 from circlecheck.ledger.verification import reproduce
 from circlecheck.oracle.case import Case
+from circlecheck.strategies.dot_products import DOT_PRODUCT_OPS, dot_product_case
+from circlecheck.strategies.kinds import FLOAT32
 from circlecheck.strategies.plan import select_recipes
 from circlecheck.strategies.public import graphs, of_recipes
 from circlecheck.strategies.recipes import Recipe
@@ -90,6 +93,15 @@ def test_graphs(circlecheck_backend: Checker, arguments: dict[str, object]) -> N
     strategy = graphs(supported_by=circlecheck_backend, **arguments)  # type: ignore[arg-type]
     _explore(circlecheck_backend, strategy, 3 * settings().max_examples, verdicts)
     _skip_unless_judged(verdicts)
+
+
+@pytest.mark.parametrize("op", DOT_PRODUCT_OPS)
+def test_long_sums(circlecheck_backend: Checker, op: str) -> None:
+    """The worst-case bound is blind at 1,024 terms; the errors' spread and bias are not."""
+    if not any(circlecheck_backend._supports(recipe) for recipe in _BY_NAME[op] if recipe.kind == FLOAT32):
+        pytest.skip("unsupported")
+    cases = [replace(dot_product_case(op, seed), statistical=True) for seed in (0, 1)]
+    _skip_unless_judged(Counter(circlecheck_backend.verify(case).verdict for case in cases))
 
 
 def test_known_faults_still_reproduce(circlecheck_backend: Checker) -> None:

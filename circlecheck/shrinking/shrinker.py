@@ -41,7 +41,9 @@ def shrink(runner: Runner, failure: Result, allowed: Callable[[Result], bool]) -
         for call in case.calls
         for a, b in zip(call.inputs, case.inputs, strict=False)
     )
-    if len(case.entries()) > 1 or not same_inputs or not case.graph.nodes:
+    # Statistics need the many long sums.
+    not_by_element = case.statistical and failure.verdict == "mismatch" and not failure.wrong_outputs
+    if len(case.entries()) > 1 or not same_inputs or not case.graph.nodes or not_by_element:
         return Shrunk(failure, traits(case) & {"several calls"})
     shrinker = _Shrinker(runner, failure, allowed)
     with np.errstate(all="ignore"):

@@ -23,7 +23,7 @@ def symptom(result: Result) -> str:
         return "timeout" if result.verdict == "timeout" else ""
     wrong = result.wrong_outputs
     if not wrong:
-        return "wrong output count"
+        return "imprecise sums" if result.outputs else "wrong output count"
     problems = {output.problem for output in wrong}
     if problems != {"values"}:
         return "wrong dtype" if "dtype" in problems else "wrong shape"

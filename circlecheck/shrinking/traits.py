@@ -12,7 +12,7 @@ from circlecheck.shrinking.moves import is_plain
 
 
 def traits(case: Case) -> frozenset[str]:
-    found = set()
+    found: set[str] = set()
     for node in case.graph.nodes:
         if node.op in OPS:
             found.update(

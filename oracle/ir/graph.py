@@ -96,15 +96,7 @@ class Graph:
 
     def walk(self) -> list[Graph]:
         """This graph and the subgraphs at any depth, each once, parents first."""
-        graphs = [self]
-        seen = {self}
-        for graph in graphs:
-            for node in graph.nodes:
-                for subgraph in node.subgraphs():
-                    if subgraph not in seen:
-                        seen.add(subgraph)
-                        graphs.append(subgraph)
-        return graphs
+        return _reachable([self])
 
     def all_nodes(self) -> Iterator[Node]:
         for graph in self.walk():
@@ -140,10 +132,22 @@ class Model:
     def graphs(self) -> list[Graph]:
         """Every graph once, the main one first."""
         roots = [self.graph, *(signature.graph for signature in self.signatures), *self.spare_graphs]
-        return list(dict.fromkeys(graph for root in dict.fromkeys(roots) for graph in root.walk()))
+        return _reachable(roots)
 
     def entry(self, signature: str | None) -> Graph:
         """The graph that a signature runs; the main one for ``None``."""
         if signature is None:
             return self.graph
         return {each.key: each.graph for each in self.signatures}[signature]
+
+
+def _reachable(roots: list[Graph]) -> list[Graph]:
+    """Each root is followed by the subgraphs that no earlier root reaches, parents first."""
+    seen: dict[Graph, None] = {}
+    for root in roots:
+        queue = [root]
+        for graph in queue:
+            if graph not in seen:
+                seen[graph] = None
+                queue.extend(subgraph for node in graph.nodes for subgraph in node.subgraphs())
+    return list(seen)

@@ -1,0 +1,102 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from circlecheck import Case, Checker, GraphBuilder, InputError
+from circlecheck.findings import load_case
+from circlecheck.ledger import Ledger
+
+ENTRY = """format_version = 1
+
+[[fault]]
+id = "rsqrt-of-zero"
+backends = { planted = ">=1.0,<2" }
+symptom = "values"
+ops = ["RSQRT"]
+when = "dtype == 'float32'"
+where = "x.values == 0"
+reason = "RSQRT(0) is NaN."
+reproducer = "reproducer"
+"""
+
+
+def rsqrt_case(then_mul=False):
+    g = GraphBuilder()
+    x = g.input("x", "float32", [3])
+    outputs = [g.rsqrt(x), *([g.mul(x, -1.0, activation="RELU")] if then_mul else [])]
+    return Case.of(g.build(*outputs), [np.float32([0, 4, 9])])
+
+
+def verdict(backend, text=ENTRY, case=None):
+    Path("ledger.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
+    with Checker(f"suites.harness.{backend}", ledgers=["ledger.toml"]) as checker:
+        return checker.check(case or rsqrt_case()).verdict
+
+
+pytestmark = pytest.mark.usefixtures("cli")
+
+
+def test_an_entry_explains_its_fault_in_its_versions_only():
+    assert verdict("faulty:RsqrtOfZero") == "known"
+    assert verdict("faulty:RsqrtOfZero", ENTRY.replace(">=1.0,<2", "<1")) == "mismatch"
+
+
+def test_a_new_fault_in_a_ledgered_operator_is_still_found():
+    assert verdict("faulty:RsqrtAlsoImprecise") == "mismatch"
+
+
+def test_a_new_fault_beside_a_known_one_is_still_found():
+    assert verdict("faulty:RsqrtOfZero", case=rsqrt_case(then_mul=True)) == "known"
+    assert verdict("faulty:RsqrtAndMul", case=rsqrt_case(then_mul=True)) == "mismatch"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_work_as_people_save_them(encoding):
+    saved = ENTRY.replace("RSQRT", "rsqrt").replace("\n", "\r\n").encode(encoding)
+    assert verdict("faulty:RsqrtOfZero", saved) == "known"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("format_version = 1", "format_version = 2", "upgrade"),
+        ("format_version = 1", "", "no format_version"),
+        ("[[fault]]", "[fault]", r"starts with \[\[fault"),
+        ("reason", "raeson", "unknown key"),
+        ('["RSQRT"]', '["RSQT"]', "did you mean"),
+        ("== 0", "== ", "not an expression"),
+        (">=1.0,<2", "new ones", "version range"),
+        ("x.values", "z.values", "cannot evaluate"),
+        ('id = "', "id = ", "not valid TOML"),
+    ],
+)
+def test_a_broken_ledger_names_the_cause(old, new, cause):
+    with pytest.raises(InputError, match=cause):
+        verdict("faulty:RsqrtOfZero", ENTRY.replace(old, new))
+
+
+def test_conditions_reach_no_methods():
+    assert verdict("faulty:RsqrtOfZero", ENTRY.replace("x.values == 0", "x.values.tofile('leak')")) == "mismatch"
+    assert not Path("leak").exists()
+
+
+def test_a_run_writes_a_ledger_that_turns_it_green_until_the_fault_is_mended(cli):
+    faulty, sound = (["--backend", f"suites.harness.faulty:{name}"] for name in ("IgnoresActivation", "Sound"))
+    options = ["--ops", "MUL", "--dtypes", "float32", "--cases", 40, "--seed", 1, "--json"]
+    assert cli("fuzz", *faulty, *options, "--write-ledger", "mine.toml").status == 1
+    again = cli("fuzz", *faulty, *options, "--ledger", "mine.toml")
+    assert again.status == 0
+    assert again.json["verdicts"]["known"] > 0
+    assert cli("ledger", "check", *faulty, "--ledger", "mine.toml").status == 0
+    mended = cli("ledger", "check", *sound, "--ledger", "mine.toml")
+    assert mended.status == 1
+    assert "no longer reproduces" in mended.out
+
+
+def test_every_built_in_entry_has_a_reproducer_and_its_own_id():
+    entries = Ledger.load().entries
+    assert len({entry.id for entry in entries}) == len(entries) > 0
+    for entry in entries:
+        assert entry.reproducer.resolve().name == entry.id
+        load_case(entry.reproducer)
