@@ -10,7 +10,7 @@ import numpy as np
 
 from circlecheck.oracle.errors import NotEvaluable
 from circlecheck.oracle.interpreter import Interpreter
-from circlecheck.oracle.ir import Array, DType, Graph, Node, Quantization, Shape, Tensor
+from circlecheck.oracle.ir import Array, DType, Graph, Node, Quantization, Tensor
 from circlecheck.oracle.numerics import Interval, acceptance
 from circlecheck.oracle.ops import OPS
 from circlecheck.oracle.ops.call import UNCALIBRATED

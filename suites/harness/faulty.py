@@ -26,7 +26,9 @@ class Sound:
                 results = super().evaluate(backend.rewrite(node), operands)
                 stored = [stored_value(x, t.dtype) for x, t in zip(results, node.outputs, strict=True)]
                 stored[0] = backend.spoil(node, [x and x.value for x in operands], stored[0].copy())
-                return [Interval.of(np.asarray(x), t.dtype) for x, t in zip(stored, node.outputs, strict=True)]
+                return [
+                    Interval.of(np.asarray(x), t.dtype) for x, t in zip(stored, node.outputs, strict=True)
+                ]
 
         self.graph = read_model(model).graph
         values = Machine().run(self.graph, inputs)
@@ -85,7 +87,9 @@ class RefusesAll(Sound):
 
 class RsqrtOfZero(Sound):
     def spoil(self, node, operands, result):
-        return np.where(operands[0] == 0, np.nan, result).astype(result.dtype) if node.op == "RSQRT" else result
+        return (
+            np.where(operands[0] == 0, np.nan, result).astype(result.dtype) if node.op == "RSQRT" else result
+        )
 
 
 class RsqrtAlsoImprecise(RsqrtOfZero):

@@ -18,12 +18,24 @@ def test_a_cluster_that_loses_a_worker_finds_what_one_process_does(cli, tmp_path
         return subprocess.Popen([*command, "--scheduler-file", "scheduler.json"], stderr=subprocess.DEVNULL)
 
     processes = [dask("scheduler", "--port", "0", "--dashboard-address", "127.0.0.1:0")]
-    processes += [dask("worker", "--nthreads", "1", "--no-nanny", "--local-directory", "scratch") for _ in range(2)]
+    processes += [
+        dask("worker", "--nthreads", "1", "--no-nanny", "--local-directory", "scratch") for _ in range(2)
+    ]
     try:
         with distributed.Client(scheduler_file="scheduler.json", timeout=120) as client:
             client.wait_for_workers(2, timeout=120)
             address = client.scheduler.address
-        command = [sys.executable, "-m", "circlecheck", "fuzz", *OPTIONS, "--scheduler", address, "--out", "cluster"]
+        command = [
+            sys.executable,
+            "-m",
+            "circlecheck",
+            "fuzz",
+            *OPTIONS,
+            "--scheduler",
+            address,
+            "--out",
+            "cluster",
+        ]
         processes.append(campaign := subprocess.Popen(command, stdout=subprocess.PIPE))
         while not list(Path("cluster").glob("findings/*")) and campaign.poll() is None:
             time.sleep(0.02)

@@ -42,7 +42,14 @@ def test_one_bug_is_one_tiny_finding_that_replays(cli):
     assert cli("replay", folder).status == 1
     assert cli("replay", folder, "--backend", "litert").status == 0
     assert subprocess.run([sys.executable, folder / "repro.py"], capture_output=True).returncode == 1
-    judged = cli("judge", folder / "model.tflite", "--inputs", folder / "inputs.npz", "--outputs", folder / "actual.npz")
+    judged = cli(
+        "judge",
+        folder / "model.tflite",
+        "--inputs",
+        folder / "inputs.npz",
+        "--outputs",
+        folder / "actual.npz",
+    )
     assert judged.status == 1
 
 
@@ -57,7 +64,20 @@ def test_a_fault_of_two_operators_is_blamed_on_the_optimiser(cli):
 
 
 def test_truncation_is_flagged_by_default(cli):
-    finished = cli("fuzz", "--backend", "suites.harness.faulty:Truncates", "--ops", "MUL", "--dtypes", "qint8", "--cases", 20, "--seed", 1, "--json")
+    finished = cli(
+        "fuzz",
+        "--backend",
+        "suites.harness.faulty:Truncates",
+        "--ops",
+        "MUL",
+        "--dtypes",
+        "qint8",
+        "--cases",
+        20,
+        "--seed",
+        1,
+        "--json",
+    )
     assert finished.json["verdicts"]["mismatch"] > 0
 
 
@@ -123,8 +143,27 @@ def test_a_full_disk_is_an_error_from_which_the_campaign_resumes(cli, monkeypatc
 
 
 def test_two_campaigns_share_a_folder(cli):
-    options = ["--backend", "suites.harness.faulty:IgnoresActivation", "--ops", "MUL", "--cases", "50", "--out", "out"]
-    command = [sys.executable, "-m", "circlecheck", "fuzz", *options, "--dtypes", "float32", "--json", "--seed"]
+    options = [
+        "--backend",
+        "suites.harness.faulty:IgnoresActivation",
+        "--ops",
+        "MUL",
+        "--cases",
+        "50",
+        "--out",
+        "out",
+    ]
+    command = [
+        sys.executable,
+        "-m",
+        "circlecheck",
+        "fuzz",
+        *options,
+        "--dtypes",
+        "float32",
+        "--json",
+        "--seed",
+    ]
     processes = [subprocess.Popen([*command, seed], stdout=subprocess.PIPE) for seed in ("1", "1", "2")]
     folders = {folder for process in processes for folder in json.loads(process.communicate()[0])["findings"]}
     assert folders == {str(path) for path in Path("out/findings").iterdir()}

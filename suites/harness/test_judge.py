@@ -59,7 +59,12 @@ def test_json_has_the_fixed_keys(cli):
     report = judge(cli, "--json", **reference(cli)).json
     assert report["verdicts"] == dict.fromkeys(report["verdicts"], 0) | {"pass": 1}
     assert report["elements"] == {"judged": X.size, "undetermined": 0}
-    assert (report["format_version"], report["cases"], report["operators"], report["findings"]) == (1, 1, 1, [])
+    assert (report["format_version"], report["cases"], report["operators"], report["findings"]) == (
+        1,
+        1,
+        1,
+        [],
+    )
 
 
 def test_a_wrong_shape_is_a_mismatch(cli):
@@ -67,7 +72,9 @@ def test_a_wrong_shape_is_a_mismatch(cli):
     assert judge(cli, arr_0=reference(cli)["arr_0"].ravel()).status == 1
 
 
-@pytest.mark.parametrize("convert", [np.asfortranarray, lambda x: x.astype(">f4"), lambda x: x.astype(np.float64)])
+@pytest.mark.parametrize(
+    "convert", [np.asfortranarray, lambda x: x.astype(">f4"), lambda x: x.astype(np.float64)]
+)
 def test_other_layouts_and_widths_are_converted(cli, convert):
     write_case()
     expected = reference(cli)["arr_0"]

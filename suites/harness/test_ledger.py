@@ -77,12 +77,16 @@ def test_a_broken_ledger_names_the_cause(old, new, cause):
 
 
 def test_conditions_reach_no_methods():
-    assert verdict("faulty:RsqrtOfZero", ENTRY.replace("x.values == 0", "x.values.tofile('leak')")) == "mismatch"
+    assert (
+        verdict("faulty:RsqrtOfZero", ENTRY.replace("x.values == 0", "x.values.tofile('leak')")) == "mismatch"
+    )
     assert not Path("leak").exists()
 
 
 def test_a_run_writes_a_ledger_that_turns_it_green_until_the_fault_is_mended(cli):
-    faulty, sound = (["--backend", f"suites.harness.faulty:{name}"] for name in ("IgnoresActivation", "Sound"))
+    faulty, sound = (
+        ["--backend", f"suites.harness.faulty:{name}"] for name in ("IgnoresActivation", "Sound")
+    )
     options = ["--ops", "MUL", "--dtypes", "float32", "--cases", 40, "--seed", 1, "--json"]
     assert cli("fuzz", *faulty, *options, "--write-ledger", "mine.toml").status == 1
     again = cli("fuzz", *faulty, *options, "--ledger", "mine.toml")

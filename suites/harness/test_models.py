@@ -50,7 +50,9 @@ def test_the_right_answer_to_each_known_fault_is_accepted(cli, shared, fault):
     assert cli("judge", folder / "model.tflite", *files).status == 0
 
 
-@pytest.mark.parametrize("fault", [p for p in clear_faults() if p.marks or MODES.keys() & p.values[0]["fails_on"].split(",")])
+@pytest.mark.parametrize(
+    "fault", [p for p in clear_faults() if p.marks or MODES.keys() & p.values[0]["fails_on"].split(",")]
+)
 def test_known_litert_faults_are_flagged_and_in_the_ledger(cli, shared, fault):
     folder = shared / "faults/cases" / fault["case"]
     backends = [f"--backend={MODES[mode]}" for mode in fault["fails_on"].split(",") if mode in MODES]
@@ -65,7 +67,9 @@ def test_known_litert_faults_are_flagged_and_in_the_ledger(cli, shared, fault):
 @pytest.mark.parametrize("name", ["lrn_window_short", "strided_slice_end_zero"])
 def test_those_faults_are_not_onnxruntimes(cli, shared, name):
     folder = shared / "faults/cases" / name
-    finished = cli("run", folder / "model.tflite", "--inputs", folder / "inputs.npz", "--backend=onnxruntime", "--json")
+    finished = cli(
+        "run", folder / "model.tflite", "--inputs", folder / "inputs.npz", "--backend=onnxruntime", "--json"
+    )
     assert finished.json["verdicts"]["pass"] == 1
 
 

@@ -20,7 +20,15 @@ def test_mine(circlecheck_backend, case):
 def user_pytest(backend):
     Path("strategies.py").write_text("OP = 'MUL'\n")
     Path("test_mine.py").write_text(USER_TEST)
-    command = [sys.executable, "-m", "pytest", "-p", "circlecheck.pytest_plugin", "-q", f"--backend={backend}"]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-p",
+        "circlecheck.pytest_plugin",
+        "-q",
+        f"--backend={backend}",
+    ]
     return subprocess.run(command, capture_output=True, text=True)
 
 
@@ -38,7 +46,9 @@ def test_a_users_test_passes_on_a_sound_backend(cli):
 
 def test_the_suite_ends_in_a_report(cli):
     backend = "--backend=suites.harness.faulty:Segfaults"
-    finished = cli("suite", backend, "--ops", "neg,abs", "--profile", "ci", "--jobs", 2, "--out", "out", "--json")
+    finished = cli(
+        "suite", backend, "--ops", "neg,abs", "--profile", "ci", "--jobs", 2, "--out", "out", "--json"
+    )
     assert finished.status == 1
     cells = finished.json["backends"]["planted"]["cells"]
     assert cells["ABS:float32"]["verdicts"].keys() == {"pass"}

@@ -53,7 +53,9 @@ def test_a_representable_sum_has_no_slack():
     assert not accepts(interval, np.nextafter(np.float32(3.5), np.float32(4)))
 
 
-@pytest.mark.parametrize(("x", "y", "right"), [(np.inf, 1, np.inf), (np.inf, -np.inf, np.nan), (3e38, 3e38, np.inf)])
+@pytest.mark.parametrize(
+    ("x", "y", "right"), [(np.inf, 1, np.inf), (np.inf, -np.inf, np.nan), (3e38, 3e38, np.inf)]
+)
 def test_what_ieee_754_defines_is_judged(x, y, right):
     interval = arithmetic.add(given_values([x]), given_values([y]), FLOAT32)
     assert accepts(interval, [right])

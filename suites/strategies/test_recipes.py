@@ -59,4 +59,6 @@ def test_records_generators_and_lowerings_agree():
 
 def test_the_operator_table_in_the_docs_is_current():
     table = Path(__file__).resolve().parents[2] / "docs/operators.md"
-    assert table.read_text() == markdown(operator_rows()), "run: circlecheck ops --markdown > docs/operators.md"
+    assert table.read_text() == markdown(operator_rows()), (
+        "run: circlecheck ops --markdown > docs/operators.md"
+    )
