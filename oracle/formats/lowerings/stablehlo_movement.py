@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from circlecheck.oracle.formats.channels_first import requantized
 from circlecheck.oracle.formats.emitter import Emitter, Value, lowering
 from circlecheck.oracle.ir import Array, DType, Node, Tensor
 from circlecheck.oracle.ops import hlo_geometry as geometry
@@ -31,9 +32,13 @@ def permuted(b: Emitter, x: Value, order: Sequence[int]) -> str:
 @lowering("STABLEHLO_BROADCAST_IN_DIM")
 def broadcast_in_dim(b: Emitter, node: Node, x: Tensor) -> str:
     shape, axes = b.shape(node.outputs[0]), node.options["broadcast_dimensions"]
-    value = permuted(b, x, np.argsort(axes).tolist())
+    value = (
+        b.read(x)
+        if list(axes) == sorted(axes)
+        else requantized(b, b.transpose(x, np.argsort(axes).tolist()), x)
+    )
     if new_axes := without(range(len(shape)), axes):
-        value = b.op("Unsqueeze", value, b.ints(new_axes))
+        value = requantized(b, b.op("Unsqueeze", value, b.ints(new_axes)), x)
     return b.op("Expand", value, b.ints(shape))
 
 

@@ -70,6 +70,8 @@ def read_variable(call: Call, handle: Interval) -> Interval:
     value: Interval = resources.contents(call, _key(handle, "variable"))
     if value.value.dtype != Interval.anything((), call.dtype).value.dtype:
         raise RuleViolation(f"reads {call.dtype} from a variable of another type")
+    # Runtimes plan their memory by the declared shape.
+    shapes.merge(value.shape, call.node.outputs[0].shape)
     return value
 
 
