@@ -128,10 +128,12 @@ def _is_full(kind: Kind) -> bool:
 
 def _lstm_sizes(d: Draft, kind: Kind) -> tuple[int, int]:
     """The widths of the cell state and of the output, which a projection mostly narrows."""
+    if kind.variant == "widening":
+        return d.dim(1, 4), d.dim(5, _MAX_WIDTH)
     cells = d.dim(1, _MAX_WIDTH)
     if not _is_full(kind) or kind.variant == "diagonal" or not d.source.chance(0.25):
         return cells, cells
-    return cells, d.dim(1, _MAX_WIDTH if d.source.chance(0.2) else cells)
+    return cells, d.dim(1, cells)
 
 
 def _lstm_cell(
@@ -197,6 +199,7 @@ def _lstm_cell(
     weight=0.2,
 )
 @generator("LSTM", kinds=[FLOAT32, _HYBRID, QINT8], weight=0.15)
+@generator("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", kinds=[FLOAT32.with_variant("widening")], weight=0.03)
 @generator("BIDIRECTIONAL_SEQUENCE_LSTM", kinds=[FLOAT32, _HYBRID], weight=0.12)
 def lstm(d: Draft, op: str, kind: Kind) -> None:
     options, axis = _layout(d, op, kind)
