@@ -29,7 +29,8 @@ def encode(data: Array, dtype: DType) -> bytes:
         raise NotExportable(f"a constant of type {dtype} holds values outside {dtype.min} to {dtype.max}")
     # Several to a byte, the first in the lowest bits.
     shifts = np.arange(0, 8, dtype.bits, dtype=np.uint8)
-    padded = np.pad(data.ravel().astype(np.uint8), (0, -data.size % shifts.size))
+    padded = np.zeros(data.size + -data.size % shifts.size, np.uint8)
+    padded[: data.size] = data.ravel()
     fields = (padded.reshape(-1, shifts.size) & (1 << dtype.bits) - 1) << shifts
     return np.bitwise_or.reduce(fields, axis=1).tobytes()
 

@@ -65,6 +65,11 @@ class Layout:
         parts[0] = head.pack(-size, *values, vtable)
         return b"".join(parts)
 
+    def head(self, /, **fields: Any) -> bytes:
+        """The part of ``pack``'s blob before the children. It fits any others of the same lengths."""
+        blob = self.pack(**fields)
+        return blob[: self._plans[tuple(fields)][0].size]
+
     def pack_plain(self, fields: Mapping[str, Any]) -> bytes:
         """The blob of a table of scalars, strings and vectors, given as ``Buffer.plain`` returns them."""
         packed = {}

@@ -83,7 +83,9 @@ def _to_option(schema: Schema, name: str, spec: Any, value: Any) -> Any:
         return members[value]
     if kind is bytes and isinstance(value, str):
         return value.encode(errors="surrogateescape")
-    return kind(value) if kind in (bool, int, float, tuple) else value
+    if kind is tuple:
+        return tuple(int(each) if type(each) is bool else each for each in value)
+    return kind(value) if kind in (bool, int, float) else value
 
 
 def _member_value(spec: Choice, member: str) -> int:

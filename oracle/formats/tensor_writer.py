@@ -22,8 +22,9 @@ _MAX_DATA_BYTES = 2**31 - 2**26
 class TensorWriter:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
+        empty, self._buffer_head = _buffer_parts(schema)
         #: Buffer 0 is empty by convention.
-        self.buffers = [_empty_buffer(schema)]
+        self.buffers = [empty]
         # The arrays are held so that their ids stay theirs.
         self._shared: dict[tuple[int, DType], tuple[int, Array]] = {}
         self._size = 0
@@ -32,13 +33,25 @@ class TensorWriter:
         self._size += len(data)
         if self._size > _MAX_DATA_BYTES:
             raise NotExportable("models with 2 GB of constants or more cannot be written")
-        self.buffers.append(self._schema["Buffer"].pack(data=flat.raw_vector(data, len(data))))
+        self.buffers.append(self._buffer_head + flat.raw_vector(data, len(data)))
         return len(self.buffers) - 1
 
     def pack(self, tensor: Tensor, name: str, append: Callable[[Tensor], int]) -> bytes:
         """The tensor's table. ``append`` adds a further tensor to its subgraph and returns the index."""
-        schema, data, storage = self._schema, tensor.data, tensor.storage or _PLAIN
-        fields = dict(_type_fields(schema, tensor.dtype, tensor.shape, tensor.shape_hint))
+        schema, data, shape, storage = self._schema, tensor.data, tensor.shape, tensor.storage or _PLAIN
+        if storage is _PLAIN and shape is not None and None not in shape and not tensor.variable:
+            # Nearly all tensors are like this, and differ from one another only in their children.
+            sizes, buffer = flat.integers(shape), 0 if data is None else self._constant(data, tensor.dtype)  # type: ignore[arg-type]
+            if tensor.quant is None:
+                return _tensor_head(schema, tensor.dtype, buffer, len(sizes), 0) + sizes + _name(name)
+            quant = self._quantization(tensor, storage, append)
+            return (
+                _tensor_head(schema, tensor.dtype, buffer, len(sizes), len(quant))
+                + sizes
+                + quant
+                + _name(name)
+            )
+        fields = _type_fields(schema, tensor.dtype, shape, tensor.shape_hint)
         fields["name"] = _name(name)
         if tensor.variable:
             fields["is_variable"] = True
@@ -46,15 +59,18 @@ class TensorWriter:
             fields["sparsity"], values = sparsity.pack(schema, data, storage.sparsity)
             fields["buffer"] = self.add_buffer(constants.encode(values, tensor.dtype))
         elif data is not None:
-            key = id(data), tensor.dtype
-            if key not in self._shared:
-                self._shared[key] = self.add_buffer(constants.encode(data, tensor.dtype)), data
-            fields["buffer"] = self._shared[key][0]
+            fields["buffer"] = self._constant(data, tensor.dtype)
         if storage is not _PLAIN:
             self._add_stored(fields, storage, data is None)
         if tensor.quant is not None or storage.quantization or storage.details:
             fields["quantization"] = self._quantization(tensor, storage, append)
         return schema["Tensor"].pack(**fields)
+
+    def _constant(self, data: Array, dtype: DType) -> int:
+        key = id(data), dtype
+        if key not in self._shared:
+            self._shared[key] = self.add_buffer(constants.encode(data, dtype)), data
+        return self._shared[key][0]
 
     def _add_stored(self, fields: dict[str, Any], storage: TensorStorage, lacks_data: bool) -> None:
         schema = self._schema
@@ -116,14 +132,27 @@ def _blockwise(
 
 
 @functools.cache
-def _empty_buffer(schema: Schema) -> bytes:
-    return schema["Buffer"].pack()
+def _buffer_parts(schema: Schema) -> tuple[bytes, bytes]:
+    """An empty buffer, and what comes before the data of any other."""
+    return schema["Buffer"].pack(), schema["Buffer"].head(data=b"")
 
 
 _name = functools.lru_cache(4096)(flat.string)
 
 
 @functools.lru_cache(4096)
+def _tensor_head(schema: Schema, dtype: DType, buffer: int, shape_bytes: int, quant_bytes: int) -> bytes:
+    quant = {"quantization": bytes(quant_bytes)} if quant_bytes else {}
+    return schema["Tensor"].head(
+        buffer=buffer,
+        shape=bytes(shape_bytes),
+        **quant,
+        name=b"",
+        type=schema.type_code(dtype),
+        has_rank=True,
+    )
+
+
 def _type_fields(schema: Schema, dtype: DType, shape: Shape, hint: tuple[int, ...] | None) -> dict[str, Any]:
     fields: dict[str, Any] = {"type": schema.type_code(dtype), "has_rank": shape is not None}
     if shape is None or None not in shape:

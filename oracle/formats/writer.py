@@ -125,7 +125,7 @@ class _Writer:
         }
         table = None if is_custom else (op and op.table) or storage.table
         if table:
-            if len(self._graphs) > 1:
+            if len(self._graphs) > 1 and node.subgraphs():
                 options = {name: self._numbered(value) for name, value in options.items()}
             union, tag, blob = pack_options(schema, op, table, tuple(options.items()), storage.fields)
             fields[union + "_type"], fields[union] = tag, blob

@@ -242,9 +242,16 @@ class _GraphConverter:
                 self._fuse(old, node)
             try:
                 inferred = checked_output_types(node)
-                break
             except CheckFailure as refusal:
                 problem = problem or refusal
+                continue
+            # A rule may fall back on a third integer type, such as a narrow accumulator, that could overflow.
+            results = zip(old.outputs, inferred, strict=True)
+            if all(
+                not d.is_integer or t.dtype in (d, DType.DYNAMIC) or d is shared.target(t)
+                for t, (d, _) in results
+            ):
+                break
         else:
             raise problem or failure(old, "its types cannot be converted")
         node.inputs = [t and d and self._as(t, d) for t, d in zip(old.inputs, operand_types, strict=True)]

@@ -53,8 +53,8 @@ def _emit_gru(d: Draft, kind: Kind, x: Tensor, h: Tensor) -> Tensor:
 def _slicing(d: Draft, shape: tuple[int, ...]) -> Sliced:
     axis = d.axis(len(shape))
     length, backward = shape[axis], d.source.chance(0.35)
-    # At most 8 iterations, or now and then enough to be lowered to a loop.
-    fewest = -(-length // (70 if d.source.chance(0.15) and not d.depth else 8))
+    # At most 4 iterations, or now and then enough to be lowered to a loop.
+    fewest = -(-length // (70 if d.source.chance(0.05) and not d.depth else 4))
     part = d.source.integer(fewest, max(fewest, min(3, length)))
     if not d.source.chance(0.25):
         return Sliced.whole(axis, part, backward=backward)
@@ -65,7 +65,7 @@ def _slicing(d: Draft, shape: tuple[int, ...]) -> Sliced:
     return Sliced(axis, end, -stride, part, start) if backward else Sliced(axis, start, stride, part, end)
 
 
-@generator("TENSOR_ITERATOR", kinds=(*kinds.FLOATS, *kinds.INTS), weight=0.4)
+@generator("TENSOR_ITERATOR", kinds=(*kinds.FLOATS, *kinds.INTS), weight=0.3)
 def tensor_iterator(d: Draft, op: str, kind: Kind) -> None:
     if d.depth >= _MAX_DEPTH:
         raise Reject

@@ -178,7 +178,8 @@ def forgetful(graph):
         for tensor in each.inputs if each is not graph else ():
             tensor.dtype, tensor.shape = DType.DYNAMIC, None
         for node in each.nodes:
-            for tensor in node.outputs if node.op not in ("READ_VARIABLE", "CUSTOM") else ():
+            follows_the_file = node.op in ("READ_VARIABLE", "CUSTOM") or node.op.startswith("STABLEHLO")
+            for tensor in () if follows_the_file else node.outputs:
                 tensor.shape = None
                 if OPS[node.op].bind or node.op in ("ADD", "SUB", "MUL", "LESS"):
                     tensor.dtype = DType.DYNAMIC
