@@ -87,10 +87,19 @@ def gives_output(node: Node, index: int, dtype: DType) -> bool:
 
 
 def is_narrowable_bias(node: Node, tensor: Tensor) -> bool:
-    """Whether this is the int64 bias of 16-bit activations, and int32, which kernels take too, holds it."""
+    """Whether this is the int64 bias of 16-bit activations, and no sum can overflow if it becomes int32.
+
+    Kernels take both types, and accumulate in that of the bias.
+    """
     if node.op not in _BIASED or tensor.dtype is not DType.INT64 or tensor.data is None:
         return False
-    return bool(np.array_equal(tensor.data, tensor.data.astype(np.int32)))
+    weights = node.inputs[1]
+    if weights is None or weights.data is None or weights.data.ndim < 2:
+        return False
+    sizes = np.abs(weights.data.astype(np.float64))
+    sizes = np.moveaxis(sizes, -1, 0) if node.op == "DEPTHWISE_CONV_2D" else sizes
+    products = 2**15 * sizes.sum(tuple(range(1, sizes.ndim))).max(initial=0)
+    return bool(products + np.abs(tensor.data.astype(np.float64)).max(initial=0) < 2**31)
 
 
 class Leftover(NamedTuple):

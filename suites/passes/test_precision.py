@@ -206,7 +206,7 @@ def test_quantized_tensors_keep_their_type_but_a_small_int64_bias_narrows():
 
     assert dtypes_in(convert(5)) == {"int16", "int8", "int32"}
     assert convert(5).nodes[0].options["quantized_bias_type"] is DType.INT32
-    assert [each.reason for each in leftovers(convert(2**40), [DType.INT64])] == ["quantized"]
+    assert [each.reason for each in leftovers(convert(2**31 - 1000), [DType.INT64])] == ["quantized"]
 
 
 @pytest.mark.parametrize(
