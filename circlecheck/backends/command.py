@@ -1,15 +1,15 @@
 """A backend that is a command line. Needs only NumPy, because repro.py scripts embed this file."""
 
-import math
 import shlex
 import shutil
 import signal
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+
+from circlecheck.backends.raw import input_files, read_output
 
 UNSUPPORTED_STATUS = 77
 OPTIONS = ("name", "version", "precision", "max_jobs", "ops", "dtypes")
@@ -51,9 +51,8 @@ class Command:
             path.write_bytes(model)
             sources.mkdir()
             results.mkdir()
-            for index, array in enumerate(inputs):
-                (sources / f"input_{index}.bin").write_bytes(array.tobytes())
-                (sources / f"input_{index}.shape").write_text(" ".join(map(str, array.shape)) + "\n")
+            for file, data in input_files(inputs).items():
+                (sources / file).write_bytes(data)
             words = self.words
             fields = dict.fromkeys(MODEL_FIELDS, path) | {"{inputs}": sources, "{outputs}": results}
             for field, place in fields.items():
@@ -88,24 +87,3 @@ class Command:
             )
             for tensor in (output.type.tensor_type for output in onnx.load_from_string(model).graph.output)
         ]
-
-
-def read_output(stem: Path, dtype: np.dtype, shape: Any) -> np.ndarray:
-    """STEM.npy, or the raw STEM.bin in the sizes of STEM.shape, or else in the declared ones."""
-    raw, typed, sizes = (stem.with_suffix(suffix) for suffix in (".bin", ".npy", ".shape"))
-    if typed.exists():
-        return np.load(typed, allow_pickle=False)
-    if not raw.exists():
-        raise RuntimeError(f"neither {raw.name} nor {typed.name} was written")
-    data = raw.read_bytes()
-    if sizes.exists():
-        shape = tuple(int(word) for word in sizes.read_text().split())
-    if shape is None or shape.count(None) > 1:
-        raise RuntimeError(f"the model does not fix the shape of {raw.name}; write it to {sizes.name}")
-    needed = math.prod(size for size in shape if size is not None) * dtype.itemsize
-    if None in shape:
-        shape = tuple(len(data) // max(needed, 1) if size is None else size for size in shape)
-        needed = math.prod(shape) * dtype.itemsize
-    if len(data) != needed:
-        raise RuntimeError(f"{raw.name} has {len(data)} bytes, but {dtype}{list(shape)} takes {needed}")
-    return np.frombuffer(data, dtype).reshape(shape)

@@ -29,8 +29,9 @@ class OnnxRuntime:
 
     def configure(self, options: dict[str, str]) -> None:
         """Options are session configuration entries."""
-        # Without this entry, quantized convolutions saturate on CPUs that lack VNNI.
-        entries = {"session.x64quantprecision": "1", **options}
+        # Without these, quantized convolutions saturate on CPUs that lack VNNI, and products with integer
+        # weights round their activations to 8 bits.
+        entries = {"session.x64quantprecision": "1", "session.qdq_matmulnbits_accuracy_level": "1", **options}
         levels = self.ort.GraphOptimizationLevel
         self.settings = {}
         for optimise, level in (True, levels.ORT_ENABLE_ALL), (False, levels.ORT_DISABLE_ALL):

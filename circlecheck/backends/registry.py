@@ -14,6 +14,8 @@ from circlecheck.oracle.errors import InputError
 DEFAULT_BACKENDS = ("onnxruntime", "litert")
 ENTRY_POINT_GROUP = "circlecheck.backends"
 COMMAND_PREFIX = "cmd:"
+#: What a finding names as its backend when it was made from a folder of results.
+RECORDED = "recorded results"
 
 
 class Runtime(NamedTuple):
@@ -43,7 +45,7 @@ _TFLITE = Runtime("lite:Lite", "tensorflow", ("tensorflow-cpu", "tensorflow"), _
 _OPENVINO = Runtime("vino:OpenVino", "openvino", ("openvino",), _extra("openvino"))
 _ONERT = Runtime("one:Onert", "onert", ("onert",), _extra("onert"))
 _MICRO = Runtime("micro:Micro", "tflite_micro", ("tflite-micro",), _extra("tflite-micro"))
-_LRN = Runtime("lrn:LrnBackend", "numba", ("circlecheck",), "pip install numba")
+_LRN = Runtime("lrn:LrnBackend", "llvmlite", ("circlecheck",), "pip install llvmlite")
 
 BUILTINS: dict[str, Builtin] = {
     name: Builtin(runtime, name, format, description)
@@ -108,6 +110,8 @@ def locate(name: str) -> tuple[str, str, tuple[str, ...]]:
             )
         module, _, attribute = runtime.adapter.partition(":")
         return f"{__package__}.{module}", attribute, (argument,)
+    if name == RECORDED:
+        raise InputError("this finding was made from a folder of results; name a backend with --backend")
     if name.startswith(COMMAND_PREFIX):
         return f"{__package__}.command", "Command", (name.removeprefix(COMMAND_PREFIX),)
     if ":" in name:

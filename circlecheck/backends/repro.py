@@ -35,16 +35,16 @@ _DECLARED_OUTPUTS = """\
 
 def repro_script(spec: BackendSpec, kind: str) -> str:
     """The script for a finding of this kind: "mismatch", "crash" or "timeout"."""
-    module, attribute, arguments = registry.locate(spec.name)
+    recorded = spec.name == registry.RECORDED
+    module, attribute, arguments = ("recorded", "Recorded", ()) if recorded else registry.locate(spec.name)
     stem = module.removeprefix(f"{__package__}.")
-    embedded = bool(arguments) and stem in _STANDALONE
-    imports, bodies = set(), []
+    embedded = recorded or (bool(arguments) and stem in _STANDALONE)
+    imports: set[str] = set()
+    bodies: dict[str, str] = {}
     for name in (stem, "repro_main") if embedded else ("repro_main",):
-        lines, body = _parts(name)
-        imports |= lines
-        bodies.append(body)
+        _embed(name, imports, bodies)
     maker = "def make_backend():\n"
-    if not arguments:
+    if not arguments and not recorded:
         maker += "    # The folder that the check ran in; the current one and this one are searched too.\n"
         maker += f"    sys.path += ['', {os.getcwd()!r}]\n"
     if stem == "command":
@@ -61,21 +61,17 @@ def repro_script(spec: BackendSpec, kind: str) -> str:
     ending = f'if __name__ == "__main__":\n    sys.exit(main(make_backend, {kind!r}, {seconds!r}))'
     header = _HEADER.format(symptom=_SYMPTOMS[kind])
     ordered = sorted(imports, key=lambda line: ("numpy" in line, line.startswith("from"), line))
-    return "\n".join([header, *ordered, "", "\n\n\n".join([*bodies, maker, ending]), ""])
+    return "\n".join([header, *ordered, "", "\n\n\n".join([*bodies.values(), maker, ending]), ""])
 
 
-def _parts(module: str) -> tuple[set[str], str]:
-    """A sibling module's outside imports, and its source after that of the siblings which it imports."""
+def _embed(module: str, imports: set[str], bodies: dict[str, str]) -> None:
+    """Add a sibling module's outside imports, and its source after that of the siblings which it imports."""
     source = Path(__file__).with_name(f"{module}.py").read_text("utf-8")
     nodes = [node for node in ast.parse(source).body if isinstance(node, ast.Import | ast.ImportFrom)]
-    imports, bodies = set(), []
     for node in nodes:
         package, _, sibling = getattr(node, "module", "").rpartition(".")
         if package == __package__:
-            lines, body = _parts(sibling)
-            imports |= lines
-            bodies.append(body)
+            _embed(sibling, imports, bodies)
         else:
             imports.add(ast.unparse(node))
-    bodies.append("\n".join(source.splitlines()[nodes[-1].end_lineno :]).strip())
-    return imports, "\n\n\n".join(bodies)
+    bodies[module] = "\n".join(source.splitlines()[nodes[-1].end_lineno :]).strip()

@@ -66,7 +66,7 @@ def load_arrays(name: str) -> dict[str, np.ndarray]:
     path = FOLDER / "finding.json"
     types = json.loads(path.read_text("utf-8")).get("types", {}) if path.exists() else {}
     for index, dtype in enumerate(types.get("inputs" if name == "inputs" else "outputs", ())):
-        if dtype == "bfloat16":
+        if dtype == "bfloat16" and f"arr_{index}" in arrays:
             import ml_dtypes
 
             arrays[f"arr_{index}"] = arrays[f"arr_{index}"].astype(ml_dtypes.bfloat16)

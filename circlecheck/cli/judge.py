@@ -10,15 +10,47 @@ from circlecheck.cli import arguments
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="a .tflite or .circle file")
+    parser.add_argument(
+        "model", type=Path, metavar="MODEL", help="a .tflite or .circle file, or a pack's folder"
+    )
     parser.add_argument("--inputs", type=Path, metavar="X.npz")
-    parser.add_argument("--outputs", type=Path, metavar="Y.npz", help="what the backend gave")
+    parser.add_argument(
+        "--outputs",
+        type=Path,
+        metavar="Y.npz",
+        help="what the backend gave; for a pack, the folder of results (default: the pack)",
+    )
     arguments.add_signature(parser)
     arguments.add_declarations(parser)
-    arguments.add_json(parser)
+    parser.add_argument(
+        "--name", help="for a pack, the backend's name in reports and ledgers (default: device)"
+    )
+    arguments.add_ledger(parser)
+    arguments.add_results(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
+    return _judge_pack(args) if args.model.is_dir() or args.model.name == "pack.json" else _judge_model(args)
+
+
+def _judge_pack(args: argparse.Namespace) -> int:
+    from circlecheck.cli.console import finish
+    from circlecheck.oracle.errors import InputError
+    from circlecheck.packs import Pack, judge_pack
+    from circlecheck.storage import ensure_writable
+
+    if args.inputs or args.signature:
+        raise InputError("a pack brings its own inputs; leave out --inputs and --signature")
+    pack = Pack.load(args.model)
+    pack.precision, pack.rounding = args.working_precision or pack.precision, args.rounding or pack.rounding
+    ledger = arguments.load_ledger(args)
+    ensure_writable(args.out)
+    summary = judge_pack(pack, args.outputs or pack.folder, args.name or "device", ledger, args.out)
+    summary.save(args.out)
+    return finish(summary, args)
+
+
+def _judge_model(args: argparse.Namespace) -> int:
     from circlecheck.accounting import count_outputs
     from circlecheck.arrays import conform, in_order, load_npz
     from circlecheck.cli.console import finish
@@ -29,6 +61,10 @@ def execute(args: argparse.Namespace) -> int:
     from circlecheck.results import Summary
 
     started = time.monotonic()
+    if args.name or args.ledger or args.write_ledger or args.out != arguments.DEFAULT_OUT:
+        raise InputError(
+            "--name, --out and ledgers are for packs; leave them out, or use `circlecheck export MODEL`"
+        )
     if args.outputs is None:
         raise InputError("give the backend's results with --outputs Y.npz")
     case = case_from_files(args)

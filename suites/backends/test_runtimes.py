@@ -1,6 +1,5 @@
 """The built-in adapters: order, shapes, refusals, precision and manners. Not the runtimes' arithmetic."""
 
-import os
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from circlecheck.oracle.formats import to_onnx, write_model
 from circlecheck.oracle.ir import Model, Signature
 from suites.backends.samples import difference_and_product, operands, serialize
 
-SHARED = Path(os.environ.get("CIRCLECHECK_SHARED", Path(__file__).parents[3] / "shared"))
+SHARED = Path(__file__).resolve().parents[3] / "shared"
 INSTALLED = {row["name"]: row["installed"] for row in list_backends()}
 FULL = ["onnxruntime", "onnxruntime-noopt", "litert", "litert-builtin", "litert-ref", "tflite", "openvino"]
 ALL = [*FULL, "openvino-onnx", "onert", "tflite-micro", "litert-fp16"]

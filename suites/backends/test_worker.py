@@ -198,7 +198,7 @@ def test_listing_imports_no_runtime():
     script = (
         "import sys; from circlecheck.backends import list_backends\n"
         "assert all(row['version'] for row in list_backends() if row['name'] in ('litert', 'onnxruntime'))\n"
-        "assert not {'onnxruntime', 'ai_edge_litert', 'tensorflow', 'openvino', 'numba'} & set(sys.modules)"
+        "assert not {'onnxruntime', 'ai_edge_litert', 'tensorflow', 'openvino', 'llvmlite'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
 
