@@ -18,7 +18,7 @@ def resize(b: Emitter, node: Node, x: Tensor, size: Tensor) -> str:
             pixels = nearest_pixels(Scaling(b.shape(x)[axis], new, True, True))[0]
             value = b.op("Gather", value, b.ints(pixels), axis=axis)
         return value
-    attributes: dict[str, object] = {
+    attributes: dict[str, str] = {
         "coordinate_transformation_mode": "align_corners"
         if corners
         else "half_pixel"
@@ -32,8 +32,9 @@ def resize(b: Emitter, node: Node, x: Tensor, size: Tensor) -> str:
             "mode": "nearest",
             "nearest_mode": "round_prefer_ceil" if corners or centres else "floor",
         }
+    value = channels_first(b, x)
     if size.data is not None and x.shape and shapes.is_static(x.shape):
         sizes = b.ints([x.shape[0], x.shape[3], *size.data.tolist()])
     else:
-        sizes, attributes["axes"] = b.cast(size, DType.INT64), [2, 3]
-    return channels_last(b, b.op("Resize", channels_first(b, x), None, None, sizes, **attributes), node)
+        sizes = b.op("Concat", b.op("Shape", value, end=2), b.cast(size, DType.INT64), axis=0)
+    return channels_last(b, b.op("Resize", value, None, None, sizes, **attributes), node)
