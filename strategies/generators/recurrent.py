@@ -99,7 +99,7 @@ def _layout(d: Draft, op: str, kind: Kind) -> tuple[dict[str, Any], int | None]:
         return options, None
     options["time_major"] = d.source.chance(0.5)
     if op.startswith("BI"):
-        options["merge_outputs"] = d.source.chance(0.5)
+        options["merge_outputs"] = d.source.chance(0.3)
     return options, 0 if options["time_major"] else 1
 
 
