@@ -3,16 +3,32 @@
 from __future__ import annotations
 
 from circlecheck.oracle.formats.emitter import Emitter, lowering
-from circlecheck.oracle.formats.indices import FIRST, as_scalar, cut, moving, pads, reshape_partial, unsqueeze
+from circlecheck.oracle.formats.indices import (
+    FIRST,
+    as_scalar,
+    cut,
+    moving,
+    pads,
+    reshape_partial,
+    stored_zero,
+    unsqueeze,
+)
 from circlecheck.oracle.ir import Node, Tensor
 from circlecheck.oracle.ops.movement import times, with_dim
 
 
-@lowering("PAD", "PADV2")
+@lowering("PAD")
 def pad(b: Emitter, node: Node, x: Tensor, paddings: Tensor, value: Tensor | None) -> str:
     if x.shape == ():
         return b.op("Identity", x)
     return b.op("Pad", x, pads(b, paddings), value and as_scalar(b, value))
+
+
+@moving("PADV2")
+def pad_with_value(b: Emitter, node: Node, x: Tensor, paddings: Tensor, value: Tensor | None) -> str:
+    if x.shape == ():
+        return b.op("Identity", x)
+    return b.op("Pad", x, pads(b, paddings), as_scalar(b, value) if value else stored_zero(b, x))
 
 
 @moving("MIRROR_PAD")
