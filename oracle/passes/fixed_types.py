@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -84,6 +84,20 @@ def takes_operand(node: Node, index: int, dtype: DType) -> bool:
 
 def gives_output(node: Node, index: int, dtype: DType) -> bool:
     return index not in _INDEX_OUTPUTS.get(node.op, ()) or dtype in (DType.INT32, DType.INT64)
+
+
+def empty_result(node: Node) -> tuple[str, Any] | None:
+    """For a maximum or minimum that may have no elements: the type's limit, which it then gives, and the
+    operator that restores that limit after the type has been widened."""
+    operand = node.inputs[0] if node.inputs else None
+    if operand is None or not (operand.dtype.is_float or operand.dtype.is_integer):
+        return None
+    is_empty = operand.dtype.is_integer and 0 in (operand.shape or ())
+    if node.op == "UNSORTED_SEGMENT_MAX" or (node.op == "REDUCE_MAX" and is_empty):
+        return "MAXIMUM", operand.dtype.min
+    if node.op == "UNSORTED_SEGMENT_MIN" or (node.op == "REDUCE_MIN" and is_empty):
+        return "MINIMUM", operand.dtype.max
+    return None
 
 
 def is_narrowable_bias(node: Node, tensor: Tensor) -> bool:

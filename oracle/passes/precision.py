@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -260,6 +260,15 @@ class _GraphConverter:
             tensor.dtype = tensor.dtype if dtype is DType.DYNAMIC else dtype
             self._define(before, tensor)
         self._nodes.append(node)
+        if empty := fixed_types.empty_result(old):
+            self._restore_limit(node, *empty)
+
+    def _restore_limit(self, node: Node, op: str, limit: Any) -> None:
+        (result,) = node.outputs
+        if result.dtype.min < limit < result.dtype.max:
+            node.outputs = [replace(result, name=f"{result.name}_wide")]
+            bound = Tensor(f"{result.name}_limit", result.dtype, (), data=np.array(limit, result.dtype.numpy))
+            self._nodes.append(Node(op, [node.outputs[0], bound], [result]))
 
     def _attempts(self, node: Node) -> Iterator[tuple[list[DType | None], bool]]:
         """Operand types to try, from all converted to none, and whether to convert the node's own types."""

@@ -181,6 +181,12 @@ def test_a_cast_to_bool_still_compares_with_zero():
     assert evaluate(graph, [0, 5, 256])[0].tolist() == [0, 1, 1]
 
 
+def test_an_empty_segment_keeps_the_limit_of_its_old_type():
+    g = GraphBuilder()
+    graph = g.build(g.unsorted_segment_max(g.input("x", "int32", [2]), [0, 0], 2))
+    assert evaluate(convert_precision(graph, {"int32": "int64"}), [1, 2])[0].tolist() == [2, -(2**31)]
+
+
 def test_a_loop_keeps_its_bool_condition():
     graph = convert_precision(counting_loop(), {"bool": "uint8"})
     assert graph.nodes[0].options["cond_subgraph"].outputs[0].dtype is DType.BOOL

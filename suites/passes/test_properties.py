@@ -191,7 +191,7 @@ def test_inference_needs_only_the_inputs():
         expected = repr(infer_types(case.graph))
         assert repr(infer_types(forgetful(infer_types(case.graph)))) == expected
         for inferred, true in zip(infer_types(case.graph).outputs, case.graph.outputs, strict=True):
-            assert inferred.dtype is true.dtype and shapes.refines(true.shape, inferred.shape), case
+            assert inferred.dtype is true.dtype and shapes.refines(inferred.shape, true.shape), case
 
 
 def test_a_specialized_graph_computes_what_the_original_does():
