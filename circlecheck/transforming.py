@@ -21,7 +21,7 @@ from circlecheck.oracle.passes import (
     lower_to_circle,
     specialize_function,
 )
-from circlecheck.oracle.passes.precision import precision_map
+from circlecheck.oracle.passes.conversions import precision_map
 from circlecheck.oracle.passes.rewriting import entries_of, with_roots
 
 _T = TypeVar("_T")
