@@ -97,7 +97,7 @@ def _layout(d: Draft, op: str, kind: Kind) -> tuple[dict[str, Any], int | None]:
     options = {"asymmetric_quantize_inputs": kind.variant == "w8" and d.source.chance(0.5)}
     if "SEQUENCE" not in op:
         return options, None
-    options["time_major"] = d.source.chance(0.5)
+    options["time_major"] = d.source.chance(0.3 if kind.variant == "w8" else 0.5)
     if op.startswith("BI"):
         options["merge_outputs"] = d.source.chance(0.3)
     return options, 0 if options["time_major"] else 1
@@ -105,10 +105,10 @@ def _layout(d: Draft, op: str, kind: Kind) -> tuple[dict[str, Any], int | None]:
 
 def _auxiliary(d: Draft, op: str, kind: Kind, x: Tensor) -> tuple[Operands, int]:
     """Maybe a second input, and its width if it has weights rather than feeding the backward cell."""
-    if not op.startswith("BI") or not d.source.chance(0.35):
+    if not op.startswith("BI") or not d.source.chance(0.2):
         return {}, 0
     *leading, width = d.shape_of(x)
-    weighted = d.source.chance(0.6)
+    weighted = d.source.chance(0.7)
     width = d.dim(1, _MAX_WIDTH) if weighted and d.source.chance(0.5) else width
     return {"aux_input": d.fresh(kind, (*leading, width), domain=MODERATE)}, width * weighted
 
