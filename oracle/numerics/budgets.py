@@ -44,7 +44,7 @@ BUDGETS = {
     "RSQRT": Budget("a square root and a division, or one Newton step", 4),
     "CBRT": Budget("C libraries promise 1 to 4 ULP", 4),
     "SIN": Budget(
-        "rational kernels reach 3e-7; reducing the argument costs up to two of its roundings",
+        "rational kernels reach 3e-7; reducing the argument costs up to two of its roundings, and less beyond 4096",
         ulps=4,
         absolute=8,
         absolute_per_argument=2,

@@ -70,7 +70,7 @@ def wave(d: Draft, op: str, kind: Kind) -> None:
         data[rng.integers(data.size, size=2)] = kind.dtype.max ** rng.uniform(0.15, 1, 2) * np.array([1, -1])
         d.emit(op, d.input(data, kind.dtype))
     else:
-        d.emit(op, d.operand(kind, domain=Domain(-4, 4) if kind == kinds.FLOAT16 else Domain(-1e4, 1e4)))
+        d.emit(op, d.operand(kind, domain=Domain(-4, 4) if kind == kinds.FLOAT16 else Domain(-1e7, 1e7)))
 
 
 @generator("CEIL", "FLOOR", "ROUND", kinds=kinds.FLOATS, weight=0.7)

@@ -62,9 +62,15 @@ def test_special_values_are_judged(op, x, right, wrong):
 
 
 def test_a_huge_argument_leaves_only_the_range_of_a_cosine():
-    result = Result("COS", f32(1e10, 1e10, 1e10, 1e10))
+    result = Result("COS", f32(1e12, 1e12, 1e12, 1e12))
     assert not result.determined.any()
     assert result.accepts([-1, 1, 3, np.nan]).tolist() == [True, True, False, False]
+
+
+def test_a_large_argument_is_still_judged():
+    result = Result("SIN", f32(1e5, 1e6, 1e7))
+    assert result.only(result.value)
+    assert not result.accepts(result.value + 1e-3).any()
 
 
 def test_negating_the_least_integer_is_undetermined():

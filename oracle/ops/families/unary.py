@@ -14,6 +14,10 @@ from circlecheck.oracle.ops.elementwise import FLOAT, REAL, defined_on, table_sl
 from circlecheck.oracle.ops.record import define, is_quantized
 from circlecheck.oracle.ops.rules import like_first, operand
 
+#: Up to here an angle may be reduced with one rounded pi, which costs 2^-11 at most, WGSL's limit.
+#: Beyond it a kernel needs pi in two parts, and so 12 more bits.
+_SIMPLE_REDUCTION = 4096.0
+
 
 @unary("ABS", "AbsOptions")
 def absolute(call: Call, x: Interval) -> Interval:
@@ -88,7 +92,9 @@ def _wave(call: Call, function: Callable[[Array], Array], x: Interval) -> Interv
         image = image.widened(radius * np.minimum(slope + radius, 1))
         if not x.finite:
             image = image.undetermined_where((x.lower < x.upper) & np.isinf(x.magnitude()))
-    return budgets.spend(call.node.op, image, x, call.precision)
+    size = x.magnitude()
+    reduced = Interval(np.minimum(size, _SIMPLE_REDUCTION + size / _SIMPLE_REDUCTION))
+    return budgets.spend(call.node.op, image, reduced, call.precision)
 
 
 @unary("SIN", slack=table_slack(np.sin))
