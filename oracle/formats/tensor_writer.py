@@ -41,7 +41,7 @@ class TensorWriter:
         schema, data, shape, storage = self._schema, tensor.data, tensor.shape, tensor.storage or _PLAIN
         if storage is _PLAIN and shape is not None and None not in shape and not tensor.variable:
             # Nearly all tensors are like this, and differ from one another only in their children.
-            sizes, buffer = flat.integers(shape), 0 if data is None else self._constant(data, tensor.dtype)  # type: ignore[arg-type]
+            sizes, buffer = flat.integers(shape), 0 if data is None else self._constant(data, tensor.dtype)
             if tensor.quant is None:
                 return _tensor_head(schema, tensor.dtype, buffer, len(sizes), 0) + sizes + _name(name)
             quant = self._quantization(tensor, storage, append)
