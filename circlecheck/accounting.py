@@ -70,6 +70,9 @@ def account(tally: Tally, runner: Runner, ledger: Ledger, result: Result) -> Tri
     count_outputs(tally, result)
     if result.failed:
         found = triage(runner, ledger, result)
+        if found.known:
+            # Some known faults write out of bounds, and a later case must not pay for that.
+            runner.refresh()
         tally.verdicts[found.verdict] += 1
         count_faults(tally, found)
         return found

@@ -53,7 +53,8 @@ class Finding:
 
     def save(self, out: Path) -> Path:
         folder = out / "findings" / self.name
-        write_folder(folder, self.files)
+        # Built outside findings/, so that not even a kill leaves half a finding there.
+        write_folder(folder, self.files, workshop=out)
         return folder
 
 
@@ -178,7 +179,11 @@ def describe(folder: str, record: Mapping[str, Any]) -> str:
             *lines[: _GRAPH_LINES - 1],
             f"... and {len(lines) - _GRAPH_LINES + 1} more lines in report.md",
         ]
-    facts = [f"blamed on the {record['blame']}", "stable" if record.get("stable", True) else "flaky"]
+    facts = [
+        f"blamed on the {record['blame']}",
+    ]
+    if "stable" in record:
+        facts.append("stable" if record["stable"] else "flaky")
     if record.get("hits", 1) > 1:
         facts.append(f"met {record['hits']:,} times")
     if nodes := record.get("origin", {}).get("node"):
@@ -197,15 +202,13 @@ def _report(record: dict[str, Any]) -> str:
         "operator": "The operator fails on its own.",
         "optimiser": "The fault needs the optimiser or delegate, or these operators together.",
     }[record["blame"]]
-    stability = (
-        "It failed on every rerun." if record.get("stable", True) else "It is flaky: some reruns differed."
-    )
+    reruns = {True: " It failed on every rerun.", False: " It is flaky: some reruns differed.", None: ""}
     heading = re.sub(r"([\\`*<>\[\]&])", r"\\\1", " ".join(title(record).split()))
     return "\n\n".join(
         [
             f"# {heading}",
             *([record["reason"]] if record.get("reason") else []),
-            f"{blame} {stability}",
+            blame + reruns[record.get("stable")],
             "## The model",
             _fenced(record["graph"]),
             "## What happens",

@@ -29,7 +29,7 @@ class Runner:
         self._rounding = rounding
         self._refusal: str | None = None
         self._slowest = 0.0
-        self._hangs = False
+        self._hangs = self._tainted = False
         self._baseline: Runner | None = None
 
     def __enter__(self) -> Self:
@@ -91,7 +91,21 @@ class Runner:
         )
 
     def collect(self, case: Case) -> Result:
-        outcome = self._outcome()
+        suspect, result = self._tainted, self._judge(case, self._outcome())
+        if suspect and result.verdict == "crash":
+            # An earlier fault may have corrupted the heap; only a fresh process can tell.
+            self.refresh()
+            return self.check(case)
+        self._tainted = suspect or result.verdict == "mismatch"
+        return result
+
+    def refresh(self) -> None:
+        """Replace the backend's process if something has gone wrong in it."""
+        if self._tainted:
+            self.worker.restart()
+            self._tainted = False
+
+    def _judge(self, case: Case, outcome: Outcome) -> Result:
         if outcome.status == "ok":
             return judge_case(case, outcome.outputs, self.settings)
         if outcome.status != "unsupported" and (undefined := expect(case, self.settings).undefined):

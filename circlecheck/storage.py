@@ -55,9 +55,9 @@ def check_version(document: Any, newest: int, what: str) -> None:
 
 
 @contextlib.contextmanager
-def _staged(path: Path) -> Iterator[Path]:
-    """A name beside ``path`` to build under, gone afterwards whatever happens."""
-    stage = path.with_name(f".{uuid.uuid4().hex}.tmp")
+def _staged(path: Path, workshop: Path | None = None) -> Iterator[Path]:
+    """A name to build ``path`` under, beside it or in ``workshop``, gone afterwards whatever happens."""
+    stage = (workshop or path.parent) / f".{uuid.uuid4().hex}.tmp"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield stage
@@ -79,9 +79,9 @@ def write_document(path: Path, document: Mapping[str, Any], indent: int | None =
     write_file(path, json.dumps(document, indent=indent) + "\n")
 
 
-def write_folder(path: Path, files: Mapping[str, bytes]) -> None:
+def write_folder(path: Path, files: Mapping[str, bytes], workshop: Path | None = None) -> None:
     """The folder appears whole or not at all. In one that exists, each file is replaced whole."""
-    with _staged(path) as stage:
+    with _staged(path, workshop) as stage:
         stage.mkdir()
         for name, data in files.items():
             (stage / name).write_bytes(data)

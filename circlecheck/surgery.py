@@ -131,7 +131,15 @@ class _Recorder(Interpreter):
 def subgraph_cases(case: Case) -> Iterator[Case]:
     """The bodies of a case's control flow as cases, with the values of their first trips."""
     recorder = _Recorder()
-    recorder.run(case.graph, case.inputs)
+    values = recorder.run(case.graph, case.inputs)
+    # Runtimes prepare every branch and body, taken or not.
+    for node in case.graph.nodes:
+        for graph in node.subgraphs():
+            given = [
+                t and recorder.read(t, values) for t in node.inputs[len(node.inputs) - len(graph.inputs) :]
+            ]
+            if graph not in recorder.entered and node.op in ("IF", "WHILE", "STABLEHLO_CASE") and all(given):
+                recorder.entered[graph] = [given]  # type: ignore[list-item]
     for graph, trips in recorder.entered.items():
         for intervals in trips:
             arrays = [

@@ -63,6 +63,12 @@ def _outputs(draft: Draft) -> list[Tensor]:
     """What no node uses, and now and then an intermediate."""
     used = {tensor for node in draft.nodes for tensor in node.inputs}
     results = [tensor for node in draft.nodes for tensor in node.outputs if tensor.dtype.is_numeric]
+    for node in draft.nodes:
+        # Converters drop the results that nobody wants, and runtimes have a path of their own for those.
+        if len(node.outputs) > 1 and draft.source.chance(0.25):
+            unwanted = draft.source.choice(node.outputs)
+            if any(tensor is not unwanted and tensor in results for tensor in node.outputs):
+                used.add(unwanted)
     exposed = 0.3 if draft.source.chance(0.25) else 0.0
     return [tensor for tensor in results if tensor not in used or draft.source.chance(exposed)]
 

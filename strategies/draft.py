@@ -23,6 +23,7 @@ from circlecheck.strategies.values import ANY, Domain
 
 if TYPE_CHECKING:
     from circlecheck.strategies.plan import Plan
+    from circlecheck.strategies.recipes import Recipe
 
 MAX_RESULT_ELEMENTS = 8 * shapes.MAX_ELEMENTS
 #: How many of the latest tensors are tried for reuse; a limit keeps long graphs linear in cost.
@@ -52,6 +53,8 @@ class Draft:
         self.lenient = False
         #: How many subgraphs deep this one is. A subgraph's new operands are constants.
         self.depth: int = parent.depth + 1 if parent else 0
+        #: The recipe being applied.
+        self.recipe: Recipe | None = None
         self.nodes: list[Node] = []
         self.inputs: list[Tensor] = []
         #: The data of the inputs that were made here.

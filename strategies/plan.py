@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import DType, Node
 from circlecheck.oracle.ops.nodes import find_op
+from circlecheck.oracle.ops.record import OPS, lead_tensor, type_label
 from circlecheck.strategies import generators  # noqa: F401 (registers the recipes)
 from circlecheck.strategies.draft import Draft, Reject
 from circlecheck.strategies.kinds import FLOAT32, INT32
@@ -89,19 +90,26 @@ class Plan:
         self._types = Weights(
             {label: _TYPE_ODDS.get(label, 1.5) * min(1, 4 * len(self._odds[label]) / most) for label in order}
         )
+        self._smallest = min(recipe.size for recipe in self.recipes)
         self._largest = max(recipe.size for recipe in self.recipes)
         self._tables: dict[tuple[str, int, bool], Weights[Recipe] | None] = {}
 
     def admits(self, draft: Draft, node: Node) -> bool:
-        if self.ops is not None and not draft.depth and node.op not in self.ops:
+        # A variable cannot be read without the operators that make and fill it.
+        if self.ops is not None and not draft.depth and node.op not in self.ops and not OPS[node.op].stateful:
             return False
+        if self._usable and draft.recipe and draft.recipe.is_pattern:
+            # A pattern varies its operators, so its own probe has not met them all.
+            alone = _single_operators().get((node.op, type_label(lead_tensor(node))))
+            if alone and not self._usable(alone):
+                return False
         return self._screen is None or self._screen(draft, node)
 
     def grow(self, draft: Draft, count: int, first: Recipe | None = None) -> None:
         """Add up to ``count`` nodes; almost always just that many."""
         if self._once and draft.depth:
             return _filler().grow(draft, count, first)
-        goal = len(draft.nodes) + count
+        goal = len(draft.nodes) + (count if draft.depth else max(count, self._smallest))
         recipe, failures, budget = first, 0, 4 * count + 24
         while len(draft.nodes) < goal and budget:
             room = goal - len(draft.nodes)
@@ -124,6 +132,7 @@ class Plan:
 
     def _attempt(self, draft: Draft, recipe: Recipe, goal: int) -> bool:
         mark, before = draft.mark(), len(draft.nodes)
+        draft.recipe = recipe
         try:
             recipe.function(draft, recipe.name, recipe.kind)
             if before < len(draft.nodes) <= goal:
@@ -164,3 +173,8 @@ class Plan:
 def _filler() -> Plan:
     kinds = (FLOAT32, INT32)
     return Plan([r for r in RECIPES if r.name in ("ADD", "SUB", "MUL") and r.kind in kinds])
+
+
+@functools.cache
+def _single_operators() -> dict[tuple[str, str], Recipe]:
+    return {(r.name, r.kind.type_label): r for r in RECIPES if r.size == 1 and not r.kind.variant}

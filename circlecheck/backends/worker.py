@@ -89,6 +89,15 @@ class Worker:
             self._accepted[op, dtype] = reply.get("accepts", False)
         return self._accepted[op, dtype]
 
+    def restart(self) -> None:
+        """Go on in a fresh process. The runtime is not imported again, so this is quick."""
+        self._settle()
+        if self._link is not None and self._link.host_alive and self._greeted:
+            self._link.stop_runner(gently=True)
+            self._greeted = False
+            if self._link.host_alive:
+                self._link.start_runner()
+
     def close(self) -> None:
         """End the backend's processes. Using the worker again starts new ones."""
         link, self._link = self._link, None

@@ -73,7 +73,11 @@ def _add(args: argparse.Namespace) -> int:
     ledger = args.to / args.id / "ledger.toml" if args.to.is_dir() else args.to
     if ledger.exists() and any(entry.id == args.id for entry in read_entries(ledger)):
         raise InputError(f"{ledger} already has an entry {args.id}; edit it there, or choose another --id")
-    fields = writing.draft_fields(args.finding) | {"id": args.id, "reason": args.reason, "where": args.where}
+    fields = writing.draft_fields(args.finding) | {
+        "id": args.id,
+        "reason": args.reason,
+        "where": args.where or "",
+    }
     fields |= {key: list(value) for key in ("ops", "symptom") if (value := getattr(args, key))}
     fields |= {"when": args.when} if args.when is not None else {}
     entry = parse_entry(fields | {"reproducer": str(args.finding.resolve())}, ledger)

@@ -56,6 +56,13 @@ class GraphFacts:
             *graph.outputs,
             *(t for n in graph.nodes for t in n.inputs),
         }
+        # Results that a runtime may work out while it prepares the model.
+        folded: set[Tensor] = set()
+        for node in graph.nodes:
+            constant = all(t is None or t.data is not None or t in folded for t in node.inputs)
+            if constant or node.op in ("SHAPE", "RANK"):
+                folded.update(node.outputs)
+        self.folded_output = not folded.isdisjoint(graph.outputs)
         self.nested = [GraphFacts(each) for each in graph.walk()[1:]]
 
 
@@ -74,6 +81,7 @@ class NodeFacts:
         if op := OPS.get(node.op):
             names.update(zip(op.operands, inputs + [None] * len(op.operands), strict=False))
         outputs = [facts(tensor) for tensor in node.outputs]
+        names["subgraphs"] = [GraphFacts(each) for each in node.subgraphs()]
         names.update(op=node.op, dtype=type_label(lead_tensor(node)), outputs=outputs)
         names.update(inputs=[each for each in inputs if each], out=outputs[0] if outputs else None)
 
