@@ -16,6 +16,8 @@ from circlecheck.oracle.errors import InputError
 _STARTUP_SECONDS = 180.0
 _CONSOLE_LINES = 8
 _MESSAGE_CHARACTERS = 4000
+#: What LiteRT prints once a process. It would make a message depend on which case came first.
+_GREETINGS = re.compile(r"INFO: |WARNING: \[npu_registry")
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 
 
@@ -164,7 +166,8 @@ class Worker:
             raise
         self._request = None
         if reply["status"] != "ok":
-            console = _clean(link.take_console()).splitlines()[-_CONSOLE_LINES:]
+            printed = _clean(link.take_console()).splitlines()
+            console = [line for line in printed if not _GREETINGS.match(line)][-_CONSOLE_LINES:]
             reply["message"] = "\n".join([_clean(reply["message"])[:_MESSAGE_CHARACTERS], *console])
         if reply.get("retire"):
             link.stop_runner(gently=True)

@@ -146,7 +146,7 @@ def _add(total: Summary, summary: Summary, run: Path) -> dict[str, Path]:
             "backend": labels.get(backend, backend),
             "hits": 0,
             **{key: record[key] for key in ("verdict", "cause", "ops", "dtype", "blame", "message")},
-            "stable": record.get("stable", True),
+            "stable": record.get("stable"),
         }
         finding = total.findings.setdefault(f"{finding['backend']} {record['cause']}", finding)
         finding["hits"] += record.get("hits", 1)

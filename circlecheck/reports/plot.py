@@ -12,7 +12,7 @@ from circlecheck.oracle.ir import Array
 from circlecheck.reports.elements import element
 
 MAX_ELEMENTS = 48
-_WIDTH, _LEFT, _PANEL, _TITLE, _RAIL = 520, 78, 130, 22, 12
+_WIDTH, _LEFT, _PANEL, _TITLE, _RAIL = 520, 92, 130, 22, 14
 
 
 def wrong_elements(actual: Array, lower: Array, upper: Array) -> Array:
@@ -79,6 +79,8 @@ def _panel(
     for tick, label in ticks.items():
         yield element("path", d=f"M{_LEFT} {y(tick):.1f}H{_WIDTH - 1}", class_="grid")
         yield element("text", label, x=_LEFT - 6, y=y(tick) + 4, text_anchor="end")
+    for rail, label in _rails(np.concatenate([got, low, high])).items():
+        yield element("text", label, x=_LEFT - 6, y=y(rail) + 4, text_anchor="end")
     pitch = (_WIDTH - _LEFT - 8) / got.size
     half = min(pitch * 0.45, 14.0)
     for at, tip in enumerate(tips):
@@ -108,6 +110,13 @@ def _axis(least: float, most: float) -> Callable[[float], float]:
         return float(_PANEL - 1.5 * _RAIL - share * (_PANEL - 3 * _RAIL))
 
     return y
+
+
+def _rails(values: Array) -> dict[float, str]:
+    top = [label for label, test in (("NaN", np.isnan), ("inf", np.isposinf)) if test(values).any()]
+    return ({np.inf: ", ".join(top)} if top else {}) | (
+        {-np.inf: "-inf"} if np.isneginf(values).any() else {}
+    )
 
 
 def _linear_ticks(*arrays: Array) -> dict[float, str]:
