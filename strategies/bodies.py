@@ -37,7 +37,7 @@ def grow(body: Draft) -> Tensor:
     """Add a node or two, and give the latest result."""
     latest = body.pool[-1]
     # With few operators to choose from, every body would otherwise nest to the limit.
-    if body.source.chance(0.75 if len(body.plan.recipes) > 100 else 0.2):
+    if body.source.chance(0.75 if len(body.plan.recipes) > 40 else 0.2):
         body.plan.grow(body, body.source.choice((1, 1, 2, 3)))
     return changed(body, latest) if body.pool[-1] is latest else body.pool[-1]
 

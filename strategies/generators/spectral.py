@@ -23,4 +23,5 @@ def rfft2d(d: Draft, op: str, kind: Kind) -> None:
         max(1, (1 << max(size - 1, 0).bit_length()) * d.source.choice((2, 2, 1, 4)) // 2)
         for size in d.shape_of(x)[-2:]
     ]
-    d.emit(op, x, d.ints(lengths))
+    # A row of one is hardly a transform, and would otherwise be a fifth of the cases.
+    d.emit(op, x, d.ints([lengths[0], lengths[1] if d.source.chance(0.2) else max(lengths[1], 2)]))
