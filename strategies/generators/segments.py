@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from circlecheck.oracle.ir import DType
+from circlecheck.oracle.ir import Array, DType
 from circlecheck.strategies import kinds, layouts, shapes
 from circlecheck.strategies.draft import Draft
 from circlecheck.strategies.kinds import Kind
@@ -19,7 +19,7 @@ _KINDS = kinds.FLOATS + kinds.INTS
 def segment_sum(d: Draft, op: str, kind: Kind) -> None:
     x = d.operand(kind, ranks=(1, 7))
     steps = d.source.rng().random(d.shape_of(x)[0]) < d.source.choice((0.4, 0.1, 0.8))
-    ids = np.cumsum(steps) - steps[:1]
+    ids: Array = np.cumsum(steps) - steps[:1]
     if d.source.chance(0.03):
         # TensorFlow gives zeros for a number that is skipped; TF Lite refuses it.
         ids = ids + (ids >= d.source.integer(0, 2))

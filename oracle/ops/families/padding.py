@@ -18,7 +18,7 @@ from circlecheck.oracle.ops.rules import dims, optional, same, values
 def _placed(x: Interval, filler: Interval, shape: Sequence[int], window: Sequence[slice]) -> Interval:
     def place(array: Array, value: Array) -> Array:
         result = np.full(shape, value, array.dtype)
-        result[(*window, ...)] = array
+        result[tuple(window)] = array
         return result
 
     return Interval.combine(place, x, scalar(filler))

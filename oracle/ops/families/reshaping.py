@@ -68,9 +68,11 @@ def _reshaped(node: Node) -> Shape:
     integers="",
 )
 def reshape(call: Call, x: Interval, shape: Interval | None) -> Interval:
-    target = shape.value.tolist() if shape and has_shape_operand(call.node) else option_target(call.node)
-    new = _stretched(x.shape, target)
-    return x.map(lambda array: array.reshape(new))  # type: ignore[arg-type]
+    if shape and len(shape.shape) == 1 and has_shape_operand(call.node):
+        new = _stretched(x.shape, shape.value.tolist())
+    else:
+        new = _stretched(x.shape, option_target(call.node))
+    return x.map(lambda array: array.reshape(new))
 
 
 def _without_ones(old: Dims, axes: Sequence[int] | None) -> Shape:
@@ -92,7 +94,7 @@ def _without_ones(old: Dims, axes: Sequence[int] | None) -> Shape:
 )
 def squeeze(call: Call, x: Interval) -> Interval:
     new = _without_ones(x.shape, call["squeeze_dims"])
-    return x.map(lambda array: array.reshape(new))  # type: ignore[arg-type]
+    return x.map(lambda array: array.reshape(new))
 
 
 def _with_one(old: Dims, axis: int | None) -> Dims:
@@ -111,7 +113,7 @@ def _with_one(old: Dims, axis: int | None) -> Dims:
 )
 def expand_dims(call: Call, x: Interval, axis: Interval) -> Interval:
     new = _with_one(x.shape, axis.value.item())
-    return x.map(lambda array: array.reshape(new))  # type: ignore[arg-type]
+    return x.map(lambda array: array.reshape(new))
 
 
 def _transposed(node: Node) -> Shape:

@@ -150,7 +150,7 @@ def dynamic_update_slice(call: Call, x: Interval, update: Interval, start: Inter
 
     def overwrite(array: Array, part: Array) -> Array:
         result = array.copy()
-        result[(*window(start.value), ...)] = part
+        result[tuple(window(start.value))] = part
         return result
 
     result = Interval.combine(overwrite, x, update)
