@@ -9,6 +9,18 @@ from circlecheck.oracle.ops.families.stablehlo_regions import function_of
 from suites.oracle.control_helpers import accepts, apply, generated, graph_of, run
 
 REAL = ("float32", [])
+#: XLA compiles each case.
+COUNT = 6
+WITNESSED = (
+    "GATHER",
+    "SCATTER",
+    "PAD",
+    "DOT_GENERAL",
+    "CONVOLUTION",
+    "REDUCE_WINDOW",
+    "DYNAMIC_SLICE",
+    "DYNAMIC_UPDATE_SLICE",
+)
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +30,8 @@ def witnesses():
     from tensorflow.compiler.xla import xla_data_pb2 as proto
 
     def numbers(kind, options):
-        return kind(**{name: options[name] for name in kind.DESCRIPTOR.fields_by_name if name in options})
+        renamed = {name.replace("_batching_", "_batch_"): value for name, value in options.items()}
+        return kind(**{name: renamed[name] for name in kind.DESCRIPTOR.fields_by_name if name in renamed})
 
     def scalar_function(node):
         functions = {"ADD": tf.add, "MUL": tf.multiply, "MINIMUM": tf.minimum, "MAXIMUM": tf.maximum}
@@ -89,18 +102,15 @@ def witnesses():
 
 @pytest.mark.parametrize(
     "name",
-    ["GATHER", "SCATTER", "PAD", "DOT_GENERAL", "CONVOLUTION", "REDUCE_WINDOW", "DYNAMIC_SLICE", "DYNAMIC_UPDATE_SLICE"],
+    WITNESSED,
 )
 def test_agrees_with_xla(witnesses, name):
     rejected = 0
     for node, operands, (result,) in generated(f"STABLEHLO_{name}", COUNT):
         witness = witnesses(name, node, operands)
         assert accepts(result, witness), node
-        rejected += not accepts(result, witness * np.float32(1.0001))
+        rejected += not accepts(result, witness * np.float32(0.9999))
     assert rejected > COUNT // 2
-
-
-COUNT = int(__import__("os").environ.get("N", 8))
 
 
 def test_maximum_passes_a_nan_on():
