@@ -13,7 +13,7 @@ class MyBackend:
             interpreter.allocate_tensors()
             for port, array in zip(interpreter.get_input_details(), inputs, strict=True):
                 interpreter.set_tensor(port["index"], array)
-        except (RuntimeError, ValueError) as error:
+            interpreter.invoke()
+            return [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
+        except (RuntimeError, ValueError) as error:  # how this runtime refuses a model
             raise NotImplementedError(str(error)) from error
-        interpreter.invoke()
-        return [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]

@@ -67,7 +67,8 @@ static Tensor *load_tensors(Ref model, Ref graph) {
         *tensor = (Tensor){.type = byte_field(source, 1), .rank = length(shape), .count = 1};
         if (tensor->rank > MAX_RANK || field(source, 6)) stop(UNSUPPORTED, "high rank or sparsity", "");
         for (int axis = 0; axis < length(signature); axis++)
-            if (int_item(signature, axis) < 0) stop(UNSUPPORTED, "a dynamic shape", "");
+            if (int_item(signature, axis) < 0 && (axis > 0 || int_item(shape, 0) != 1))
+                stop(UNSUPPORTED, "a dynamic size other than a batch of 1", "");
         for (int axis = 0; axis < tensor->rank; axis++)
             tensor->count *= tensor->shape[axis] = int_item(shape, axis);
         tensor->data = calloc(tensor->count + 1, sizeof(float));

@@ -41,7 +41,8 @@ def load_runs(paths: Sequence[Path]) -> list[tuple[Summary, Path]]:
 
 def digest(runs: Sequence[tuple[Summary, Path]], out: Path) -> tuple[Report, dict[str, Path]]:
     """The report, and by name the folder of each finding that still has one."""
-    total, folders = Summary("report"), {}
+    total = Summary("report")
+    folders: dict[str, Path] = {}
     origins = []
     for summary, run in runs:
         try:
@@ -136,7 +137,7 @@ def _add(total: Summary, summary: Summary, run: Path) -> dict[str, Path]:
         total.tallies[name].add(tally)
         row["refused"] |= stored.get("refused_in_probe", {})
         labels[label] = name
-        labels.setdefault(info["name"], name)
+        labels.setdefault(info["name"] or label, name)
     folders = {}
     for path, record in summary.findings.items():
         backend = record["backend"]["name"]

@@ -181,7 +181,7 @@ def _findings(report: Report, folders: Mapping[str, Path]) -> list[Content]:
     for index, finding in enumerate(report["findings"]):
         hits = f"{finding['hits']:,} hit{'s' * (finding['hits'] != 1)}"
         facts = [f"blame: {finding['blame']}", hits, *["flaky"] * (finding["stable"] is False)]
-        heading = [_chip("faulty", finding["verdict"]), " ", finding["title"], " "]
+        heading: Content = [_chip("faulty", finding["verdict"]), " ", finding["title"], " "]
         where: Content = None
         if folder := finding["folder"]:
             link = element("a", "report.md", href=f"./{quote(folder)}/report.md")

@@ -1,3 +1,4 @@
+import json
 import shlex
 import sys
 
@@ -5,6 +6,7 @@ import numpy as np
 import pytest
 
 from circlecheck.backends import BackendSpec, Call, Worker
+from circlecheck.cli import main
 from circlecheck.oracle.errors import InputError
 from suites.backends.samples import difference_and_product, operands, serialize
 
@@ -69,3 +71,10 @@ def test_the_c_example(tiny_runtime):
 def test_a_bad_command_line(line, words):
     with pytest.raises(InputError, match=words), Worker(BackendSpec(f"cmd:{line}")) as worker:
         worker.run(b"", [Call([])])
+
+
+def test_the_c_example_conforms(tiny_runtime, tmp_path, capsys):
+    ops = "ADD,SUB,MUL,RELU,TANH,LOGISTIC,RESHAPE,SOFTMAX,FULLY_CONNECTED"
+    options = ["--ops", ops, "--dtypes", "float32", "--cases", "60", "--seed", "0", "--json"]
+    assert main(["fuzz", "--backend", tiny_runtime, "--out", str(tmp_path), *options]) == 0
+    assert json.loads(capsys.readouterr().out)["verdicts"]["pass"] >= 40
