@@ -155,6 +155,7 @@ def divide(x: Interval, y: Interval, precision: Precision) -> Interval:
         risky = risky & (size != 0)
     huge = size * precision.tiny > 1
     if np.count_nonzero(huge):
+        risky = risky | (huge & np.isfinite(size) & np.isinf(x.magnitude()))
         quotient = quotient.hull(
             Interval.combine(lambda q: np.where(huge & np.isfinite(q), 0.0, q), quotient)
         )
