@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import re
 import shlex
 import textwrap
@@ -11,6 +12,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from circlecheck import __version__
 from circlecheck.arrays import conform, expected_arrays, load_npz, npz_bytes, numbered
@@ -23,6 +26,7 @@ from circlecheck.models import open_model
 from circlecheck.oracle.case import Case, Invocation
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.expectation import expect
+from circlecheck.oracle.numerics import statistics
 from circlecheck.oracle.ops.record import lead_tensor, type_label
 from circlecheck.runner import Runner
 from circlecheck.shrinking.shrinker import shrink
@@ -126,7 +130,7 @@ def write_up(runner: Runner, result: Result, facts: dict[str, Any]) -> Finding:
     files = {
         record["model"]: model,
         "inputs.npz": npz_bytes(numbered([array for call in case.calls for array in call.inputs])),
-        "expected.npz": npz_bytes(expected_arrays(outputs)),
+        "expected.npz": npz_bytes(expected_arrays(outputs) | _noise(case)),
         "actual.npz": npz_bytes(numbered([output.actual for output in result.outputs])),
         "repro.py": repro_script(spec, result.verdict).encode(),
     }
@@ -137,6 +141,17 @@ def write_up(runner: Runner, result: Result, facts: dict[str, Any]) -> Finding:
     files["finding.json"] = json.dumps(record, indent=1).encode() + b"\n"
     files["report.md"] = _report(record).encode()
     return Finding(record, files)
+
+
+def _noise(case: Case) -> dict[str, Any]:
+    """What repro.py needs to judge the spread and the bias of a statistical case's errors."""
+    if not case.statistical:
+        return {}
+    from circlecheck.strategies.dot_products import dot_product_noise
+
+    exact, sigma = dot_product_noise(case)
+    limits = np.array([statistics.MAX_SPREAD, statistics.MAX_BIAS / math.sqrt(exact.size)])
+    return {"exact_0": exact, "sigma_0": sigma, "limits_0": limits}
 
 
 def _blame(runner: Runner, result: Result, operators: int) -> str:

@@ -10,12 +10,12 @@ from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.interpreter import Interpreter
 from circlecheck.oracle.ir import Array, DType
 from circlecheck.oracle.numerics import Interval
-from circlecheck.oracle.numerics.statistics import ErrorStatistics, error_statistics
+from circlecheck.oracle.numerics.statistics import error_statistics, sequential_noise
 from circlecheck.oracle.ops import OPS, Call
 from circlecheck.oracle.ops.weighted import WEIGHTED, positions
 from circlecheck.strategies.source import SeededSource
 
-__all__ = ["DOT_PRODUCT_OPS", "dot_product_case", "dot_product_complaint", "dot_product_statistics"]
+__all__ = ["DOT_PRODUCT_OPS", "dot_product_case", "dot_product_complaint", "dot_product_noise"]
 
 #: The shapes of the input, the weights and the output. Each gives some 4,000 sums of up to 1,024 products.
 _SHAPES = {
@@ -52,27 +52,22 @@ def dot_product_case(op: str, seed: int = 0) -> Case:
     return Case.of(g.build(g.op(op, *operands, *bias, name="y", **options)), [draw(x_shape)])  # type: ignore[arg-type]
 
 
-def dot_product_statistics(case: Case, actual: Array) -> ErrorStatistics:
-    """The errors of a backend's output for a case from ``dot_product_case``."""
+def dot_product_noise(case: Case) -> tuple[Array, Array]:
+    """A case's exact results, and the standard deviation of a sequential float32 sum about each."""
     (node,) = case.graph.nodes
-    if actual.shape != node.outputs[0].shape:
-        raise InputError(f"the output has shape {list(actual.shape)}, but the case gives {node.outputs[0]!r}")
     operands = [t and Interval.of(case.inputs[0] if t.data is None else t.data, t.dtype) for t in node.inputs]
     x, weights, *rest = (operands[index] for index in positions(node) if index < len(operands))
     assert x is not None and weights is not None
     product = WEIGHTED[node.op].product(Call(OPS[node.op], node, operands, Interpreter()), x, weights)
     left, right = product.x.value, product.weights.value
     bias = rest[0].value if rest and rest[0] else 0.0
-    return error_statistics(
-        actual,
-        product.apply(left, right) + bias,
-        product.apply(left**2, right**2) + bias**2,
-        product.apply(np.ones(left.shape), np.ones(right.shape)) + len(rest),
-    )
+    exact = product.apply(left, right) + bias
+    terms = product.apply(np.ones(left.shape), np.ones(right.shape)) + len(rest)
+    return exact, sequential_noise(exact, product.apply(left**2, right**2) + bias**2, terms)
 
 
 def dot_product_complaint(case: Case, actual: Array) -> str | None:
     """One line on what is wrong with the output, or ``None`` if it is as good as float32 should be."""
     if actual.shape != case.graph.outputs[0].shape:
         return f"the output has shape {list(actual.shape)}, not {list(case.graph.outputs[0].shape or ())}"
-    return dot_product_statistics(case, actual).complaint()
+    return error_statistics(actual, *dot_product_noise(case)).complaint()

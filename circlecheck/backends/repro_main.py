@@ -95,7 +95,21 @@ def all_acceptable(outputs: list[np.ndarray], expected: dict[str, np.ndarray]) -
         )
         for index, actual in enumerate(outputs)
     ]
-    return all(verdicts)
+    return all(verdicts) and ("sigma_0" not in expected or errors_are_noise(outputs[0], expected))
+
+
+def errors_are_noise(actual: np.ndarray, expected: dict[str, np.ndarray]) -> bool:
+    """Many long sums are also judged together, in units of a sequential float32 sum's error."""
+    errors = (actual - expected["exact_0"]) / expected["sigma_0"]
+    spread, bias = np.sqrt(np.mean(errors**2)), abs(np.mean(errors * np.sign(expected["exact_0"])))
+    max_spread, max_bias = expected["limits_0"]
+    if spread <= max_spread and bias <= max_bias:
+        return True
+    print(
+        f"FAULT: in units of a sequential float32 sum's error, the errors have a spread of {spread:.3g} "
+        f"and a bias of {bias:.3g}; at most {max_spread:.3g} and {max_bias:.3g} are accepted"
+    )
+    return False
 
 
 def acceptable(

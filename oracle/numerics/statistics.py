@@ -16,7 +16,7 @@ from circlecheck.oracle.numerics.precision import FLOAT32
 
 #: One rounding is uniform within half an ULP. Over log-uniform significands its relative variance is this.
 _ROUNDING_VARIANCE = FLOAT32.unit**2 / (8 * math.log(2))
-#: A sequential sum scores 0.7 to 1.3, by where its total lies between powers of two; other orders less.
+#: A sequential sum scores about 1, by where its total lies between powers of two; other orders less.
 MAX_SPREAD = 3.0
 #: In standard errors of a sequential sum's mean.
 MAX_BIAS = 8.0
@@ -47,12 +47,18 @@ class ErrorStatistics(NamedTuple):
         return None
 
 
-def error_statistics(actual: Array, exact: Array, squares: Array, terms: Array) -> ErrorStatistics:
-    """``squares`` is the sum of each result's squared terms, and ``terms`` how many it has."""
+def sequential_noise(exact: Array, squares: Array, terms: Array) -> Array:
+    """The standard deviation of a sequential float32 sum's error.
+
+    ``squares`` is the sum of each result's squared terms, and ``terms`` how many it has.
+    """
     # The partial sums stray about the straight line from zero to the result, and each is rounded once,
     # as is each product.
-    rounded_squares = exact**2 * (terms / 3 + 0.5) + squares * (terms / 6 + 1)
-    errors = (actual.astype(np.float64) - exact) / np.sqrt(_ROUNDING_VARIANCE * rounded_squares)
+    return np.sqrt(_ROUNDING_VARIANCE * (exact**2 * (terms / 3 + 0.5) + squares * (terms / 6 + 1)))
+
+
+def error_statistics(actual: Array, exact: Array, noise: Array) -> ErrorStatistics:
+    errors = (actual.astype(np.float64) - exact) / noise
     with np.errstate(all="ignore"):
         spread, bias = np.sqrt(np.mean(errors**2)), np.mean(errors * np.sign(exact))
     return ErrorStatistics(float(spread), float(bias), errors.size)

@@ -1,18 +1,26 @@
+import os
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import circlecheck
 from circlecheck.backends import BackendSpec, Call, Worker
+from circlecheck.findings import write_up
 from circlecheck.oracle import formats
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.interpreter import Interpreter
 from circlecheck.oracle.numerics.acceptance import accepted
+from circlecheck.oracle.numerics.statistics import error_statistics
+from circlecheck.runner import Runner
 from circlecheck.strategies.dot_products import (
     DOT_PRODUCT_OPS,
     dot_product_case,
     dot_product_complaint,
-    dot_product_statistics,
+    dot_product_noise,
 )
 
 
@@ -37,7 +45,7 @@ def towards_zero(exact):
 @pytest.mark.parametrize("seed", [0, 1])
 def test_a_sequential_float32_sum_is_the_unit(seed):
     case = dot_product_case("FULLY_CONNECTED", seed)
-    statistics = dot_product_statistics(case, sequential(case, np.float32))
+    statistics = error_statistics(sequential(case, np.float32), *dot_product_noise(case))
     assert 0.85 < statistics.spread < 1.15
     assert statistics.complaint() is None
 
@@ -93,3 +101,35 @@ def test_float32_backends_pass(name):
                 assert dot_product_complaint(case, outcome.outputs[0][0]) is None, op
     finally:
         worker.close()
+
+
+HALF_WEIGHTS = """
+import numpy as np
+from circlecheck.oracle import formats
+from circlecheck.oracle.interpreter import Interpreter
+
+class Backend:
+    name, format = "half-weights", "tflite"
+
+    def run(self, model, inputs):
+        graph = formats.read_model(model).graph
+        weights = graph.nodes[0].inputs[1]
+        weights.data = weights.data.astype(np.float16).astype(np.float32)
+        values = Interpreter().run(graph, inputs)
+        return [values[tensor].value.astype(tensor.dtype.numpy) for tensor in graph.outputs]
+"""
+
+
+def test_a_finding_has_a_script_that_shows_it(tmp_path, monkeypatch):
+    (tmp_path / "half_weights.py").write_text(HALF_WEIGHTS)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv(
+        "PYTHONPATH", os.pathsep.join([str(tmp_path), str(Path(circlecheck.__file__).parents[1])])
+    )
+    with Runner(BackendSpec("half_weights:Backend")) as runner:
+        result = runner.check(replace(dot_product_case("FULLY_CONNECTED"), statistical=True))
+        assert result.verdict == "mismatch" and not result.wrong_outputs
+        folder = write_up(runner, result, {"needs": [], "stable": True, "origin": {}}).save(tmp_path)
+    shown = subprocess.run([sys.executable, folder / "repro.py"], capture_output=True, text=True)
+    assert shown.returncode == 1
+    assert "the errors have a spread of" in shown.stdout

@@ -48,7 +48,9 @@ def transposed(
 ) -> str:
     layout = _LAYOUTS[node.op]
     kernel = [b.shape(weights)[axis] for axis in layout[2:]]
-    along = windows.axes(node.options, b.values(wanted)[1:-1].tolist(), kernel)
+    # An output_shape that is fed at run time has to be the one that the output declares.
+    sizes = b.shape(node.outputs[0]) if wanted.data is None else wanted.data.tolist()
+    along = windows.axes(node.options, sizes[1:-1], kernel)
     if x.shape is None or x.shape[1:-1] != tuple(axis.count for axis in along):
         raise NotExportable("the input's sizes must be static, and those that output_shape convolves to")
     result = b.op(
