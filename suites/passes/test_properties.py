@@ -20,6 +20,7 @@ from circlecheck.oracle.passes import (
     convert_precision,
     infer_types,
     leftovers,
+    lower_to_circle,
     precision,
     specialize_function,
     validate,
@@ -140,6 +141,10 @@ def test_a_converted_model_passes_on_the_runtimes(backend):
         for case in random_cases("runtimes", 200, COMMON_OPS, size=3, dtypes=tuple(NARROWING)):
             converted = convert_precision(case.graph, NARROWING)
             result = runner.check(Case.of(converted, fed(converted, case.inputs)))
+            if result.failed and runner.info.format != "onnx":
+                # The ledger's conditions describe what the runtime gets, and it never gets an iterator.
+                lowered = runner.check(Case.of(lower_to_circle(converted), result.case.inputs))
+                result = lowered if lowered.failed else result
             verdict = (
                 triage(runner, ledger.of(runner.info), result).verdict if result.failed else result.verdict
             )
