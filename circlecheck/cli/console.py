@@ -87,16 +87,9 @@ def _rounding(label: str, tally: Tally) -> str:
         return ""
     listing = ", ".join(f"{method} {count:,}" for method, count in counts.most_common())
     method, count = counts.most_common(1)[0]
-    follows = (
-        "neither single nor double"
-        if method == "neither"
-        else method
-        if count == counts.total()
-        else "no one"
-    )
-    return (
-        f"{label} follows {follows} rounding bit for bit (quantized results that tell them apart: {listing})."
-    )
+    if method == "neither" or count < counts.total():
+        return f"{label} keeps to neither fixed-point rounding bit for bit (telling results: {listing})."
+    return f"{label} follows {method} rounding bit for bit (in all {count:,} telling results)."
 
 
 def _conclusion(summary: Summary) -> str:

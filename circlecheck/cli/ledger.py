@@ -17,6 +17,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     check = actions.add_parser("check", help="run the reproducers, and report entries that no longer hold")
     arguments.add_backends(check, timeout=10)
     arguments.add_ledger(check)
+    catalogue = actions.add_parser(
+        "catalogue", help="write each fault as a finding with its repro.py, and an index"
+    )
+    catalogue.add_argument("--out", type=Path, required=True, metavar="DIR")
+    arguments.add_ledger(catalogue)
     add = actions.add_parser("add", help="make an entry of a finding, after checking that it explains it")
     add.add_argument("finding", type=Path, metavar="FINDING")
     add.add_argument(
@@ -34,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    return {"list": _list, "check": _check, "add": _add}[args.action](args)
+    return {"list": _list, "check": _check, "catalogue": _catalogue, "add": _add}[args.action](args)
 
 
 def _list(args: argparse.Namespace) -> int:
@@ -58,6 +63,17 @@ def _check(args: argparse.Namespace) -> int:
                 print(f"  {entry.id} {problem}")
             stale += len(problems)
     return int(stale > 0)
+
+
+def _catalogue(args: argparse.Namespace) -> int:
+    from circlecheck.ledger.catalogue import write_catalogue
+
+    entries = arguments.load_ledger(args).entries
+    missing = write_catalogue(entries, args.out)
+    print(f"Wrote {len(entries) - len(missing)} of {len(entries)} faults to {args.out}")
+    for entry in missing:
+        print(f"  {entry.id} shows on no installed backend")
+    return int(bool(missing))
 
 
 def _add(args: argparse.Namespace) -> int:

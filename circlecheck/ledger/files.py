@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -53,6 +54,8 @@ def parse_entry(fields: Mapping[str, Any], path: Path) -> Entry:
     for key in ("id", "reason", "reproducer", "when", "where"):
         if not isinstance(fields.get(key, ""), str):
             raise InputError(f"{key} must be text in quotes")
+    if not re.fullmatch(r"\w[\w.-]*", fields["id"]):
+        raise InputError("id may hold only letters, digits, dots, - and _")
     symptoms = tuple(symptom.lower() for symptom in _texts(fields, "symptom"))
     if not set(symptoms) <= set(SYMPTOMS):
         raise InputError(f"symptom must be one of {', '.join(SYMPTOMS)}")

@@ -12,6 +12,7 @@ from circlecheck.runner import Runner
 def reproduce(entry: Entry, runner: Runner) -> tuple[Result, str | None]:
     """The reproducer's result on a backend, and what is amiss with the entry there, if anything."""
     case, _ = load_case(entry.reproducer)
+    runner.refresh()
     result = runner.check(case)
     if not result.failed:
         return result, f"no longer reproduces ({result.verdict})"
