@@ -33,7 +33,9 @@ def softmax(d: Draft, op: str, kind: Kind) -> None:
     x = _rows(d, kind)
     beta = d.source.choice((0.5, 2.0, 0.1, 1.7)) if d.source.chance(0.3) else 1.0
     if kind.variant:
-        d.emit(op, x, beta=beta, dtype=DType.INT16, quant=Quantization(2.0**-16, -(2**15)))
+        shares = d.emit(op, x, beta=beta, dtype=DType.INT16, quant=Quantization(2.0**-16, -(2**15)))
+        # Other 16-bit operators demand a zero point of 0.
+        d.pool.remove(shares)
     else:
         d.emit(op, x, beta=beta, quant=prescribed(op, x))
 

@@ -57,7 +57,17 @@ def _over(call: Call, x: Interval, axes: Interval) -> tuple[dict[str, Any], int]
     return {"axis": chosen, "keepdims": call["keep_dims"]}, math.prod(x.shape[axis] for axis in chosen)
 
 
-@_reduction("SUM")
+def _sum_slack(call: Call) -> Any:
+    """A kernel may scale the sum of the stored integers in float32, and take off the zero points after."""
+    x, axes = call.operands[:2]
+    assert x is not None and axes is not None
+    quant = operand(call.node, 0).quant
+    offset = 0 if quant is None else np.abs(quant.zero_point).max()
+    terms = _over(call, x, axes)[1] if call.node.op == "SUM" else 1
+    return DEFAULT_SLACK + 2.0**-22 * terms * offset * scale_of(call, 0) / scale_of(call)
+
+
+@_reduction("SUM", slack=_sum_slack)
 def total(call: Call, x: Interval, axes: Interval) -> Interval:
     over, terms = _over(call, x, axes)
     if defined_on(REAL, call, x).is_float:
@@ -65,7 +75,7 @@ def total(call: Call, x: Interval, axes: Interval) -> Interval:
     return integers.exactly(lambda array: np.add.reduce(array, **over), call.dtype, x)
 
 
-@_reduction("MEAN")
+@_reduction("MEAN", slack=_sum_slack)
 def mean(call: Call, x: Interval, axes: Interval) -> Interval:
     over, terms = _over(call, x, axes)
     if defined_on(REAL, call, x).is_float:
