@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from circlecheck.oracle.errors import NotEvaluable
-from circlecheck.oracle.ir import Array, DType, Node, Shape, Tensor
+from circlecheck.oracle.ir import Array, DType, Node, Quantization, Shape, Tensor
 from circlecheck.oracle.numerics import Interval, arithmetic, sums
 from circlecheck.oracle.numerics.precision import QUANTIZED
 from circlecheck.oracle.ops import quantized
@@ -204,14 +204,18 @@ def svdf(call: Call, x: Interval, *others: Any) -> Interval:
     if x.is_float:
         return activated
     step = _step(tensors["state"]) * _step(tensors["weights_time"])
-    stored = quantized.store(call, result, activated, lambda _: rescaled_slack(step, result.quant))
+    stored = quantized.store(call, result, activated, lambda _: rescaled_slack(step, _parameters(result)))
     # The accumulator has 32 bits, though both factors may have 16.
     return stored.undetermined_where(total.magnitude() >= step * 2.0**31)
 
 
-def _step(tensor: Tensor) -> float:
+def _parameters(tensor: Tensor) -> Quantization:
     assert tensor.quant is not None
-    return float(tensor.quant.scale.max())
+    return tensor.quant
+
+
+def _step(tensor: Tensor) -> float:
+    return float(_parameters(tensor).scale.max())
 
 
 @define(
