@@ -11,6 +11,7 @@ from circlecheck.strategies.kinds import Kind
 from circlecheck.strategies.values import Domain
 
 MAX_DEPTH = 2
+_FEW_OPERATORS = 20
 _ADDEND = Domain(-3, 3, nonzero=True, strict=True)
 
 
@@ -37,7 +38,8 @@ def grow(body: Draft) -> Tensor:
     """Add a node or two, and give the latest result."""
     latest = body.pool[-1]
     # With few operators to choose from, every body would otherwise nest to the limit.
-    if body.source.chance(0.75 if len(body.plan.recipes) > 40 else 0.2):
+    few = body.plan.ops is not None and len(body.plan.ops) < _FEW_OPERATORS
+    if body.source.chance(0.25 if few else 0.75):
         body.plan.grow(body, body.source.choice((1, 1, 2, 3)))
     return changed(body, latest) if body.pool[-1] is latest else body.pool[-1]
 

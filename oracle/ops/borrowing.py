@@ -25,7 +25,7 @@ def borrow(call: Call, op: str, *operands: Interval | None, **options: Any) -> I
         return Tensor("", real if x.is_float else DType.of(x.value.dtype), x.shape)
 
     record = OPS[op]
-    node = recast(call.node, op, [x and tensor(x) for x in operands], **options)
+    node = recast(call.node, op, [None if x is None else tensor(x) for x in operands], **options)
     node.outputs = [Tensor("", call.dtype, None)]
     inner = Call(record, node, operands, call.machine)
     inner.precision = call.precision

@@ -252,7 +252,7 @@ def scatter(call: Call, *inputs: Interval) -> Interval:
     layout = Slices.of_scatter(call.node.options)
     starts = layout.starts(indices.value)
     at = starts[:, None] + geometry.coordinates(layout.sizes(updates.shape))
-    inside = ((at >= 0) & (at < np.array(x.shape, np.int64))).all(-1)
+    inside: Any = ((at >= 0) & (at < np.array(x.shape, np.int64))).all(-1)
     flat = at @ geometry.strides_of(x.shape)
     order = layout.order(len(updates.shape))
     updates = updates.map(lambda array: array.transpose(order).reshape(inside.shape)[inside])
