@@ -62,9 +62,11 @@ def _sum_slack(call: Call) -> Any:
     x, axes = call.operands[:2]
     assert x is not None and axes is not None
     quant = operand(call.node, 0).quant
-    offset = 0 if quant is None else np.abs(quant.zero_point).max()
-    terms = _over(call, x, axes)[1] if call.node.op == "SUM" else 1
-    return DEFAULT_SLACK + 2.0**-22 * terms * offset * scale_of(call, 0) / scale_of(call)
+    offset = (0 if quant is None else np.abs(quant.zero_point).max()) * scale_of(call, 0) / scale_of(call)
+    if call.node.op == "SUM":
+        return DEFAULT_SLACK + 2.0**-22 * offset * _over(call, x, axes)[1]
+    # Global pooling kernels round that offset to a whole output step on its own.
+    return DEFAULT_SLACK + 2.0**-22 * offset + abs(offset - np.rint(offset))
 
 
 @_reduction("SUM", slack=_sum_slack)
