@@ -13,7 +13,19 @@ from circlecheck.strategies.plan import Plan
 from circlecheck.strategies.recipes import RECIPES
 from circlecheck.strategies.source import SeededSource
 
-FAMILIES = ["reshaping", "slicing", "joining", "padding", "blocks", "creation", "indexing", "segments", "lookups", "searching", "suppression"]
+FAMILIES = [
+    "reshaping",
+    "slicing",
+    "joining",
+    "padding",
+    "blocks",
+    "creation",
+    "indexing",
+    "segments",
+    "lookups",
+    "searching",
+    "suppression",
+]
 OPERATORS = sorted(
     name
     for name, op in OPS.items()
