@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import enum
+import functools
+import string
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from circlecheck.oracle.errors import InputError
@@ -55,25 +56,33 @@ class DType(enum.Enum):
         self.is_integer = label.startswith(("int", "uint"))
         self.is_complex = label.startswith("complex")
         self.is_numeric = self.is_float or self.is_integer or self.is_complex or label == "bool"
-        #: How arrays of this type are held. Types under 8 bits take one byte an element.
-        self.numpy: np.dtype[Any] = np.dtype(object)
         self.min: Any = None
         self.max: Any = None
         self.bits = 0
         if self.is_integer:
             signed = label[0] == "i"
             self.bits = int(label.removeprefix("u").removeprefix("int"))
-            self.numpy = np.dtype(f"{'' if signed else 'u'}int{max(self.bits, 8)}")
             self.min = -(1 << self.bits - 1) if signed else 0
             self.max = (1 << self.bits - signed) - 1
+        elif label == "bool":
+            self.bits, self.min, self.max = 8, False, True
         elif self.is_numeric:
-            self.numpy = np.dtype(ml_dtypes.bfloat16 if label == "bfloat16" else label)
-            self.bits = 8 * self.numpy.itemsize
+            self.bits = int(label.lstrip(string.ascii_lowercase))
             if self.is_float:
-                self.max = float(ml_dtypes.finfo(self.numpy).max)
+                self.max = (2 - 2**-7) * 2.0**127 if label == "bfloat16" else float(np.finfo(label).max)
                 self.min = -self.max
-            elif label == "bool":
-                self.min, self.max = False, True
+
+    @functools.cached_property
+    def numpy(self) -> np.dtype[Any]:
+        """How arrays of this type are held. Types under 8 bits take one byte an element."""
+        if self.label == "bfloat16":
+            # Importing it takes longer than judging a small model.
+            import ml_dtypes
+
+            return np.dtype(ml_dtypes.bfloat16)
+        if self.is_integer and self.bits < 8:
+            return np.dtype(np.int8 if self.min else np.uint8)
+        return np.dtype(self.label if self.is_numeric else object)
 
     def __str__(self) -> str:
         return self.label
@@ -87,11 +96,10 @@ class DType(enum.Enum):
         if isinstance(like, DType):
             return like
         try:
-            return cls(like.strip().lower()) if isinstance(like, str) else _FROM_NUMPY[np.dtype(like)]
-        except (KeyError, ValueError, TypeError):
+            return cls(like.strip().lower() if isinstance(like, str) else np.dtype(like).name)
+        except (ValueError, TypeError):
             known = ", ".join(dtype.label for dtype in cls if dtype.is_numeric)
             raise InputError(f"unknown dtype {like!r}; choose from {known}") from None
 
 
 DTypeLike = DType | str | np.dtype[Any] | type
-_FROM_NUMPY = {dtype.numpy: dtype for dtype in DType if dtype.bits >= 8}
