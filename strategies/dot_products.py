@@ -55,12 +55,11 @@ def dot_product_case(op: str, seed: int = 0) -> Case:
 def dot_product_noise(case: Case) -> tuple[Array, Array]:
     """A case's exact results, and the standard deviation of a sequential float32 sum about each."""
     (node,) = case.graph.nodes
-    operands = [t and Interval.of(case.inputs[0] if t.data is None else t.data, t.dtype) for t in node.inputs]
+    operands = [Interval.of(case.inputs[0] if t.data is None else t.data, t.dtype) for t in node.inputs if t]
     x, weights, *rest = (operands[index] for index in positions(node) if index < len(operands))
-    assert x is not None and weights is not None
     product = WEIGHTED[node.op].product(Call(OPS[node.op], node, operands, Interpreter()), x, weights)
     left, right = product.x.value, product.weights.value
-    bias = rest[0].value if rest and rest[0] else 0.0
+    bias = rest[0].value if rest else 0.0
     exact = product.apply(left, right) + bias
     terms = product.apply(np.ones(left.shape), np.ones(right.shape)) + len(rest)
     return exact, sequential_noise(exact, product.apply(left**2, right**2) + bias**2, terms)

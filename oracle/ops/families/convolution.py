@@ -113,9 +113,9 @@ def _dense(patches: Array, filters: Array) -> Array:
         rows = patches.reshape(batch * count, taps * width)
         return (rows @ filters.reshape(outputs, taps * width).T).reshape(batch, count, outputs)
     groups = channels // width
-    rows = patches.reshape(batch * count, taps, groups, width).transpose(2, 0, 1, 3)
+    parts = patches.reshape(batch * count, taps, groups, width).transpose(2, 0, 1, 3)
     columns = filters.reshape(groups, outputs // groups, taps * width).transpose(0, 2, 1)
-    result = rows.reshape(groups, batch * count, taps * width) @ columns
+    result = parts.reshape(groups, batch * count, taps * width) @ columns
     return result.transpose(1, 0, 2).reshape(batch, count, outputs)
 
 
