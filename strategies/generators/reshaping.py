@@ -41,7 +41,7 @@ def reshaped(d: Draft, x: Tensor, shape: list[int]) -> Tensor:
     style = d.source.integer(0, 9)
     if style == 9 and target != [0]:
         return d.emit("RESHAPE", x, new_shape=target)
-    return d.emit("RESHAPE", x, d.ints(target), new_shape=target if style > 5 else ())
+    return d.emit("RESHAPE", x, d.ints(target), new_shape=target if style > 5 else None)
 
 
 @generator("RESHAPE", kinds=ALL_KINDS, weight=4)

@@ -58,7 +58,7 @@ def _reshaped(node: Node) -> Shape:
     return tuple(target) if None in target else _stretched(operand(node, 0).shape, target)  # type: ignore[arg-type]
 
 
-@mover(
+_RESHAPE = mover(
     "RESHAPE",
     "tensor shape?",
     "ReshapeOptions",
@@ -67,6 +67,11 @@ def _reshaped(node: Node) -> Shape:
     structural="shape",
     integers="",
 )
+# Left out of the file, not written empty: OpenVINO takes an empty new_shape for a scalar.
+_RESHAPE.defaults["new_shape"] = None
+
+
+@_RESHAPE
 def reshape(call: Call, x: Interval, shape: Interval | None) -> Interval:
     if shape and len(shape.shape) == 1 and has_shape_operand(call.node):
         new = _stretched(x.shape, shape.value.tolist())
