@@ -69,7 +69,7 @@ def spanning(value: Array, candidates: list[Array], *operands: Interval) -> Inte
     if result.finite and all(operand.finite for operand in operands):
         return result
     always_nan = functools.reduce(np.logical_and, map(np.isnan, (value, *candidates)))
-    unknown = functools.reduce(np.logical_or, (operand.unknown() for operand in operands), np.False_)
+    unknown = functools.reduce(np.logical_or, [operand.unknown() for operand in operands], np.asarray(False))
     return result.undetermined_where(unknown | ((np.isnan(result.lower) | np.isnan(value)) & ~always_nan))
 
 

@@ -38,7 +38,7 @@ def _truncated(x: Interval, target: DType) -> Interval:
         # One past the top is a power of two, which float64 holds.
         fits = (x.lower >= float(target.min)) & (x.upper < float(target.max + 1))
     elif x.value.dtype.kind == "b":
-        fits = np.True_
+        fits = np.asarray(True)
     else:
         fits = (x.lower >= target.min) & (x.upper <= target.max)
     return x.map(lambda array: array.astype(target.numpy)).undetermined_where(~fits)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -61,7 +62,7 @@ def bilinear(
     An output that an infinity or a NaN reaches is undetermined: kernels differ on whether they
     multiply it by padding and by zero weights.
     """
-    reached = np.False_
+    reached: Any = np.False_
     if not (x.finite and weights.finite):
         x, bad_x = _finite_part(x)
         weights, bad_weights = _finite_part(weights)

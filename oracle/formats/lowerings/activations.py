@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 
 from circlecheck.oracle.formats.emitter import Emitter, lowering
-from circlecheck.oracle.ir import Node, Tensor, shapes
+from circlecheck.oracle.ir import DType, Node, Tensor, shapes
 from circlecheck.oracle.ops.activation import CLAMPS
 
-_DIRECT = {"ELU": "Elu", "HARD_SWISH": "HardSwish", "LOGISTIC": "Sigmoid", "TANH": "Tanh"}
+_DIRECT = {"ELU": "Elu", "LOGISTIC": "Sigmoid", "TANH": "Tanh"}
 
 
 @lowering(*CLAMPS)
@@ -34,11 +34,26 @@ def prelu(b: Emitter, node: Node, x: Tensor, alpha: Tensor) -> str:
     return b.op("Where", b.op("Less", x, b.like(0, x)), b.op("Mul", x, alpha), x)
 
 
+# ONNX defines HardSwish and Gelu with float32 constants, so float64 needs them written out.
+
+
+@lowering("HARD_SWISH")
+def hard_swish(b: Emitter, node: Node, x: Tensor) -> str:
+    if x.dtype is not DType.FLOAT64:
+        return b.op("HardSwish", x)
+    gate = b.activation(b.op("Add", x, b.like(3, x)), node, "RELU6")
+    return b.op("Mul", x, b.op("Div", gate, b.like(6, x)))
+
+
 @lowering("GELU")
 def gelu(b: Emitter, node: Node, x: Tensor) -> str:
-    if node.options["approximate"]:
-        return b.op("Gelu", x, approximate="tanh")
-    # As PyTorch exports it: an optimiser makes Gelu of it again, so both kernels are reached.
     real = b.read(x)
-    gate = b.op("Add", b.op("Erf", b.op("Div", real, b.like(math.sqrt(2), x))), b.like(1, x))
-    return b.op("Mul", b.op("Mul", real, b.like(0.5, x)), gate)
+    if not node.options["approximate"]:
+        # As PyTorch exports it: an optimiser makes Gelu of it again, so both kernels are reached.
+        curve = b.op("Erf", b.op("Div", real, b.like(math.sqrt(2), x)))
+    elif x.dtype is DType.FLOAT64:
+        cubic = b.op("Mul", b.op("Pow", real, b.like(3, x)), b.like(0.044715, x))
+        curve = b.op("Tanh", b.op("Mul", b.op("Add", real, cubic), b.like(math.sqrt(2 / math.pi), x)))
+    else:
+        return b.op("Gelu", real, approximate="tanh")
+    return b.op("Mul", b.op("Mul", real, b.like(0.5, x)), b.op("Add", curve, b.like(1, x)))
