@@ -98,6 +98,16 @@ def _transposed(array: Array) -> Array:
     return array.swapaxes(-1, -2)
 
 
+def _batch_matmul_shape(node: Node) -> Shape:
+    x, y = operand(node, 0).shape, operand(node, 1).shape
+    # An operand of unknown rank still lets the other one be checked.
+    matrix = None, None
+    found = batch_matmul_shape(
+        matrix if x is None else x, matrix if y is None else y, node.options["adj_x"], node.options["adj_y"]
+    )
+    return None if x is None or y is None else found
+
+
 def _batch_matmul_type(node: Node) -> DType:
     dtype = input_type(node)
     # Beyond luci's rule, TF Lite gives the accumulators of an int8 product when the file declares int32.
@@ -109,9 +119,7 @@ def _batch_matmul_type(node: Node) -> DType:
         "BATCH_MATMUL",
         "x y",
         dtype=_batch_matmul_type,
-        shape=lambda node: batch_matmul_shape(
-            dims(node, 0), dims(node, 1), node.options["adj_x"], node.options["adj_y"]
-        ),
+        shape=_batch_matmul_shape,
         table="BatchMatMulOptions",
         options={"adj_x": False, "adj_y": False, "asymmetric_quantize_inputs": False},
     ),
