@@ -149,3 +149,21 @@ def subgraph_cases(case: Case) -> Iterator[Case]:
             feedable = all(tensor.dtype.is_numeric for tensor in graph.inputs)
             if feedable and (lifted := extract(graph, graph.nodes, reference_lookups(body))):
                 yield lifted
+                if inlined := _with_constants(lifted, case.graph):
+                    yield inlined
+
+
+def _with_constants(body: Case, outer: Graph) -> Case | None:
+    """A body as an optimiser sees it once inlined: what the outer graph passes as a constant is one."""
+    passed = [t.data for node in outer.nodes for t in node.inputs if t is not None and t.data is not None]
+    feeds = dict(zip(body.graph.inputs, body.inputs, strict=True))
+    fixed = {
+        tensor: replace(tensor, shape=array.shape, data=array)
+        for tensor, array in feeds.items()
+        if any(data.dtype == array.dtype and np.array_equal(data, array) for data in passed)
+    }
+    if not fixed:
+        return None
+    nodes = [replace(node, inputs=[t and fixed.get(t, t) for t in node.inputs]) for node in body.graph.nodes]
+    inputs = [tensor for tensor in feeds if tensor not in fixed]
+    return Case.of(Graph(inputs, body.graph.outputs, nodes), [feeds[tensor] for tensor in inputs])

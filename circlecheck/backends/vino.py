@@ -31,6 +31,8 @@ class OpenVino:
             raise RuntimeError("this CPU has no bfloat16 instructions; use the backend openvino")
         self.properties = {
             "INFERENCE_PRECISION_HINT": "bf16" if self.precision else "f32",
+            # By default, products with integer weights round their activations to int8 in groups.
+            "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0",
             "INFERENCE_NUM_THREADS": "1",
             "NUM_STREAMS": "1",
             "ENABLE_CPU_PINNING": "NO",

@@ -13,6 +13,7 @@ from onnx import AttributeProto, GraphProto, TensorProto
 
 from circlecheck.oracle.errors import NotExportable
 from circlecheck.oracle.ir import Array, DType, Graph, Node, Quantization, Tensor, shapes
+from circlecheck.oracle.limits import MAX_INLINED_VALUES
 from circlecheck.oracle.ops import OPS
 from circlecheck.oracle.ops.activation import CLAMPS
 from circlecheck.oracle.ops.record import is_quantized
@@ -202,6 +203,11 @@ class Emitter:
 
     def inline(self, graph: Graph, inputs: Sequence[str]) -> list[str]:
         """Emit a graph's nodes here. Inputs and results are stored values."""
+        # Subgraphs that each call the next twice would grow without bound.
+        if next(self._counter) > MAX_INLINED_VALUES:
+            raise NotExportable(
+                f"with its subgraphs inlined the model has over {MAX_INLINED_VALUES:,} values"
+            )
         outer = self._names, self._dequantize
         self._names = dict(zip(graph.inputs, inputs, strict=True))
         for node in graph.nodes:
