@@ -86,7 +86,7 @@ class CaseGenerator:
                 if draft.lenient:
                     return True
                 if not barren.isdisjoint(points):
-                    return draft.source.chance(_BARREN_KEPT)
+                    return draft.source.chance(_BARREN_KEPT) or not covered.issuperset(points)
                 if covered and draft.nodes and draft.source.chance(_NOVELTY_DEMANDED):
                     return not covered.issuperset((*points, f"{draft.nodes[-1].op}>{node.op}"))
                 return True

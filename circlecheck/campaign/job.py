@@ -16,8 +16,10 @@ from circlecheck.campaign.steering import Steering
 from circlecheck.findings import Finding, investigate
 from circlecheck.judging import Result
 from circlecheck.ledger import Ledger
+from circlecheck.oracle.ops.record import lead_tensor, type_label
 from circlecheck.results import Tally, cell_of
 from circlecheck.runner import Runners
+from circlecheck.shrinking.traits import traits
 from circlecheck.strategies.source import SeededSource
 from circlecheck.support import refused_node
 
@@ -111,13 +113,18 @@ class Job:
                 harvest.coverage.bad[label].update(features(nodes[0]))
 
     def _sight(self, harvest: Harvest, causes: Causes, label: str, core: Result, index: int) -> None:
-        """Shrinking is dear, so the more often a cause has been met, the less often its likes are shrunk."""
+        """Shrinking is dear, so the more failures like this one have come to one cause, the rarer it is."""
         runner = self.runners.by_label[label]
         cause = causes.likely(runner.info.name, core)
-        if cause is None or SeededSource("shrink", index).chance(1 / (1 + causes.rows[cause]["hits"] / 2)):
-            finding = investigate(
-                runner, self._ledgers[label], core, {"seed": self.config.seed, "case": index}
-            )
+        types = sorted({type_label(lead_tensor(node)) for node in core.case.graph.nodes})
+        unusual = sorted(traits(core.case)) + types
+        if cause is None or SeededSource("shrink", index).chance(causes.doubt(cause, unusual)):
+            origin = {
+                "seed": self.config.seed,
+                "case": index,
+                "unshrunk": {"traits": unusual, "types": types},
+            }
+            finding = investigate(runner, self._ledgers[label], core, origin)
             if finding is None:
                 verdicts = harvest.tallies[label].verdicts
                 verdicts.update({"timeout": -1, "undetermined": 1} if verdicts["timeout"] else {})

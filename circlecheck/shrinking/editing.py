@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,19 +14,29 @@ from circlecheck.oracle.errors import CheckFailure
 from circlecheck.oracle.ir import Array, Graph, Model, Node, Tensor
 from circlecheck.oracle.ops import OPS
 from circlecheck.oracle.passes import infer_types, validate
+from circlecheck.shrinking.refitting import REFITS
 
 #: A leaf with new contents: the tensor to put in its place, and its stored values.
 Change = tuple[Tensor, Array]
+#: What a move yields; ``None`` stands for a variant that was not valid.
+Proposals = Iterator[Case | None]
+
+_AXES = ("axis", "axes", "perm", "split_dim")
 
 
 class Editor:
     """The leaves (inputs, constants, state) of a case whose calls all get the same inputs."""
 
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, tried: set[Hashable] | None = None) -> None:
         self.case, self.graph = case, case.graph
+        self._tried = set() if tried is None else tried
         self.leaves: dict[Tensor, Array] = dict(zip(self.graph.inputs, case.inputs, strict=True))
         #: Leaves that hold shapes, axes or indices rather than data.
         self.structural: set[Tensor] = set()
+        #: Those of them that name axes, each with its node.
+        self.axes: dict[Tensor, Node] = {}
+        #: And those that pick elements, whose own shape is free.
+        self.indices: set[Tensor] = set()
         for node in self.graph.nodes:
             op = OPS.get(node.op)
             for index, tensor in enumerate(node.inputs):
@@ -37,7 +48,41 @@ class Editor:
                     self.leaves[tensor] = tensor.data
                 if op and index in op.structural + op.integers:
                     self.structural.add(tensor)
+                    if op.operands[index] in _AXES and tensor in self.leaves:
+                        self.axes[tensor] = node
+                    elif index not in op.structural or op.operands[index] == "segment_ids":
+                        self.indices.add(tensor)
         self.data = {t: x for t, x in self.leaves.items() if t not in self.structural and t.dtype.is_numeric}
+
+    def untried(self, *key: Hashable) -> bool:
+        """True only once for a key, so that a move that starts again skips what did not work before."""
+        fresh = key not in self._tried
+        self._tried.add(key)
+        return fresh
+
+    def resized(self, changes: Mapping[Tensor, Change]) -> Case | None:
+        """``rebuild``, with the sizes and indices that the changes have put out of range made to fit."""
+        changes = dict(changes)
+        for position, node in enumerate(self.graph.nodes):
+            if node.op in REFITS:
+                with contextlib.suppress(LookupError, ValueError, TypeError, CheckFailure):
+                    changes |= self._refitted(position, changes)
+        return self.rebuild(changes)
+
+    def _refitted(self, position: int, changes: Mapping[Tensor, Change]) -> dict[Tensor, Change]:
+        node = self.graph.nodes[position]
+        contents = {t: changes[t][1] if t in changes else x for t, x in self.leaves.items()}
+        shapes: dict[Tensor | None, Any] = {tensor: array.shape for tensor, array in contents.items()}
+        if any(tensor and tensor not in shapes for tensor in node.inputs):
+            earlier = self.graph.nodes[:position]
+            inferred = infer_types(self._edited(changes, earlier, []))
+            for before, after in zip(earlier, inferred.nodes, strict=True):
+                shapes.update(zip(before.outputs, (tensor.shape for tensor in after.outputs), strict=True))
+        old: Any = [self.leaves[t].shape if t in self.leaves else t and t.shape for t in node.inputs]
+        operands = [replace(t, data=contents[t]) if t and t in contents else t for t in node.inputs]
+        new: Any = [shapes.get(tensor) for tensor in node.inputs]
+        refitted = REFITS[node.op](replace(node, inputs=operands), old, new)
+        return {t: (t, refitted[i]) for i, t in enumerate(node.inputs) if t and i in refitted}
 
     def rebuild(
         self,
@@ -47,33 +92,44 @@ class Editor:
         results: Callable[[Tensor], Tensor] | None = None,
     ) -> Case | None:
         """The case with the changes made and its types inferred again; ``None`` if it is no longer valid."""
-        renamed: dict[Tensor | None, Tensor] = {}
-        feeds = dict(zip(self.graph.inputs, self.case.inputs, strict=True))
-        for old, (new, contents) in (changes or {}).items():
-            array = np.array(contents, new.dtype.numpy, order="C")
-            renamed[old] = _holding(new, array)
-            if old in feeds:
-                feeds[old] = array
-        if results:
-            renamed.update({tensor: results(tensor) for node in self.graph.nodes for tensor in node.outputs})
-        nodes = [
-            replace(
-                node,
-                inputs=[renamed.get(tensor, tensor) for tensor in node.inputs],
-                outputs=[renamed.get(tensor, tensor) for tensor in node.outputs],
-                options={**node.options, **(options or {}).get(node, {})},
-            )
-            for node in self.graph.nodes
-        ]
-        inputs, outputs = (
-            [renamed.get(t, t) for t in side] for side in (self.graph.inputs, self.graph.outputs)
-        )
+        changes = changes or {}
         try:
-            graph = infer_types(Graph(inputs, outputs, nodes))
+            graph = infer_types(self._edited(changes, self.graph.nodes, self.graph.outputs, options, results))
             validate(graph)
         except CheckFailure:
             return None
-        return Case(Model(graph), [Invocation(list(feeds.values()))] * len(self.case.calls))
+        feeds = [_stored(changes[t]) if t in changes else self.leaves[t] for t in self.graph.inputs]
+        return Case(Model(graph), [Invocation(feeds)] * len(self.case.calls))
+
+    def _edited(
+        self,
+        changes: Mapping[Tensor, Change],
+        nodes: list[Node],
+        outputs: list[Tensor],
+        options: Mapping[Node, Mapping[str, Any]] | None = None,
+        results: Callable[[Tensor], Tensor] | None = None,
+    ) -> Graph:
+        renamed: dict[Tensor | None, Tensor] = {
+            old: _holding(change[0], _stored(change)) for old, change in changes.items()
+        }
+        if results:
+            renamed.update({tensor: results(tensor) for node in nodes for tensor in node.outputs})
+        edited = []
+        for node in nodes:
+            inputs = [renamed.get(tensor, tensor) for tensor in node.inputs]
+            settings = {**node.options, **(options or {}).get(node, {})}
+            # RESHAPE may give its shape twice.
+            if settings.get("new_shape") and inputs[-1] and inputs[-1].data is not None and len(inputs) > 1:
+                settings["new_shape"] = tuple(inputs[-1].data.ravel().tolist())
+            produced = [renamed.get(tensor, tensor) for tensor in node.outputs]
+            edited.append(replace(node, inputs=inputs, outputs=produced, options=settings))
+        return Graph(
+            [renamed.get(t, t) for t in self.graph.inputs], [renamed.get(t, t) for t in outputs], edited
+        )
+
+
+def _stored(change: Change) -> Array:
+    return np.array(change[1], change[0].dtype.numpy, order="C")
 
 
 def _holding(tensor: Tensor, array: Array) -> Tensor:

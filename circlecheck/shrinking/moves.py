@@ -1,9 +1,8 @@
-"""Simpler variants of a case: types, shapes, options, values. Each move proposes; the shrinker decides."""
+"""Simpler variants of a case: types, options, values. Each move proposes; the shrinker decides."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -13,10 +12,7 @@ from circlecheck.oracle.case import Case, Invocation
 from circlecheck.oracle.ir import Array, DType, Graph, Model, Node, Quantization, Tensor
 from circlecheck.oracle.ops import OPS
 from circlecheck.oracle.ops.record import is_quantized, lead_tensor
-from circlecheck.shrinking.editing import Change, Editor
-
-Proposals = Iterator[Case | None]
-Axis = tuple[Tensor, int]
+from circlecheck.shrinking.editing import Change, Editor, Proposals
 
 
 def plainer_types(editor: Editor) -> Proposals:
@@ -67,79 +63,19 @@ def static_shapes(editor: Editor) -> Proposals:
         yield Editor(Case(Model(graph), [Invocation(list(fed.values()))] * len(editor.case.calls))).rebuild()
 
 
-def smaller_shapes(editor: Editor) -> Proposals:
-    """Cut axes of one size together, since operators mostly tie them, then fewer at a time."""
-    by_size: dict[int, list[Axis]] = {}
-    for tensor, array in editor.leaves.items():
-        if tensor in editor.data or tensor.data is None or array.ndim > 1 or array.size > 8:
-            for axis, size in enumerate(array.shape):
-                if size != 1:
-                    by_size.setdefault(size, []).append((tensor, axis))
-    for size, axes in sorted(by_size.items(), reverse=True):
-        from_end: dict[int, list[Axis]] = {}
-        for tensor, axis in axes:
-            from_end.setdefault(editor.leaves[tensor].ndim - axis, []).append((tensor, axis))
-        groups = [axes, *from_end.values(), *([axis] for axis in axes)]
-        groups += [list(group) for n in (2, 3) if len(axes) <= 5 for group in itertools.combinations(axes, n)]
-        half = (size + 1) // 2
-        parts = [(0, 1), (size - 1, size), (0, half), (size - half, size), (0, size - 1), (1, size)]
-        for group in dict.fromkeys(map(tuple, groups)):
-            for start, stop in dict.fromkeys(parts if size else [(0, 1)]):
-                case = _cut(editor, group, size, start, stop)
-                yield case
-                if case is None and stop - start == size - 1:
-                    break
-
-
-def _cut(editor: Editor, axes: Sequence[Axis], size: int, start: int, stop: int) -> Case | None:
-    changes: dict[Tensor, Change] = {}
-    for old, axis in axes:
-        tensor, array = changes.get(old, (old, editor.leaves[old]))
-        quant = tensor.quant
-        if quant is not None and not quant.per_tensor:
-            if quant.block_size:
-                return None
-            if axis == quant.axis or array.ndim == 1:
-                kept = slice(start, stop)
-                tensor = replace(
-                    tensor, quant=Quantization(quant.scale[kept], quant.zero_point[kept], quant.axis)
-                )
-        if size:
-            array = array.take(range(start, stop), axis)
-        else:
-            array = np.ones((*array.shape[:axis], 1, *array.shape[axis + 1 :]))
-        changes[old] = tensor, array
-    if case := editor.rebuild(changes):
-        return case
-    # A constant may spell the size out, as RESHAPE's and SLICE's do.
-    for tensor in editor.structural.intersection(editor.leaves).difference(changes):
-        array = editor.leaves[tensor]
-        changes[tensor] = tensor, np.where(array == size, stop - start, array)
-    return editor.rebuild(changes) if len(changes) > len(dict(axes)) else None
-
-
-def lower_ranks(editor: Editor) -> Proposals:
-    """Drop an axis of size 1 from every operand that reaches it."""
-    rank = max((array.ndim for array in editor.data.values()), default=0)
-    for back in range(rank, 0, -1) if rank > 1 else ():
-        having = {t: x for t, x in editor.data.items() if x.ndim >= back}
-        if any(x.shape[-back] != 1 or (t.quant and not t.quant.per_tensor) for t, x in having.items()):
-            continue
-        changes = {tensor: (tensor, array.squeeze(-back)) for tensor, array in having.items()}
-        axis = rank - back
-        for tensor, array in editor.leaves.items():
-            if tensor in editor.structural and array.ndim and len(array) == rank:
-                if sorted(array.ravel().tolist()) == list(range(rank)):
-                    changes[tensor] = tensor, (array - (array > axis))[array != axis]
-                else:
-                    changes[tensor] = tensor, np.delete(array, axis, 0)
-        yield editor.rebuild(changes)
+def _usual(node: Node, name: str) -> Any:
+    """A recurrent cell without its tanh is the odd one, though the schema makes that the default."""
+    if name == "activation" and "LSTM" in node.op and node.options[name] != "NONE":
+        return "TANH"
+    return OPS[node.op].defaults.get(name, node.options[name])
 
 
 def is_plain(node: Node, name: str) -> bool:
     """Whether an option is at its default, or at the 1 that strides and factors start from."""
-    value, default = node.options[name], OPS[node.op].defaults.get(name, node.options[name])
-    return value == default or (type(value) in (int, float) and value == 1 and name != "batch_dims")
+    value = node.options[name]
+    return value == _usual(node, name) or (
+        type(value) in (int, float) and value == 1 and name != "batch_dims"
+    )
 
 
 def plainer_options(editor: Editor) -> Proposals:
@@ -149,11 +85,47 @@ def plainer_options(editor: Editor) -> Proposals:
                 isinstance(default, DType | str | bytes) and name not in _choices(node)
             ):
                 continue
-            kind = type(default)
-            for value in (
-                (1.0,) if kind is float else (default, 1) if kind is int and default != 1 else (default,)
-            ):
-                yield editor.rebuild(options={node: {name: value}})
+            values = [_usual(node, name)]
+            if type(default) is float:
+                values = [default, 1.0]
+            elif type(default) is int:
+                values = [default, 1, *[2] * (node.options[name] > 2)]
+            for value in dict.fromkeys(values):
+                if editor.untried(node.name, name, value):
+                    yield _with_option(editor, node, name, value)
+
+
+def _with_option(editor: Editor, node: Node, name: str, value: Any) -> Case | None:
+    changes: dict[Tensor, Change] = {}
+    shape, image = node.inputs[0], node.inputs[2] if len(node.inputs) > 2 else None
+    if (
+        "TRANSPOSE" in node.op
+        and name.startswith("stride")
+        and shape in editor.leaves
+        and image
+        and image.shape
+    ):
+        # The output's size is spelled out, and follows the stride.
+        assert shape
+        sizes, axis, stride = editor.leaves[shape].copy(), "dhw".index(name[-1]) - 4, node.options[name]
+        steps = (image.shape[axis] or 1) - 1
+        sizes[axis] -= steps * (stride - value)
+        kernel = node.inputs[1].shape[axis - (len(sizes) == 5)] if node.options["padding"] == "VALID" else 1  # type: ignore
+        reach = ((kernel or 1) - 1) * node.options.get(f"dilation_{name[-1]}_factor", 1)
+        sizes[axis] = min(sizes[axis], (steps + 1) * value + reach)
+        changes[shape] = shape, sizes
+    return editor.rebuild(changes, options={node: {name: value}})
+
+
+def plainer_quantization(editor: Editor) -> Proposals:
+    """One scale for all channels."""
+    changes: dict[Tensor, Change] = {}
+    for tensor, array in editor.data.items():
+        if tensor.quant and not tensor.quant.per_tensor and not tensor.quant.block_size:
+            quant = Quantization(tensor.quant.scale[0], tensor.quant.zero_point[0])
+            changes[tensor] = replace(tensor, quant=quant), array
+    if changes:
+        yield editor.rebuild(changes)
 
 
 def _choices(node: Node) -> list[str]:
@@ -214,29 +186,28 @@ _VALUE_MOVES: tuple[Callable[[Array], Array], ...] = (
 )
 
 
+def ordinary_values(editor: Editor) -> Proposals:
+    """No NaN, infinity or huge number. They hide errors, so this goes before the shapes are cut."""
+    for number, move in enumerate(_VALUE_MOVES[1:4]):
+        floats = {t: x for t, x in editor.data.items() if t.dtype.is_float and not t.variable}
+        new = {tensor: move(array.astype(np.float64)) for tensor, array in floats.items()}
+        changes = {t: (t, x) for t, x in new.items() if not np.array_equal(x, floats[t], equal_nan=True)}
+        if changes and editor.untried("ordinary", number):
+            yield editor.rebuild(changes)
+
+
 def plainer_values(editor: Editor) -> Proposals:
     for tensor, array in editor.data.items():
         if tensor.variable or tensor.dtype is DType.BOOL or tensor.dtype.is_complex:
             continue
         zero = int(tensor.quant.zero_point.flat[0]) if tensor.quant else 0
         values = array.astype(np.float64) - zero
-        for move in _VALUE_MOVES:
+        for number, move in enumerate(_VALUE_MOVES):
             plainer = move(values)
             if tensor.dtype.is_integer:
                 plainer = np.clip(plainer, tensor.dtype.min - zero, tensor.dtype.max - zero)
             # Untouched elements keep their very bits, which float64 may not hold.
             changed = ~((plainer == values) | (np.isnan(plainer) & np.isnan(values)))
             new = np.where(changed, (plainer + zero).astype(array.dtype), array)
-            if new.tobytes() != array.tobytes():
+            if new.tobytes() != array.tobytes() and editor.untried(tensor.name, number):
                 yield editor.rebuild({tensor: (tensor, new)})
-
-
-MOVES: tuple[Callable[[Editor], Proposals], ...] = (
-    static_shapes,
-    shorter_bodies,
-    plainer_options,
-    plainer_types,
-    smaller_shapes,
-    lower_ranks,
-    plainer_values,
-)

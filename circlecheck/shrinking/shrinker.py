@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,15 +15,31 @@ from circlecheck.oracle.case import Case
 from circlecheck.oracle.errors import NotExportable
 from circlecheck.oracle.expectation import expect
 from circlecheck.runner import Runner
-from circlecheck.shrinking.editing import Editor
-from circlecheck.shrinking.moves import MOVES, Proposals
+from circlecheck.shrinking import moves, sizes
+from circlecheck.shrinking.editing import Editor, Proposals
+from circlecheck.shrinking.scope import ANY_OPERATOR, others_fail_alike
 from circlecheck.shrinking.symptom import GROSS, NON_FINITE, SLIGHT, symptom
-from circlecheck.shrinking.traits import traits
+from circlecheck.shrinking.traits import INHERENT, traits
 
 #: Counted in runs, not seconds, so that the outcome does not depend on the machine.
 _RUNS = {"mismatch": 400, "crash": 150, "timeout": 12}
 #: A case of this many elements costs as much as one more small run.
 _ELEMENTS_PER_RUN = 100_000
+_ROUNDS = 3
+#: Types come late: by then the options and shapes that another type's faults might need are gone.
+_MOVES = (
+    moves.static_shapes,
+    moves.shorter_bodies,
+    moves.ordinary_values,
+    moves.plainer_options,
+    moves.plainer_quantization,
+    sizes.tiny_shapes,
+    sizes.smaller_constants,
+    sizes.smaller_shapes,
+    sizes.lower_ranks,
+    moves.plainer_types,
+    moves.plainer_values,
+)
 
 
 @dataclass
@@ -44,12 +60,16 @@ def shrink(runner: Runner, failure: Result, allowed: Callable[[Result], bool]) -
     # Statistics need the many long sums.
     not_by_element = case.statistical and failure.verdict == "mismatch" and not failure.wrong_outputs
     if len(case.entries()) > 1 or not same_inputs or not case.graph.nodes or not_by_element:
-        return Shrunk(failure, traits(case) & {"several calls"})
+        return Shrunk(failure, traits(case) & INHERENT)
     shrinker = _Shrinker(runner, failure, allowed)
     with np.errstate(all="ignore"):
-        while any([shrinker.exhaust(move) for move in MOVES]):  # noqa: C419 (every move gets its turn)
-            pass
-    return Shrunk(shrinker.best, shrinker.traits & (shrinker.missed | {"several calls"}))
+        for _ in range(_ROUNDS):
+            if not sum(map(shrinker.exhaust, _MOVES)):
+                break
+        needs = shrinker.traits & (shrinker.missed | INHERENT)
+        if others_fail_alike(runner, shrinker.best, allowed):
+            needs |= {ANY_OPERATOR}
+    return Shrunk(shrinker.best, needs)
 
 
 class _Shrinker:
@@ -63,40 +83,47 @@ class _Shrinker:
 
     def exhaust(self, move: Callable[[Editor], Proposals]) -> bool:
         """Whether the move made any progress."""
+        # Each type has its own roundings, so lost precision in another would be another fault.
+        if move is moves.plainer_types and self.symptom == SLIGHT:
+            return False
         progress = False
+        tried: set[Hashable] = set()
         while self.runs > 0:
-            proposals = itertools.takewhile(lambda _: self.runs > 0, move(Editor(self.best.case)))
+            proposals = itertools.takewhile(lambda _: self.runs > 0, move(Editor(self.best.case, tried)))
             if not any(self._adopt(case) for case in proposals):
                 break
             progress = True
         return progress
 
     def _adopt(self, case: Case | None) -> bool:
-        if case is None:
-            self.runs -= 0.05
+        if case is None or not (new_traits := traits(case)) <= self.traits:
+            self.runs -= 0.1
             return False
         with contextlib.suppress(NotExportable):
             key = hash((native(case)[1], *(array.tobytes() for array in case.inputs)))
             if key not in self.tried:
                 self.tried.add(key)
-                return self._run(case)
+                return self._run(case, new_traits)
         return False
 
-    def _run(self, case: Case) -> bool:
+    def _run(self, case: Case, new_traits: frozenset[str]) -> bool:
         expectation = expect(case)
         self.runs -= 1 + sum(x.value.size for x in expectation.values[0].values()) / _ELEMENTS_PER_RUN
-        new_traits = traits(case)
-        if expectation.undefined or not new_traits <= self.traits:
+        if expectation.undefined:
             return False
-        result = self.runner.check(case)
-        if self._same(symptom(result)) and self.allowed(result):
-            self.best, self.traits, self.symptom = result, new_traits, symptom(result)
+        result, lost = self.runner.check(case), self.traits - new_traits
+        other = symptom(result)
+        if self._same(other, lost) and self.allowed(result):
+            self.best, self.traits, self.symptom = result, new_traits, other
             return True
-        # Only a variant that differs in one trait shows that this one is needed.
-        if result.verdict == "pass" and len(lost := self.traits - new_traits) == 1:
+        # Only a variant that differs in one trait shows that this one is needed. It may show a lesser fault.
+        if len(lost) == 1 and (result.failed or result.verdict == "pass"):
             self.missed |= lost
         return False
 
-    def _same(self, other: str) -> bool:
+    def _same(self, other: str, lost: frozenset[str]) -> bool:
         """A slight error may turn out gross on fewer elements; the reverse may be a lesser fault beside it."""
+        if self.symptom == NON_FINITE and other == SLIGHT:
+            # A narrower type overflows.
+            return "large values" in lost
         return other == self.symptom or (other == GROSS and self.symptom in (SLIGHT, NON_FINITE))

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
 import numpy as np
 
 from circlecheck.judging import OutputCheck, Result
+from circlecheck.oracle.case import Case
 
-#: An error under this share of the output's scale is lost precision rather than wrong logic.
+#: An error under this share of its value is lost precision rather than wrong logic.
 _SLIGHT = 0.02
+#: So is one under so many widths of a float32 interval: where terms cancel, the width follows their size.
+_SLIGHT_WIDTHS = 2e4
+#: What float16 loses near zero.
+_TINY = 1e-6
 _VARYING = re.compile(r"'[^']*'|\"[^\"]*\"|\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|\S*\d\S*")
 
 GROSS, SLIGHT, NON_FINITE = "wrong values", "imprecise values", "wrong infinity or NaN"
+IMPRECISE_SUMS, WRONG_SHAPE = "imprecise sums", "wrong shape"
 
 
 def symptom(result: Result) -> str:
@@ -23,11 +30,12 @@ def symptom(result: Result) -> str:
         return "timeout" if result.verdict == "timeout" else ""
     wrong = result.wrong_outputs
     if not wrong:
-        return "imprecise sums" if result.outputs else "wrong output count"
+        return IMPRECISE_SUMS if result.outputs else "wrong output count"
     problems = {output.problem for output in wrong}
     if problems != {"values"}:
-        return "wrong dtype" if "dtype" in problems else "wrong shape"
-    return min(map(_size_of_error, wrong), key=(GROSS, SLIGHT, NON_FINITE).index)
+        return "wrong dtype" if "dtype" in problems else WRONG_SHAPE
+    reach = _reach(result.case)
+    return min((_size_of_error(output, reach) for output in wrong), key=(GROSS, SLIGHT, NON_FINITE).index)
 
 
 def family(symptom: str) -> str:
@@ -35,18 +43,31 @@ def family(symptom: str) -> str:
     return "values" if symptom in (GROSS, SLIGHT, NON_FINITE) else symptom
 
 
-def _size_of_error(output: OutputCheck) -> str:
+def _reach(case: Case) -> float:
+    """The largest finite float that a case is given."""
+    arrays = [*case.inputs, *(t.data for t in case.graph.tensors() if t.data is not None)]
+    sizes = [np.abs(array) for array in arrays if array.dtype.kind == "f"]
+    return min(1e100, max((float(x.max(where=np.isfinite(x), initial=0)) for x in sizes), default=0.0))
+
+
+def _size_of_error(output: OutputCheck, reach: float) -> str:
     assert output.interval is not None and output.wrong is not None
     dtype = output.tensor.dtype
     if not (dtype.is_float or dtype.is_integer):
         return GROSS
     with np.errstate(all="ignore"):
-        expected = output.interval.value.astype(np.float64)
-        error = np.abs(output.actual.astype(np.float64) - expected)[output.wrong]
-        error = error[np.isfinite(error)]
-        if not error.size:
+        interval = output.interval
+        expected, actual = (x.astype(np.float64)[output.wrong] for x in (interval.value, output.actual))
+        error = np.abs(actual - expected)
+        if not (finite := np.isfinite(error)).any():
             return NON_FINITE
+        allowed: Any
         if output.tensor.quant is not None:
-            return SLIGHT if error.max() <= max(2, _SLIGHT * dtype.max / 2) else GROSS
-        scale = np.abs(expected).max(where=np.isfinite(expected), initial=0.0)
-        return SLIGHT if error.max() <= _SLIGHT * scale else GROSS
+            allowed = max(2, _SLIGHT * dtype.max / 2)
+        elif dtype.is_integer:
+            allowed = 1e-6 * np.abs(expected)
+        else:
+            width = np.asarray(interval.upper - interval.lower)[output.wrong] * (dtype.bits >= 32)
+            by_width = np.minimum(_SLIGHT_WIDTHS * width, _SLIGHT * max(1.0, reach) ** 2)
+            allowed = np.fmax(_SLIGHT * np.abs(expected), by_width) + _TINY
+        return SLIGHT if (error <= allowed)[finite].all() else GROSS

@@ -1,0 +1,58 @@
+"""Tells an operator's own fault from one in what operators share, such as a loop, a buffer or a precision."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from circlecheck.judging import Result
+from circlecheck.oracle.case import Case
+from circlecheck.oracle.errors import CheckFailure
+from circlecheck.oracle.ir import Graph, Node
+from circlecheck.oracle.ops import OPS
+from circlecheck.oracle.ops.record import lead_tensor
+from circlecheck.oracle.passes import infer_types, validate
+from circlecheck.runner import Runner
+from circlecheck.shrinking.symptom import symptom
+from circlecheck.surgery import reference_lookups
+
+#: Stands among a finding's needs when unrelated operators fail on its data in the same way.
+ANY_OPERATOR = "other operators too"
+
+_UNARY = ("NEG", "ABS", "SQUARE", "LEAKY_RELU", "TANH")
+_BINARY = ("ADD", "MAXIMUM", "MUL", "SQUARED_DIFFERENCE", "MINIMUM")
+_WITNESSES, _MOST_PASSES = 3, 1
+
+
+def others_fail_alike(runner: Runner, failure: Result, allowed: Callable[[Result], bool]) -> bool:
+    case = failure.case
+    if len(case.graph.nodes) != 1 or len(case.calls) > 1 or failure.verdict == "timeout":
+        return False
+    (node,), (lookup,) = case.graph.nodes, reference_lookups(case)
+    elementwise = OPS[node.op].operands == OPS["ADD"].operands if node.op in OPS else False
+    # Most shared faults are in how results are written, but an input's size or values may set one off too.
+    trials = [(_BINARY, node.inputs)] if elementwise else []
+    trials += [(_UNARY, [tensor]) for tensor in (*node.outputs[:1], lead_tensor(node))]
+    for ops, operands in trials:
+        arrays = [t and (lookup(t) if t.data is None else t.data) for t in operands]
+        if any(array is None for array in arrays):
+            continue
+        inputs = [
+            replace(t, shape=x.shape, data=None, storage=None) for t, x in zip(operands, arrays, strict=True)
+        ]  # type: ignore
+        failed = passed = 0
+        for op in ops:
+            output = replace(inputs[0], name="result")
+            probe = Node(op, list(inputs), [output], dict(OPS[op].defaults))
+            try:
+                validate(graph := infer_types(Graph(inputs, [output], [probe])))
+            except CheckFailure:
+                continue
+            result = runner.check(Case.of(graph, arrays))  # type: ignore[arg-type]
+            failed += symptom(result) == symptom(failure) and allowed(result)
+            passed += result.verdict == "pass"
+            if failed == _WITNESSES:
+                return True
+            if passed > _MOST_PASSES:
+                break
+    return False
