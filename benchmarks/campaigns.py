@@ -25,26 +25,22 @@ def report_target(label, value, *, at_least=None, at_most=None):
     print(f"{'met   ' if met else 'MISSED'} {label}: {value:.2f} (target: {bound})", flush=True)
 
 
-def _family(pid):
-    root = psutil.Process(pid)
-    return [root, *root.children(recursive=True)]
+def tree(pid=None):
+    """A process and its descendants."""
+    try:
+        root = psutil.Process(pid)
+        return [root, *root.children(recursive=True)]
+    except psutil.NoSuchProcess:
+        return []
 
 
-def cpu_seconds(pid=None):
-    """The CPU time so far of a process and its descendants, with those that have ended and been waited for."""
+def cpu_seconds():
+    """The CPU time so far of this process and its descendants, with those that were waited for."""
     total = 0.0
-    for process in _family(pid):
-        with contextlib.suppress(psutil.NoSuchProcess):
+    for process in tree():
+        with contextlib.suppress(psutil.Error):
             total += sum(process.cpu_times()[:4])
     return total
-
-
-def resident_megabytes(pid=None):
-    total = 0
-    for process in _family(pid):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            total += process.memory_info().rss
-    return total / 2**20
 
 
 class Campaign:

@@ -54,7 +54,7 @@ _ENOUGH = 2
 _CONTROL = frozenset({"IF", "WHILE", "CALL", "STABLEHLO_CASE", "STABLEHLO_WHILE", "STABLEHLO_COMPOSITE"})
 _SIZES = frozenset({"many elements", "large values"})
 _DIRECTION = re.compile(r"_(w|h|d|width|height)(?=_factor$|$)")
-_SIGNAL = re.compile(r"\bSIG[A-Z]+\W*$")
+_SIGNAL = re.compile(r"killed by|exited|\bSIG[A-Z]+")
 
 
 class Causes:
@@ -124,7 +124,7 @@ class Causes:
                 return cause
         # An option that many operators get wrong, or one complaint from many, lies in code that they share.
         needs = _undirected(new["needs"])
-        telling = _options(needs) or (new["manner"].startswith("crash") and not _SIGNAL.search(new["manner"]))
+        telling = _options(needs) or _has_message(new["manner"])
         peers = [cause for cause, row in alike.items() if _undirected(row["needs"]) == needs]
         if telling and len(peers) >= _ENOUGH + bool(_options(needs)):
             return peers[0]
@@ -147,6 +147,8 @@ def _one_bug(old: Row, new: Row) -> bool:
     """Whether two shrunk failures of one backend are taken for one bug."""
     a, b = (_undirected(row["needs"]) - {ANY_OPERATOR} for row in (old, new))
     control = not _CONTROL.isdisjoint(old["ops"])
+    if control:
+        a, b = a - _SIZES, b - _SIZES
     one_type = control or _type_class(old["dtype"]) == _type_class(new["dtype"])
     symptoms = {old["symptom"], new["symptom"]}
     if old["manner"] != new["manner"]:
@@ -155,7 +157,8 @@ def _one_bug(old: Row, new: Row) -> bool:
         return symptoms == {GROSS, WRONG_SHAPE} and old["ops"] == new["ops"] and a == b and unusual
     if all(ANY_OPERATOR in row["needs"] for row in (old, new)):
         return a == b or symptoms == {SLIGHT}
-    if not _same_operators(old["ops"], new["ops"], _KIN if a and a == b else _TWINS):
+    unusual = bool(a) or len(old["ops"]) > 1 or _has_message(old["manner"])
+    if not _same_operators(old["ops"], new["ops"], _KIN if unusual and a == b else _TWINS):
         # The other operators may pass on some data by luck.
         return ANY_OPERATOR in old["needs"] and a == b and len(symptoms) == 1 and one_type
     if symptoms == {SLIGHT} and not _options(a | b):
@@ -175,6 +178,11 @@ def _same_operators(a: list[str], b: list[str], groups: Mapping[str, str]) -> bo
     """A rewrite's operators may have bystanders among them that could not be cut away."""
     first, second = (Counter(groups.get(op, op) for op in ops) for ops in (a, b))
     return first == second or (min(len(a), len(b)) > 1 and (first <= second or second <= first))
+
+
+def _has_message(manner: str) -> bool:
+    """Whether this is a crash that says more than its signal."""
+    return manner.startswith("crash") and not _SIGNAL.search(manner)
 
 
 def _undirected(needs: Iterable[str]) -> frozenset[str]:

@@ -73,9 +73,7 @@ def _usual(node: Node, name: str) -> Any:
 def is_plain(node: Node, name: str) -> bool:
     """Whether an option is at its default, or at the 1 that strides and factors start from."""
     value = node.options[name]
-    return value == _usual(node, name) or (
-        type(value) in (int, float) and value == 1 and name != "batch_dims"
-    )
+    return value == _usual(node, name) or (type(value) is int and value == 1 and name != "batch_dims")
 
 
 def plainer_options(editor: Editor) -> Proposals:
@@ -164,7 +162,9 @@ def _bypassed(body: Graph, gone: Node, operand: Tensor) -> Graph:
 
 
 def _tame(array: Array) -> Array:
-    return np.where(np.abs(array) < 1e4, array, 3)
+    """Keeps signs and order, which many faults depend on."""
+    size = np.abs(array)
+    return np.where((size < 1e4) | ~np.isfinite(size), array, np.sign(array) * (100 + 10 * np.log2(size)))
 
 
 def _rounded(digits: int) -> Callable[[Array], Array]:
@@ -180,7 +180,7 @@ _VALUE_MOVES: tuple[Callable[[Array], Array], ...] = (
     np.ones_like,
     lambda array: np.where(np.isnan(array), 1, array),
     lambda array: np.where(np.isinf(array), 1, array),
-    lambda array: np.where(np.isfinite(array), _tame(array), array),
+    _tame,
     _rounded(0),
     _rounded(2),
 )

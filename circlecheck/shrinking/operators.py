@@ -6,14 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from circlecheck import surgery
+from circlecheck.encoding import encode
 from circlecheck.judging import Result
 from circlecheck.oracle.case import Case
+from circlecheck.oracle.formats import read_model
 from circlecheck.oracle.ir import Node, Tensor
 from circlecheck.runner import Runner
 from circlecheck.shrinking.symptom import family, symptom
 
 #: Runs that one search may spend; a real model's would otherwise be quadratic in its size.
 _RUNS = 120
+#: Operators that reach a backend as several others, one of which is at fault.
+_LOWERED = ("GRU_CELL", "TENSOR_ITERATOR")
 
 
 @dataclass
@@ -32,6 +36,10 @@ def find_core(runner: Runner, failure: Result) -> Core:
     if len(search.best.case.entries()) > 1 or search.best.case.calls[0].signature:
         return Core(search.best, [node for graph in case.entries() for node in graph.nodes])
     nodes = search.fewest_nodes()
+    if runner.info.format != "onnx" and any(node.op in _LOWERED for node in nodes):
+        lowered = Case(read_model(encode(search.best.case, runner.info.format)), search.best.case.calls)
+        if (inner := runner.check(lowered)).failed:
+            return Core(find_core(runner, inner).result, nodes)
     if any(node.subgraphs() for node in nodes):
         for body in surgery.subgraph_cases(search.best.case):
             if (inner := runner.check(body)).failed:

@@ -63,7 +63,7 @@ def _size_of_error(output: OutputCheck, reach: float) -> str:
             return NON_FINITE
         allowed: Any
         if output.tensor.quant is not None:
-            allowed = max(2, _SLIGHT * dtype.max / 2)
+            allowed = 0 if interval.exact else max(2, _SLIGHT * dtype.max / 2)
         elif dtype.is_integer:
             allowed = 1e-6 * np.abs(expected)
         else:

@@ -1,0 +1,50 @@
+"""Runs NNSmith's fuzz loop and prints its count of cases and CPU seconds. For NNSmith's own environment:
+
+    python nnsmith_peer.py tflite|onnxruntime SECONDS OPERATORS NEW_FOLDER
+
+Imports and the one-off probe of supported operators are not timed.
+"""
+
+import functools
+import json
+import os
+import resource
+import sys
+
+MEMORY_CAP = 8 << 30
+
+
+def mend_onnx_export():
+    """NNSmith 0.1.0 predates today's torch and onnx."""
+    import onnx
+    import torch
+
+    torch.onnx.export = functools.partial(torch.onnx.export, dynamo=False)
+    onnx._serialize = lambda proto: proto if isinstance(proto, bytes) else proto.SerializeToString()
+
+
+def main(backend, seconds, operators, folder):
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    if backend == "onnxruntime":
+        mend_onnx_export()
+    import hydra
+    import nnsmith
+    from nnsmith.cli.fuzz import FuzzingLoop
+
+    settings = [
+        f"fuzz.time={seconds}s",
+        f"fuzz.root={folder}",
+        f"mgen.max_nodes={operators}",
+        f"model.type={'onnx' if backend == 'onnxruntime' else 'tensorflow'}",
+        f"backend.type={backend}",
+    ]
+    with hydra.initialize_config_dir(os.path.join(nnsmith.__path__[0], "config"), version_base=None):
+        loop = FuzzingLoop(hydra.compose("main", settings))
+    start = sum(os.times()[:4])
+    loop.run()
+    print(json.dumps({"cases": loop.status.n_testcases, "cpu_seconds": sum(os.times()[:4]) - start}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
