@@ -63,10 +63,12 @@ def _sum_slack(call: Call) -> Any:
     assert x is not None and axes is not None
     quant = operand(call.node, 0).quant
     offset = (0 if quant is None else np.abs(quant.zero_point).max()) * scale_of(call, 0) / scale_of(call)
+    over, terms = _over(call, x, axes)
     if call.node.op == "SUM":
-        return DEFAULT_SLACK + 2.0**-22 * offset * _over(call, x, axes)[1]
+        return DEFAULT_SLACK + 2.0**-22 * offset * terms
+    pooling = len(x.shape) == 4 and over["axis"] == (1, 2)
     # Global pooling kernels round that offset to a whole output step on its own.
-    return DEFAULT_SLACK + 2.0**-22 * offset + abs(offset - np.rint(offset))
+    return DEFAULT_SLACK + 2.0**-22 * offset + pooling * abs(offset - np.rint(offset))
 
 
 @_reduction("SUM", slack=_sum_slack)
