@@ -41,7 +41,7 @@ class Checker:
     ) -> None:
         ledger = Ledger.load(ledgers, built_in=known_faults)
         self._runner = Runner(BackendSpec(backend, options or {}, timeout), rounding)
-        self._ledger = ledger.of(self._runner.info)
+        self._ledger = self._runner.ledgered(ledger)
         self._supports = Support(self._runner)
         self._tally = Tally()
         self._operators = 0

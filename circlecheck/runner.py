@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from circlecheck.backends import BackendInfo, BackendSpec, Call, Outcome, Worker
 from circlecheck.encoding import encode
@@ -16,6 +16,9 @@ from circlecheck.oracle.errors import InputError, NotExportable
 from circlecheck.oracle.expectation import DEFAULT_SETTINGS, expect
 from circlecheck.oracle.ir import DType
 from circlecheck.oracle.ops import Settings
+
+if TYPE_CHECKING:
+    from circlecheck.ledger import Ledger
 
 Rounding = Literal["single", "double"] | None
 
@@ -29,7 +32,7 @@ class Runner:
         self._rounding = rounding
         self._refusal: str | None = None
         self._slowest = 0.0
-        self._hangs = self._tainted = False
+        self._hangs = self._tainted = self._used = self._overruns = False
         self._baseline: Runner | None = None
 
     def __enter__(self) -> Self:
@@ -91,13 +94,21 @@ class Runner:
         )
 
     def collect(self, case: Case) -> Result:
-        suspect, result = self._tainted, self._judge(case, self._outcome())
+        result = self._judge(case, self._outcome())
+        suspect = self._tainted or (self._used and self._overruns and "killed by" in result.reason)
+        self._used = result.verdict != "crash"
         if suspect and result.verdict == "crash":
             # An earlier fault may have corrupted the heap; only a fresh process can tell.
             self.refresh()
             return self.check(case)
-        self._tainted = suspect or result.verdict == "mismatch"
+        self._tainted = self._tainted or result.verdict == "mismatch"
         return result
+
+    def ledgered(self, ledger: Ledger) -> Ledger:
+        """This backend's part of a ledger. Known crashes include overruns that a later case would pay for."""
+        own = ledger.of(self.info)
+        self._overruns = any("crash" in entry.symptoms for entry in own.entries)
+        return own
 
     def refresh(self) -> None:
         """Replace the backend's process if something has gone wrong in it."""

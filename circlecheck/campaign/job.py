@@ -55,7 +55,7 @@ class Job:
         self.runners = Runners(config.backends, config.rounding)
         try:
             self.generator = CaseGenerator(config, self.runners.by_label)
-            self._ledgers = {label: ledger.of(runner.info) for label, runner in self.runners.by_label.items()}
+            self._ledgers = {label: runner.ledgered(ledger) for label, runner in self.runners.by_label.items()}
         except BaseException:
             self.close()
             raise

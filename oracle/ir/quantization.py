@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from circlecheck.oracle.errors import RuleViolation
 from circlecheck.oracle.ir.dtypes import DType
 
 
@@ -47,6 +48,8 @@ class Quantization:
                 self.zero_point.reshape(blocks).take(block_of, self.axis),
             )
         along = [1] * len(shape)
+        if not shape or shape[self.axis if len(shape) > 1 else 0] != scale.size:
+            raise RuleViolation(f"{scale.size} scales on axis {self.axis} do not fit shape {list(shape)}")
         # A bias of rank 1 often carries the axis of its filter.
         along[self.axis if len(shape) > 1 else 0] = -1
         return scale.reshape(along), self.zero_point.reshape(along)
