@@ -12,7 +12,8 @@ from circlecheck.backends.ports import subgraph_ports
 # Many kernels look at their types only when they run.
 REFUSAL = re.compile(
     r"support|implement|only|unknown|not handled|invalid type|unresolved custom|requires (float|condition)"
-    r"|<= kMaxDimensions|segment_sum\.cc",  # stated limits of SPARSE_TO_DENSE and SEGMENT_SUM
+    r"|<= kMaxDimensions|segment_sum\.cc"  # stated limits of SPARSE_TO_DENSE and SEGMENT_SUM
+    r"|failed to prepare",  # nodes behind a dynamic tensor are prepared while the model runs
     re.I,
 )
 RESOLVERS = {"": "AUTO", "builtin": "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "ref": "BUILTIN_REF"}
