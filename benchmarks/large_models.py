@@ -115,9 +115,10 @@ def main() -> int:
             share = report["elements"]["judged"] / max(1, sum(report["elements"].values()))
             met = seconds < SECONDS and gigabytes < GIGABYTES and verdict in ("pass", "known")
             missed += not met
+            ratio = seconds / plain_run(model, backend)
             print(
                 f"{model.stem:20} {backend:12} {verdict:8} {share:7.2%} determined {seconds:5.1f} s "
-                f"({seconds / plain_run(model, backend):4.0f} plain runs) {gigabytes:4.1f} GB  {'met' if met else 'MISSED'}"
+                f"({ratio:4.0f} plain runs) {gigabytes:4.1f} GB  {'met' if met else 'MISSED'}"
             )
     return int(missed > 0)
 

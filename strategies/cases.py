@@ -128,7 +128,7 @@ def _with_variable_operand(source: Source, graph: Graph, inputs: list[Array]) ->
     old = source.choice(candidates)
     new = replace(old, data=None)
     loose = _inferred(_substituted(graph, old, new, [*graph.inputs, new]))
-    return loose and Case.of(loose, [*inputs, np.asarray(old.data)])
+    return Case.of(loose, [*inputs, np.asarray(old.data)]) if loose else None
 
 
 def _substituted(graph: Graph, old: Tensor, new: Tensor, inputs: list[Tensor]) -> Graph:

@@ -265,7 +265,7 @@ class Draft:
     def add(self, node: Node) -> None:
         """Evaluate a finished node, and keep it if its results are defined and mostly determined."""
         interpreter = self.interpreter
-        operands = [tensor and interpreter.read(tensor, self.values) for tensor in node.inputs]
+        operands = [interpreter.read(tensor, self.values) if tensor else None for tensor in node.inputs]
         if not self.plan.admits(self, node):
             raise Reject
         try:

@@ -155,7 +155,7 @@ class Plan:
             if self._usable is None or self._usable(recipe):
                 return recipe
         table = self._table(label, room, probed=True)
-        return table and source.weighted(table)
+        return source.weighted(table) if table else None
 
     def _table(self, label: str, room: int, *, probed: bool) -> Weights[Recipe] | None:
         key = label, min(room, self._largest), probed

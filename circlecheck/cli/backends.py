@@ -17,7 +17,9 @@ def execute(args: argparse.Namespace) -> int:
     from circlecheck.backends import DEFAULT_BACKENDS, list_backends
     from circlecheck.cli.console import table
 
-    rows: list[dict[str, Any]] = [row | {"default": row["name"] in DEFAULT_BACKENDS} for row in list_backends()]
+    rows: list[dict[str, Any]] = [
+        row | {"default": row["name"] in DEFAULT_BACKENDS} for row in list_backends()
+    ]
     if args.json:
         print(json.dumps(rows))
         return 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import re
 from pathlib import Path
+from typing import Any
 
 from circlecheck.cli import arguments
 
@@ -89,7 +90,7 @@ def _add(args: argparse.Namespace) -> int:
     ledger = args.to / args.id / "ledger.toml" if args.to.is_dir() else args.to
     if ledger.exists() and any(entry.id == args.id for entry in read_entries(ledger)):
         raise InputError(f"{ledger} already has an entry {args.id}; edit it there, or choose another --id")
-    fields = writing.draft_fields(args.finding) | {
+    fields: dict[str, Any] = writing.draft_fields(args.finding) | {
         "id": args.id,
         "reason": args.reason,
         "where": args.where or "",

@@ -31,7 +31,8 @@ def _parts(interval: Interval) -> Interval:
 def accepted(interval: Interval, actual: Array, dtype: DType) -> Array:
     """Where ``actual``, of the interval's shape, is acceptable."""
     if dtype.is_complex:
-        return accepted(_parts(interval), np.stack([actual.real, actual.imag], -1), DType.FLOAT64).all(-1)
+        parts = accepted(_parts(interval), np.stack([actual.real, actual.imag], -1), DType.FLOAT64)
+        return np.asarray(parts.all(-1))
     if not dtype.is_numeric:
         return np.asarray((actual == interval.value) | (interval.lower != interval.upper))
     if dtype.is_float:

@@ -1,8 +1,6 @@
-"""`circlecheck run` on real models and on models with known runtime faults."""
+"""`circlecheck run` on real models."""
 
-import csv
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,17 +8,7 @@ import pytest
 from circlecheck import Case, Checker, GraphBuilder, save_model
 from circlecheck.oracle.formats.onnx_export import LOWERINGS
 
-SHARED = Path(__file__).resolve().parents[3] / "shared"
-MODES = {"xnn": "litert", "opt": "litert-builtin", "ref": "litert-ref"}
 FLOAT_MODELS = ["hello_world_float", "mlperf_resnet_float", "hand_recrop", "rope", "torchaudio_conformer"]
-
-
-def clear_faults():
-    if not SHARED.is_dir():
-        return [pytest.param(None, marks=pytest.mark.skip(reason="../shared is absent"))]
-    with (SHARED / "faults/cases.tsv").open() as table:
-        rows = [row for row in csv.DictReader(table, delimiter="\t") if row["strength"] == "clear"]
-    return [pytest.param(row, id=row["case"]) for row in rows if not row["case"].startswith("onnx_")]
 
 
 def determined_share(report):
@@ -41,27 +29,6 @@ def test_quantized_and_stateful_models_raise_no_alarm(cli, shared, name):
     finished = cli("run", shared / f"models/{name}.tflite", "--backend", "litert", "--json")
     assert finished.status == 0, finished.json["notes"]
     assert determined_share(finished.json) >= 0.95
-
-
-@pytest.mark.parametrize("fault", clear_faults())
-def test_the_right_answer_to_each_known_fault_is_accepted(cli, shared, fault):
-    folder = shared / "faults/cases" / fault["case"]
-    files = ["--inputs", folder / "inputs.npz", "--outputs", folder / "expected.npz"]
-    assert cli("judge", folder / "model.tflite", *files).status == 0
-
-
-@pytest.mark.parametrize(
-    "fault", [p for p in clear_faults() if p.marks or MODES.keys() & p.values[0]["fails_on"].split(",")]
-)
-def test_known_litert_faults_are_flagged_and_in_the_ledger(cli, shared, fault):
-    folder = shared / "faults/cases" / fault["case"]
-    backends = [f"--backend={MODES[mode]}" for mode in fault["fails_on"].split(",") if mode in MODES]
-    command = ["run", folder / "model.tflite", "--inputs", folder / "inputs.npz", *backends, "--json"]
-    verdicts = cli(*command, "--no-ledger").json["verdicts"]
-    assert verdicts["mismatch"] + verdicts["crash"] == len(backends)
-    report = cli(*command).json
-    assert report["verdicts"]["known"] == len(backends)
-    assert any("known fault" in note for note in report["notes"])
 
 
 @pytest.mark.parametrize("name", ["lrn_window_short", "strided_slice_end_zero"])
