@@ -55,7 +55,7 @@ def clear_faults(folder):
 
 
 def marks(runner, case):
-    """The ledger entries that explain a case's failure; for a part that none does, its operators and traits."""
+    """The ledger entries that explain a case's failure, or else its operators and traits."""
     result = runner.check(case)
     if not result.failed:
         return set()
@@ -68,7 +68,8 @@ def marks(runner, case):
         )
         for core in found.new
     }
-    return {entry.id for _, entries in found.known for entry in entries} | unknown
+    known = [entries for core, entries in found.known if core.result.verdict == result.verdict]
+    return {entry.id for entries in known for entry in entries} or unknown
 
 
 def marks_of_fault(folder, runners):

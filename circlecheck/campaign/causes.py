@@ -163,7 +163,7 @@ def _one_bug(old: Row, new: Row) -> bool:
         return ANY_OPERATOR in old["needs"] and a == b and len(symptoms) == 1 and one_type
     if symptoms == {SLIGHT} and not _options(a | b):
         return one_type
-    if len(old["ops"]) > 1 or old["manner"].startswith("crash"):
+    if len(old["ops"]) > 1 or _has_message(old["manner"]):
         return a <= b or b <= a or not a.isdisjoint(b)
     # The most telling kind of need decides: a shrunk case often keeps some that are beside the point.
     for first, second in (_options(a), _options(b)), (a - _SIZES, b - _SIZES), (a, b):

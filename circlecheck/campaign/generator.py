@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ from circlecheck.oracle.case import Case
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import Node
 from circlecheck.runner import Runner
-from circlecheck.strategies.cases import USUAL, generate
+from circlecheck.strategies.cases import USUAL, Odds, generate
 from circlecheck.strategies.dot_products import DOT_PRODUCT_OPS, dot_product_case
 from circlecheck.strategies.draft import Draft
 from circlecheck.strategies.kinds import FLOAT32
@@ -30,8 +31,16 @@ _FOR_ONE_BACKEND = 0.12
 _BARREN_KEPT = 0.12
 #: How often a node must bring something that is not yet covered.
 _NOVELTY_DEMANDED = 0.08
+#: How often a graph shorter than asked gets huge and special values, which rarely get through a long one.
+_WILD_IF_SHORT = 0.35
 
 Audience = tuple[str, ...]
+
+
+@functools.cache
+def _odds(keeps_state: bool, short: bool) -> Odds:
+    odds = USUAL if keeps_state else replace(USUAL, repeated_calls=0, signatures=0)
+    return replace(odds, wild_values=_WILD_IF_SHORT) if short else odds
 
 
 class CaseGenerator:
@@ -68,8 +77,7 @@ class CaseGenerator:
         for audience in (*dict.fromkeys(audiences), *[()] * 20):
             infos = [self._runners[label].info for label in audience]
             keeps_state = all(info.has_load and info.format != "onnx" for info in infos)
-            odds = USUAL if keeps_state else replace(USUAL, repeated_calls=0, signatures=0)
-            if case := generate(source, self._plan(audience), size, odds):
+            if case := generate(source, self._plan(audience), size, _odds(keeps_state, size < most)):
                 return case
             size = most
         raise InputError("no valid graph fits these options; allow more with --ops, --dtypes or --max-ops")

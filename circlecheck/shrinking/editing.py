@@ -43,7 +43,9 @@ class Editor:
                 if tensor is None or not tensor.dtype.is_numeric:
                     continue
                 if tensor.variable:
-                    self.leaves[tensor] = np.zeros(tensor.shape or (), tensor.dtype.numpy)  # type: ignore[arg-type]
+                    self.leaves[tensor] = np.zeros(
+                        [size or 0 for size in tensor.shape or ()], tensor.dtype.numpy
+                    )
                 elif tensor.data is not None:
                     self.leaves[tensor] = tensor.data
                 if op and index in op.structural + op.integers:

@@ -23,7 +23,8 @@ def _contents(node: Node, index: int) -> Array:
 
 
 def _reshape(node: Node, old: Shapes, new: Shapes) -> dict[int, Any]:
-    left, dims = math.prod(new[0]), []
+    left = math.prod(new[0])
+    dims: list[int] = []
     for size in reversed(node.outputs[0].shape or ()):
         dims.insert(0, math.gcd(size or 0, left) if left else min(size or 0, 1))
         left //= dims[0] or 1

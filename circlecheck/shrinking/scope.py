@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from circlecheck.judging import Result
 from circlecheck.oracle.case import Case
 from circlecheck.oracle.errors import CheckFailure
-from circlecheck.oracle.ir import Graph, Node
+from circlecheck.oracle.ir import Graph, Node, Tensor
 from circlecheck.oracle.ops import OPS
 from circlecheck.oracle.ops.record import lead_tensor
 from circlecheck.oracle.passes import infer_types, validate
@@ -31,15 +32,16 @@ def others_fail_alike(runner: Runner, failure: Result, allowed: Callable[[Result
     (node,), (lookup,) = case.graph.nodes, reference_lookups(case)
     elementwise = OPS[node.op].operands == OPS["ADD"].operands if node.op in OPS else False
     # Most shared faults are in how results are written, but an input's size or values may set one off too.
-    trials = [(_BINARY, node.inputs)] if elementwise else []
+    trials: list[tuple[tuple[str, ...], list[Any]]] = [(_BINARY, node.inputs)] if elementwise else []
     trials += [(_UNARY, [tensor]) for tensor in (*node.outputs[:1], lead_tensor(node))]
     for ops, operands in trials:
-        arrays = [t and (lookup(t) if t.data is None else t.data) for t in operands]
+        arrays: list[Any] = [t and (lookup(t) if t.data is None else t.data) for t in operands]
         if any(array is None for array in arrays):
             continue
         inputs = [
-            replace(t, shape=x.shape, data=None, storage=None) for t, x in zip(operands, arrays, strict=True)
-        ]  # type: ignore
+            Tensor(f"x{index}", tensor.dtype, array.shape, tensor.quant)
+            for index, (tensor, array) in enumerate(zip(operands, arrays, strict=True))
+        ]
         failed = passed = 0
         for op in ops:
             output = replace(inputs[0], name="result")
@@ -48,7 +50,7 @@ def others_fail_alike(runner: Runner, failure: Result, allowed: Callable[[Result
                 validate(graph := infer_types(Graph(inputs, [output], [probe])))
             except CheckFailure:
                 continue
-            result = runner.check(Case.of(graph, arrays))  # type: ignore[arg-type]
+            result = runner.check(Case.of(graph, arrays))
             failed += symptom(result) == symptom(failure) and allowed(result)
             passed += result.verdict == "pass"
             if failed == _WITNESSES:

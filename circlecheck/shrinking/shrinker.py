@@ -33,6 +33,7 @@ _MOVES = (
     moves.ordinary_values,
     moves.plainer_options,
     moves.plainer_quantization,
+    sizes.shorter_slices,
     sizes.tiny_shapes,
     sizes.smaller_constants,
     sizes.smaller_shapes,
@@ -66,7 +67,7 @@ def shrink(runner: Runner, failure: Result, allowed: Callable[[Result], bool]) -
         for _ in range(_ROUNDS):
             if not sum(map(shrinker.exhaust, _MOVES)):
                 break
-        needs = shrinker.traits & (shrinker.missed | INHERENT)
+        needs = shrinker.needs()
         if others_fail_alike(runner, shrinker.best, allowed):
             needs |= {ANY_OPERATOR}
     return Shrunk(shrinker.best, needs)
@@ -77,7 +78,8 @@ class _Shrinker:
         self.runner, self.best, self.allowed = runner, failure, allowed
         self.symptom = symptom(failure)
         self.traits = traits(failure.case)
-        self.missed: set[str] = set()
+        #: What each variant that did not fail in the same way lacked.
+        self.missed: set[frozenset[str]] = set()
         self.runs = float(_RUNS[failure.verdict])
         self.tried: set[int] = set()
 
@@ -94,6 +96,14 @@ class _Shrinker:
                 break
             progress = True
         return progress
+
+    def needs(self) -> frozenset[str]:
+        """Traits that were missed together are suspected only if none of them was missed alone."""
+        needs = self.traits & INHERENT
+        for size in sorted(set(map(len, self.missed))):
+            sets = [lost for lost in self.missed if len(lost) == size and needs.isdisjoint(lost)]
+            needs |= self.traits & frozenset().union(*sets)
+        return needs
 
     def _adopt(self, case: Case | None) -> bool:
         if case is None or not (new_traits := traits(case)) <= self.traits:
@@ -116,9 +126,8 @@ class _Shrinker:
         if self._same(other, lost) and self.allowed(result):
             self.best, self.traits, self.symptom = result, new_traits, other
             return True
-        # Only a variant that differs in one trait shows that this one is needed. It may show a lesser fault.
-        if len(lost) == 1 and (result.failed or result.verdict == "pass"):
-            self.missed |= lost
+        if result.failed or result.verdict == "pass":
+            self.missed.add(lost)
         return False
 
     def _same(self, other: str, lost: frozenset[str]) -> bool:

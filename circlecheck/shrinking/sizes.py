@@ -166,7 +166,25 @@ def _without_axis(editor: Editor, changes: dict[Tensor, Change], rank: int, axis
             if name in ("axis", "seq_dim", "batch_dim"):
                 new[name] = int(renumbered(np.asarray(value), _rank(node)))
             elif name.endswith("_mask"):
-                new[name] = value % (1 << axis) | value >> (axis + 1) << axis
+                new[name] = _without_bit(value, axis)
     return editor.rebuild(changes, options=options) or editor.resized(
         {tensor: change for tensor, change in changes.items() if tensor in editor.data}
     )
+
+
+def shorter_slices(editor: Editor) -> Proposals:
+    """Drop one entry of a STRIDED_SLICE. Its masks can rarely be cleared while their entries stay."""
+    for node in editor.graph.nodes:
+        lists = {t: editor.leaves[t] for t in node.inputs[1:] if t and t in editor.leaves}
+        if node.op != "STRIDED_SLICE" or len(lists) != 3:
+            continue
+        length = min(map(len, lists.values()))
+        for entry in reversed(range(length)) if length > 1 else ():
+            if editor.untried(node.name, length, entry):
+                masks = {k: _without_bit(v, entry) for k, v in node.options.items() if k.endswith("_mask")}
+                changes = {tensor: (tensor, np.delete(array, entry)) for tensor, array in lists.items()}
+                yield editor.rebuild(changes, options={node: masks})
+
+
+def _without_bit(mask: int, bit: int) -> int:
+    return mask % (1 << bit) | mask >> (bit + 1) << bit
