@@ -23,11 +23,27 @@ def mend_onnx_export():
     onnx._serialize = lambda proto: proto if isinstance(proto, bytes) else proto.SerializeToString()
 
 
+def mend_probe():
+    """The solver may give a probed Reshape negative sizes, which ends the probe."""
+    from nnsmith import narrow_spec
+
+    concretize = narrow_spec.concretize_op
+
+    def with_positive_sizes(op, solution):
+        op = concretize(op, solution)
+        if hasattr(op, "target_shape"):
+            op.target_shape = [abs(size) for size in op.target_shape]
+        return op
+
+    narrow_spec.concretize_op = with_positive_sizes
+
+
 def main(backend, seconds, operators, folder):
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     if backend == "onnxruntime":
         mend_onnx_export()
+    mend_probe()
     import hydra
     import nnsmith
     from nnsmith.cli.fuzz import FuzzingLoop
