@@ -19,7 +19,7 @@ from circlecheck.oracle.case import Case
 from circlecheck.oracle.expectation import expect
 from circlecheck.oracle.ir import Array, Graph, Tensor
 from circlecheck.oracle.ir.text import printable
-from circlecheck.results import Summary, cell_of
+from circlecheck.results import Summary, Tally, cell_of
 from circlecheck.runner import Runner
 from circlecheck.step_accounting import count_step
 from circlecheck.triage import triage
@@ -49,13 +49,15 @@ class Inspection:
             self.tally.count_reason("unsupported", "graph", whole.reason)
             self.tally.verdicts["unsupported"] += 1
             return
-        actual = self._intermediates(case) if whole.verdict not in ("crash", "timeout") else None
-        if actual is None:
+        steps = self._step_by_step(case) if whole.verdict not in ("crash", "timeout") else None
+        if steps is None:
             count_outputs(self.tally, whole)
             judged_enough = whole.verdict == "pass"
         else:
-            lookup = stepwise.lookup_with_constants(case.graph, actual)
-            judged_enough = self._judge_steps(case.graph, actual, lookup)
+            tally, lookup = steps
+            self.tally.add(tally)
+            undetermined = tally.elements["undetermined_elements"]
+            judged_enough = tally.elements["judged"] > undetermined or not undetermined
             if not set(FAILURES).intersection(self._verdicts):
                 for part in stepwise.prefixes(case.graph, lookup):
                     self._pursue(self.runner.check(part))
@@ -68,42 +70,67 @@ class Inspection:
         verdict = next((each for each in ranking if each in self._verdicts), None)
         self.tally.verdicts[verdict or ("pass" if judged_enough else "undetermined")] += 1
 
-    def _intermediates(self, case: Case) -> dict[Tensor, Array] | None:
-        opened = stepwise.exposed(case)
-        outcome = self.runner.execute(opened)
-        if outcome.status != "ok" or len(outcome.outputs[0]) != len(opened.graph.outputs):
-            why = outcome.message.partition("\n")[0] or "it gave another number of outputs"
-            self._note(f"was judged end to end only, since it fails with the intermediates exposed: {why}")
-            return None
-        tensors = [*opened.graph.outputs, *opened.graph.inputs]
-        return dict(zip(tensors, [*outcome.outputs[0], *opened.inputs], strict=True))
+    def _step_by_step(self, case: Case) -> tuple[Tally, surgery.Lookup] | None:
+        """The counts of the steps, and the backend's values. ``None`` if it gives none that can be trusted."""
+        graph = case.graph
+        for obtain in (self._exposed, self._one_at_a_time):
+            if (actual := obtain(case)) is not None:
+                lookup = stepwise.lookup_with_constants(graph, actual)
+                if (tally := self._judge_steps(graph, actual, lookup)) is not None:
+                    if obtain == self._one_at_a_time:
+                        self._note(
+                            "fails with the intermediates exposed, so its operators were run one at a time"
+                        )
+                    return tally, lookup
+        self._note("was judged end to end only: it fails with the intermediates exposed")
+        return None
 
-    def _judge_steps(self, graph: Graph, actual: Mapping[Tensor, Array], lookup: surgery.Lookup) -> bool:
-        """Whether most elements were judged."""
-        judged = undetermined = 0
+    def _outputs(self, case: Case) -> dict[Tensor, Array] | None:
+        outcome = self.runner.execute(case)
+        if outcome.status != "ok" or len(outcome.outputs[0]) != len(case.graph.outputs):
+            return None
+        return dict(zip(case.graph.outputs, outcome.outputs[0], strict=True))
+
+    def _exposed(self, case: Case) -> dict[Tensor, Array] | None:
+        outputs = self._outputs(stepwise.exposed(case))
+        return outputs and outputs | dict(zip(case.graph.inputs, case.inputs, strict=True))
+
+    def _one_at_a_time(self, case: Case) -> dict[Tensor, Array] | None:
+        graph = case.graph
+        actual = dict(zip(graph.inputs, case.inputs, strict=True))
+        lookup, hidden = stepwise.lookup_with_constants(graph, actual), surgery.from_constants(graph)
+        for node in graph.nodes:
+            if hidden.isdisjoint(node.outputs):
+                alone = surgery.extract(graph, stepwise.with_weights(graph, [node]), [lookup])
+                if alone is None or (outputs := self._outputs(alone)) is None:
+                    return None
+                actual.update({tensor: outputs[tensor] for tensor in node.outputs if tensor in outputs})
+        return actual
+
+    def _judge_steps(
+        self, graph: Graph, actual: Mapping[Tensor, Array], lookup: surgery.Lookup
+    ) -> Tally | None:
+        """``None`` if a step is wrong only for being exposed, which is no fault of this model's."""
+        tally = Tally()
         looks: Counter[str] = Counter()
         for step in stepwise.judge_steps(graph, actual, self.runner.settings):
-            counts = count_step(self.tally, step, lookup, self.runner.settings)
-            judged, undetermined = judged + counts[0], undetermined + counts[1]
+            count_step(tally, step, lookup, self.runner.settings)
             if step.wrong:
                 looks[cell_of(step.node)] += 1
-                if looks[cell_of(step.node)] <= _LOOKS_PER_CELL:
-                    self._confirm(graph, lookup, step)
+                if looks[cell_of(step.node)] <= _LOOKS_PER_CELL and not self._confirm(graph, lookup, step):
+                    return None
             if step.unevaluated:
                 self._note(f"was not judged on {step.node.op}: {step.unevaluated}")
-        return judged > undetermined or not undetermined
+        return tally
 
-    def _confirm(self, graph: Graph, lookup: surgery.Lookup, step: stepwise.Step) -> None:
+    def _confirm(self, graph: Graph, lookup: surgery.Lookup, step: stepwise.Step) -> bool:
         """Run a suspect alone, then with more and more of what comes before it."""
         before = surgery.ancestors(graph, step.node.outputs)
-        for nodes in (before[-1:], before[-4:], before[-16:], graph.nodes):
-            part = surgery.extract(graph, stepwise.with_weights(graph, nodes), [lookup])
-            if part and self._pursue(self.runner.check(stepwise.exposed(part))):
-                return
-        wrong = next(output for output in step.outputs if output.problem)
-        self._note(f"was wrong in {step.node.op}, but not when run again: {wrong.describe()}")
-        self.tally.count_nodes([step.node], "mismatch")
-        self._verdicts.append("mismatch")
+        for count in sorted({min(count, len(before)) for count in (1, 4, 16)}):
+            part = surgery.extract(graph, stepwise.with_weights(graph, before[-count:]), [lookup])
+            if part and self._pursue(self.runner.check(part)):
+                return True
+        return False
 
     def _pursue(self, result: Result) -> bool:
         """Triage a result if it is a failure."""

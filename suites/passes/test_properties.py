@@ -38,7 +38,21 @@ CONVERSIONS = [
     {"float32": "float16", "bool": "uint8"},
     {"float32": "float64", "int32": "int64"},
 ]
-COMMON_OPS = (*NESTING_OPS, "GRU_CELL", "ADD", "SUB", "MUL", "MAXIMUM", "LESS", "TANH", "GATHER", "RESHAPE", "CONCATENATION", "SHAPE", "ARG_MAX")
+COMMON_OPS = (
+    *NESTING_OPS,
+    "GRU_CELL",
+    "ADD",
+    "SUB",
+    "MUL",
+    "MAXIMUM",
+    "LESS",
+    "TANH",
+    "GATHER",
+    "RESHAPE",
+    "CONCATENATION",
+    "SHAPE",
+    "ARG_MAX",
+)
 #: The only operators that may hold on to an int64, a float16 or a float64.
 STUBBORN = {
     "BITCAST",
