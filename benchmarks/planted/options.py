@@ -1,5 +1,7 @@
 """Options that are ignored or misread."""
 
+import numpy as np
+
 from benchmarks.planted.backend import FLOAT, fault
 
 
@@ -30,7 +32,7 @@ def softmax_ignores_beta(s):
 
 @fault("LEAKY_RELU")
 def leaky_relu_fixed_alpha(s):
-    return s.run(alpha=0.2)
+    return s.run(alpha=float(np.float32(0.2)))
 
 
 @fault("GELU", FLOAT)

@@ -73,7 +73,9 @@ def _usual(node: Node, name: str) -> Any:
 def is_plain(node: Node, name: str) -> bool:
     """Whether an option is at its default, or at the 1 that strides and factors start from."""
     value = node.options[name]
-    return value == _usual(node, name) or (type(value) is int and value == 1 and name != "batch_dims")
+    return value == _usual(node, name) or (
+        type(value) is int and value == 1 and not name.endswith(("batch_dims", "_mask"))
+    )
 
 
 def plainer_options(editor: Editor) -> Proposals:

@@ -106,7 +106,10 @@ class _Shrinker:
         return needs
 
     def _adopt(self, case: Case | None) -> bool:
-        if case is None or not (new_traits := traits(case)) <= self.traits:
+        new_traits = traits(case) if case else self.traits
+        # Filling an empty tensor adds elements.
+        forgiven = {"many elements"} if "empty tensor" in self.traits - new_traits else set()
+        if case is None or not new_traits <= self.traits | forgiven:
             self.runs -= 0.1
             return False
         with contextlib.suppress(NotExportable):
