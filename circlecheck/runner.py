@@ -110,6 +110,11 @@ class Runner:
         self._overruns = any("crash" in entry.symptoms for entry in own.entries)
         return own
 
+    def reset(self) -> None:
+        """Forget a case that was submitted and never collected."""
+        self._refusal = None
+        self.worker.restart()
+
     def refresh(self) -> None:
         """Replace the backend's process if something has gone wrong in it."""
         if self._tainted:

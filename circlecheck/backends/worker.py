@@ -94,6 +94,7 @@ class Worker:
     def restart(self) -> None:
         """Go on in a fresh process. The runtime is not imported again, so this is quick."""
         self._settle()
+        self._outcomes.clear()
         if self._link is not None and self._link.host_alive and self._greeted:
             self._link.stop_runner(gently=True)
             self._greeted = False

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import time
+import traceback
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from circlecheck.accounting import account
 from circlecheck.campaign.causes import Causes
@@ -16,6 +18,7 @@ from circlecheck.campaign.steering import Steering
 from circlecheck.findings import Finding, investigate
 from circlecheck.judging import Result
 from circlecheck.ledger import Ledger
+from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ops.record import lead_tensor, type_label
 from circlecheck.results import Tally, cell_of
 from circlecheck.runner import Runners
@@ -44,6 +47,8 @@ class Harvest:
     #: New faults in order: a finding, or the cause that a failure was put down to without shrinking.
     sightings: list[Finding | str] = field(default_factory=list)
     known: dict[str, str] = field(default_factory=dict)
+    #: Exceptions in circlecheck itself, by where they were raised.
+    errors: dict[str, str] = field(default_factory=dict)
     #: By backend and recipe, why a probe was refused.
     refusals: dict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
 
@@ -55,7 +60,9 @@ class Job:
         self.runners = Runners(config.backends, config.rounding)
         try:
             self.generator = CaseGenerator(config, self.runners.by_label)
-            self._ledgers = {label: runner.ledgered(ledger) for label, runner in self.runners.by_label.items()}
+            self._ledgers = {
+                label: runner.ledgered(ledger) for label, runner in self.runners.by_label.items()
+            }
         except BaseException:
             self.close()
             raise
@@ -67,30 +74,47 @@ class Job:
     def run(self, chunk: Chunk, interrupted: Callable[[], bool] = lambda: False) -> Harvest:
         harvest, causes = Harvest(), Causes(chunk.steering.causes)
         self.generator.steer(chunk.steering)
-        runners = self.runners.by_label
         for index in range(chunk.start, chunk.stop):
             if (time.time() >= chunk.deadline and index) or interrupted():
                 break
-            case = self.generator.case(index)
-            for runner in runners.values():
-                runner.submit(case)
-            nodes = [node for graph in case.entries() for node in graph.nodes]
-            points = [
-                point for node in nodes for point in self.generator.features.get(node) or features(node)
-            ]
-            harvest.coverage.seen.update(points)
-            harvest.coverage.pairs.update(pairs(nodes))
-            for label, result in [(label, runner.collect(case)) for label, runner in runners.items()]:
-                if result.verdict == "pass":
-                    harvest.coverage.good[label].update(points)
-                self._account(harvest, causes, label, result, index)
+            try:
+                self._run_case(harvest, causes, index)
+            except (InputError, OSError):
+                raise
+            except Exception as error:
+                self._survive(harvest, index, error)
             harvest.cases += 1
-            harvest.operators += len(nodes)
         for label, support in self.generator.support.items():
             fresh = list(support.refusals.items())[self._reported[label] :]
             self._reported[label] += len(fresh)
             harvest.refusals[label].update({str(recipe): why for recipe, why in fresh if why is not None})
         return harvest
+
+    def _run_case(self, harvest: Harvest, causes: Causes, index: int) -> None:
+        runners = self.runners.by_label
+        case = self.generator.case(index)
+        for runner in runners.values():
+            runner.submit(case)
+        nodes = [node for graph in case.entries() for node in graph.nodes]
+        points = [point for node in nodes for point in self.generator.features.get(node) or features(node)]
+        harvest.coverage.seen.update(points)
+        harvest.coverage.pairs.update(pairs(nodes))
+        for label, result in [(label, runner.collect(case)) for label, runner in runners.items()]:
+            if result.verdict == "pass":
+                harvest.coverage.good[label].update(points)
+            self._account(harvest, causes, label, result, index)
+        harvest.operators += len(nodes)
+
+    def _survive(self, harvest: Harvest, index: int, error: Exception) -> None:
+        """A bug of our own must not end a night's campaign, nor go unseen."""
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        what = f"{type(error).__name__} in {Path(place.filename).name}:{place.lineno}"
+        harvest.errors.setdefault(what, f"case {index}: {' '.join(str(error).split())[:200]}")
+        for label, runner in self.runners.by_label.items():
+            runner.reset()
+            if harvest.tallies[label].verdicts.total() == harvest.cases:
+                harvest.tallies[label].verdicts["undetermined"] += 1
+                harvest.tallies[label].count_reason("undetermined", "graph", f"internal error: {what}")
 
     def _account(self, harvest: Harvest, causes: Causes, label: str, result: Result, index: int) -> None:
         runner, tally = self.runners.by_label[label], harvest.tallies[label]

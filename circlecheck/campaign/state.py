@@ -58,6 +58,10 @@ class State:
         summary.cases += harvest.cases
         summary.operators += harvest.operators
         summary.known.update(harvest.known)
+        for what, detail in harvest.errors.items():
+            opening = f"A bug in circlecheck left cases unfinished; please report it: {what}"
+            if not any(note.startswith(opening) for note in summary.notes):
+                summary.notes.append(f"{opening} ({detail})")
         for label, tally in harvest.tallies.items():
             summary.tallies[label].add(tally)
         for label, refusals in harvest.refusals.items():

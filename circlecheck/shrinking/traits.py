@@ -34,7 +34,7 @@ def traits(case: Case) -> frozenset[str]:
             )
     if len(case.calls) > 1:
         found.add("several calls")
-    if any(_never_loops(case, node) for node in case.graph.nodes if "body_subgraph" in node.options):
+    if any(_never_loops(case, node) for node in case.graph.nodes if "cond_subgraph" in node.options):
         found.add("no trips")
     editor = Editor(case)
     shapes: list[Any] = [x.shape for t, x in editor.leaves.items() if t in editor.data or t in editor.indices]

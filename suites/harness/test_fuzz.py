@@ -169,3 +169,15 @@ def test_two_campaigns_share_a_folder(cli):
     assert folders == {str(path) for path in Path("out/findings").iterdir()}
     assert all(cli("replay", folder).status == 1 for folder in folders)
     assert cli("fuzz", "--resume", "--seed", 2, "--out", "out", "--json").json["cases"] == 50
+
+
+def test_a_bug_of_our_own_is_shown_and_costs_one_case(cli, monkeypatch):
+    from circlecheck.campaign.generator import CaseGenerator
+
+    sound = CaseGenerator.case
+    monkeypatch.setattr(
+        CaseGenerator, "case", lambda self, index: sound(self, {3: None}.get(index, index) + 0)
+    )
+    report = fuzz(cli, "Sound", "NEG", cases=10).json
+    assert (report["verdicts"]["pass"], report["verdicts"]["undetermined"]) == (9, 1)
+    assert "TypeError" in report["notes"][0]
