@@ -127,12 +127,13 @@ class Interval:
         return Interval(self.value, np.where(mask, low, self.lower), np.where(mask, high, self.upper))
 
     def widened(self, error: Any) -> Interval:
-        """Allow an absolute error more. Infinite bounds stay as they are."""
+        """Allow an absolute error more. Infinite bounds stay as they are; an error of NaN bounds nothing."""
         lower, upper = self.lower - error, self.upper + error
         if not self.finite:
             lower = np.where(np.isfinite(self.lower), lower, self.lower)
             upper = np.where(np.isfinite(self.upper), upper, self.upper)
-        return Interval(self.value, lower, upper, depth=self.depth)
+        wider = Interval(self.value, lower, upper, depth=self.depth)
+        return wider if wider.finite else wider.undetermined_where(np.isnan(lower) & ~np.isnan(self.lower))
 
     def hull(self, other: Interval) -> Interval:
         """Accept what either accepts; the reference value stays this one's."""

@@ -3,6 +3,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+import circlecheck
 from circlecheck.oracle.errors import NodeValidationFailure
 from circlecheck.oracle.ir import Quantization
 from suites.oracle.pointwise_helpers import (
@@ -68,6 +69,15 @@ def test_integer_division_conventions():
     assert Result("DIV", x, y).only([-3, -3, 2**30 + 1])
     assert Result("FLOOR_DIV", x, y).only([-4, -4, 2**30 + 1])
     assert Result("FLOOR_MOD", x, y).only([1, -1, 0])
+
+
+@pytest.mark.parametrize("op", ["FLOOR_MOD", "STABLEHLO_REMAINDER"])
+def test_remainder_of_a_computed_huge_value_is_not_nan(op):
+    g = circlecheck.GraphBuilder()
+    graph = g.build(g.op(op, g.leaky_relu(g.input("x", "float32", [2])), np.float32([0.5, 0.5])))
+    inputs = [np.float32([3e38, 1.25])]
+    assert circlecheck.judge(graph, inputs, [np.float32([0, 0.25])]).verdict != "mismatch"
+    assert circlecheck.judge(graph, inputs, [np.float32([0, 0.3])]).verdict == "mismatch"
 
 
 def test_overflow_and_division_by_zero_are_undetermined():

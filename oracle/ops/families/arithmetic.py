@@ -105,9 +105,9 @@ def floor_mod(call: Call, x: Interval, y: Interval) -> Interval:
     result = arithmetic.rounded_once(Interval(np.mod(x.value, y.value)), call.precision)
     if not (x.exact and y.exact):
         turns = arithmetic.monotone(np.floor, arithmetic.divide(x, y, call.precision))
-        result = result.widened(
-            x.radius() + turns.magnitude() * y.radius() + call.precision.unit * y.magnitude()
-        )
+        # An exact divisor does not drift, even over more turns than the type can count.
+        drift = np.where(y.lower == y.upper, 0.0, turns.magnitude() * y.radius())
+        result = result.widened(x.radius() + drift + call.precision.unit * y.magnitude())
         result = result.undetermined_where((turns.lower != turns.upper) & integers.inexact(x, y))
     return result.undetermined_where(~np.isfinite(x.magnitude() + y.magnitude()) | (y.value == 0))
 
