@@ -2,7 +2,7 @@
 
     python nnsmith_peer.py tflite|onnxruntime SECONDS OPERATORS NEW_FOLDER
 
-Imports and the one-off probe of supported operators are not timed.
+Imports, the one-off probe of supported operators and the first cases are not timed.
 """
 
 import functools
@@ -12,6 +12,7 @@ import resource
 import sys
 
 MEMORY_CAP = 8 << 30
+WARM_UP_CASES = 5
 
 
 def mend_onnx_export():
@@ -57,6 +58,11 @@ def main(backend, seconds, operators, folder):
     ]
     with hydra.initialize_config_dir(os.path.join(nnsmith.__path__[0], "config"), version_base=None):
         loop = FuzzingLoop(hydra.compose("main", settings))
+    # The first cases import much of torch or TensorFlow.
+    loop.timeout_s = 1
+    while loop.status.n_testcases < WARM_UP_CASES and loop.status.n_fail_make_test < 100:
+        loop.run()
+    loop.timeout_s, loop.status.n_testcases = int(seconds), 0
     start = sum(os.times()[:4])
     loop.run()
     print(json.dumps({"cases": loop.status.n_testcases, "cpu_seconds": sum(os.times()[:4]) - start}))

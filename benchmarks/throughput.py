@@ -1,6 +1,6 @@
 """How fast a campaign is: against NNSmith, with two jobs, in memory, and on long graphs.
 
-    python -m benchmarks.throughput [--peer] [--scaling] [--memory] [--depth] [--time 60s]
+    python -m benchmarks.throughput [--peer] [--scaling] [--memory] [--depth] [--time 2m]
 
 Without a part's flag, all run. Each campaign is a whole `circlecheck fuzz` command with the built-in ledger.
 Its CPU time covers all processes, start-up, probes and shrinking; NNSmith's covers its loop alone.
@@ -146,7 +146,7 @@ def main():
     )
     for part in parts:
         parser.add_argument(f"--{part.__name__}", action="store_true")
-    parser.add_argument("--time", type=duration, default="60s", help="for each campaign (default: 60s)")
+    parser.add_argument("--time", type=duration, default="2m", help="for each campaign (default: 2m)")
     parser.add_argument("--memory-cases", type=int, default=500_000, metavar="N")
     parser.add_argument("--nnsmith", metavar="PYTHON", help="the interpreter of NNSmith's environment")
     args = parser.parse_args()
