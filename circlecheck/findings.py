@@ -194,13 +194,13 @@ def describe(folder: str, record: Mapping[str, Any]) -> str:
             *lines[: _GRAPH_LINES - 1],
             f"... and {len(lines) - _GRAPH_LINES + 1} more lines in report.md",
         ]
-    facts = [
-        f"blamed on the {record['blame']}",
-    ]
+    facts = [f"blamed on the {record['blame']}"]
     if "stable" in record:
         facts.append("stable" if record["stable"] else "flaky")
     if record.get("hits", 1) > 1:
         facts.append(f"met {record['hits']:,} times")
+    if also := record.get("also_in"):
+        facts.append("also in " + " and ".join("+".join(ops) for ops in also[:6]))
     if nodes := record.get("origin", {}).get("node"):
         facts.append(f"at {nodes[-1][:80]!r} in your model")
     body = [*lines, *record["message"].splitlines()[:4], ", ".join(facts), f"$ {replay_command(folder)}"]

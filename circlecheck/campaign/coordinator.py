@@ -15,7 +15,7 @@ from circlecheck.campaign.steering import CHUNK_CASES, learnt_from
 from circlecheck.findings import Finding
 from circlecheck.storage import ensure_writable
 
-_SAVE_SECONDS = 5.0
+_SAVE_SECONDS = 15.0
 
 
 def run_campaign(

@@ -88,7 +88,8 @@ class State:
     def save(self) -> None:
         summary = self.summary
         for record in summary.findings.values():
-            record["hits"] = self.causes.rows[record["cause"]]["hits"]
+            row = self.causes.rows[record["cause"]]
+            record.update(hits=row["hits"], also_in=row["also_in"])
         covered = {"points": len(self.coverage.seen), "pairs": len(self.coverage.pairs)}
         summary.details = {"seed": self.config.seed, "config": self.config.to_json(), "coverage": covered}
         document = {
