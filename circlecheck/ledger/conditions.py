@@ -16,6 +16,8 @@ from circlecheck.oracle.ops import OPS
 from circlecheck.oracle.ops.record import lead_tensor, type_label
 from circlecheck.surgery import Lookup
 
+_BRANCHING = ("IF", "STABLEHLO_CASE")
+
 
 class TensorFacts:
     """What a condition may know of an operand or a result."""
@@ -28,7 +30,7 @@ class TensorFacts:
         self.constant = tensor.data is not None
         self.dynamic = tensor.shape != stored.shape
         self.per_channel = tensor.quant is not None and not tensor.quant.per_tensor
-        self.scale, self.zero_point = (1.0, 0) if tensor.quant is None else _parameters(tensor)
+        self.scale, self.zero_point = _parameters(tensor)
         self.is_output = tensor in graph.outputs
         self.uses = sum(node.inputs.count(tensor) for node in graph.nodes)
         self.name = tensor.name
@@ -36,7 +38,8 @@ class TensorFacts:
 
 def _parameters(tensor: Tensor) -> tuple[Any, Any]:
     quant = tensor.quant
-    assert quant is not None
+    if quant is None:
+        return 1.0, 0
     return (
         (quant.scale.item(), quant.zero_point.item()) if quant.per_tensor else (quant.scale, quant.zero_point)
     )
@@ -50,7 +53,7 @@ class GraphFacts:
         #: For each output, the position of the input that it is, or -1.
         self.forwards = [graph.inputs.index(t) if t in graph.inputs else -1 for t in graph.outputs]
         self.moves_input = any(source not in (-1, index) for index, source in enumerate(self.forwards))
-        self.repeats_output = len(set(graph.outputs)) < len(graph.outputs)
+        self.repeats_output = _repeats_output(graph)
         self.constant_output = any(tensor.data is not None for tensor in graph.outputs)
         self.unused_input = not set(graph.inputs) <= {
             *graph.outputs,
@@ -64,6 +67,22 @@ class GraphFacts:
                 folded.update(node.outputs)
         self.folded_output = not folded.isdisjoint(graph.outputs)
         self.nested = [GraphFacts(each) for each in graph.walk()[1:]]
+        self.constant_branch: bool = any(each.constant_branch for each in self.nested) or any(
+            node.op in _BRANCHING and (selector.data is not None or selector in folded)
+            for node in graph.nodes
+            for selector in node.inputs[:1]
+            if selector is not None
+        )
+        self.repeating_branch = any(
+            _repeats_output(each)
+            for node in graph.all_nodes()
+            if node.op in (*_BRANCHING, "STABLEHLO_COMPOSITE")
+            for each in node.subgraphs()
+        )
+
+
+def _repeats_output(graph: Graph) -> bool:
+    return len(set(graph.outputs)) < len(graph.outputs)
 
 
 class NodeFacts:
@@ -71,9 +90,9 @@ class NodeFacts:
 
     def __init__(self, node: Node, graph: Graph, lookup: Lookup) -> None:
         def facts(tensor: Tensor | None) -> TensorFacts | None:
-            return tensor and TensorFacts(
-                tensor, graph, lookup(tensor) if tensor.data is None else tensor.data
-            )
+            if tensor is None:
+                return None
+            return TensorFacts(tensor, graph, lookup(tensor) if tensor.data is None else tensor.data)
 
         names = vars(self)
         names.update({name: _option(value) for name, value in node.options.items()})
@@ -130,6 +149,13 @@ del _OPERATORS[ast.LShift]
 
 
 class _Evaluator(simpleeval.EvalWithCompoundTypes):
+    def _eval_boolop(self, node: ast.BoolOp) -> Any:
+        """As in Python, the last operand is returned untested, so it may be a mask."""
+        for operand in node.values[:-1]:
+            if bool(value := self._eval(operand)) == isinstance(node.op, ast.Or):
+                return value
+        return self._eval(node.values[-1])
+
     def _eval_attribute(self, node: ast.Attribute) -> Any:
         """Only our own facts have attributes: a ledger may come from a stranger."""
         subject = self._eval(node.value)

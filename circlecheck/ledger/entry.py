@@ -17,7 +17,7 @@ from circlecheck.ledger.conditions import Condition, NodeFacts
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import Array, Node
 from circlecheck.oracle.numerics import acceptance
-from circlecheck.surgery import reference_lookups
+from circlecheck.surgery import ancestors, reference_lookups
 
 ANY_OPERATORS = "*"
 SYMPTOMS = ("values", "shape", "dtype", "crash", "timeout")
@@ -81,8 +81,9 @@ class Entry:
             expected = acceptance.stored_value(output.interval, output.tensor.dtype)
             index = graph.outputs.index(output.tensor) if output.tensor in graph.outputs else -1
             shared.update(actual=output.actual, expected=expected, wrong=output.wrong, output_index=index)
+        upstream = ancestors(graph, [output.tensor]) if output else nodes
         for node in subjects:
-            yield {**vars(facts[node]), **shared}
+            yield {**vars(facts[node]), **shared, "downstream": node in upstream}
 
     def _fits(self, subject: Node, nodes: list[Node]) -> bool:
         if not self.ops:
