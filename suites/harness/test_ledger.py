@@ -6,6 +6,8 @@ import pytest
 from circlecheck import Case, Checker, GraphBuilder, InputError
 from circlecheck.findings import load_case
 from circlecheck.ledger import Ledger
+from circlecheck.ledger.conditions import GraphFacts
+from suites.oracle.control_helpers import graph_of
 
 ENTRY = """format_version = 1
 
@@ -74,6 +76,38 @@ def test_files_work_as_people_save_them(encoding):
 def test_a_broken_ledger_names_the_cause(old, new, cause):
     with pytest.raises(InputError, match=cause):
         verdict("faulty:RsqrtOfZero", ENTRY.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [
+        ("x.rank == 1 and x.values == 0", "known"),
+        ("x.rank == 2 or x.values == 0", "known"),
+        ("x.rank == 2 and x.values == 0", "mismatch"),
+        ("downstream and x.values == 4", "mismatch"),
+        ("downstream and x.values == 0", "known"),
+    ],
+)
+def test_a_mask_may_follow_a_scalar_test(where, expected):
+    assert verdict("faulty:RsqrtOfZero", ENTRY.replace("x.values == 0", where)) == expected
+
+
+@pytest.mark.parametrize("constant", [False, True])
+@pytest.mark.parametrize("repeats", [False, True])
+def test_facts_see_the_branches_within_a_subgraph(constant, repeats):
+    types = ("bool", []), ("float32", [2])
+
+    def around(branch, fixed):
+        def choose(g, flag, x):
+            chooser = g.constant(np.array(True)) if fixed else flag
+            return g.if_(chooser, flag, x, then_subgraph=branch, else_subgraph=branch)
+
+        return graph_of(choose, *types)
+
+    leaf = graph_of(lambda g, flag, x: [g.neg(x)] * 2 if repeats else [g.neg(x), x], *types)
+    facts = GraphFacts(around(around(leaf, constant), False))
+    assert (facts.constant_branch, facts.repeating_branch) == (constant, repeats)
+    assert not facts.repeats_output
 
 
 def test_conditions_reach_no_methods():
