@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from circlecheck.oracle.case import Case, Invocation
+from circlecheck.oracle.errors import NotExportable
 from circlecheck.oracle.expectation import expect
 from circlecheck.oracle.interpreter import Interpreter
 from circlecheck.oracle.ir import Array, Graph, Model, Node, Tensor, shapes
 from circlecheck.oracle.numerics import Interval, acceptance
 from circlecheck.oracle.ops import OPS
+from circlecheck.oracle.passes.block import Block
+from circlecheck.oracle.passes.expansion import expand_iterator
 
 #: A tensor's contents in one call, if they are known.
 Lookup = Callable[[Tensor], Array | None]
@@ -129,7 +133,7 @@ class _Recorder(Interpreter):
 
 
 def subgraph_cases(case: Case) -> Iterator[Case]:
-    """The bodies of a case's control flow as cases, with the values of their first trips."""
+    """The bodies of a case's control flow as cases, with the values of their first trips; then, unrolled."""
     recorder = _Recorder()
     values = recorder.run(case.graph, case.inputs)
     # Runtimes prepare every branch and body, taken or not.
@@ -151,6 +155,21 @@ def subgraph_cases(case: Case) -> Iterator[Case]:
                 yield lifted
                 if inlined := _with_constants(lifted, case.graph):
                     yield inlined
+    if any(node.op == "TENSOR_ITERATOR" for node in case.graph.nodes):
+        with contextlib.suppress(NotExportable):
+            yield _without_iterators(case)
+
+
+def _without_iterators(case: Case) -> Case:
+    """A case as a backend is given it: the trips of an unrolled iterator meet in one graph."""
+    graph, nodes = case.graph, []
+    for node in graph.nodes:
+        if node.op == "TENSOR_ITERATOR":
+            block = Block(node.name)
+            nodes += block.ending_in(expand_iterator(block, node), node.outputs)
+        else:
+            nodes.append(node)
+    return Case(Model(Graph(graph.inputs, graph.outputs, nodes)), case.calls)
 
 
 def _with_constants(body: Case, outer: Graph) -> Case | None:

@@ -13,6 +13,7 @@ import simpleeval
 
 from circlecheck.oracle.ir import Array, DType, Graph, Node, Tensor
 from circlecheck.oracle.ops import OPS
+from circlecheck.oracle.ops.families import custom
 from circlecheck.oracle.ops.record import lead_tensor, type_label
 from circlecheck.surgery import Lookup
 
@@ -96,6 +97,8 @@ class NodeFacts:
 
         names = vars(self)
         names.update({name: _option(value) for name, value in node.options.items()})
+        if node.options.get("custom_code") == custom.BATCH_MATMUL:
+            names["adj_x"], names["adj_y"] = custom.adjoints(node.options["custom_options"])
         inputs = [facts(tensor) for tensor in node.inputs]
         if op := OPS.get(node.op):
             names.update(zip(op.operands, inputs + [None] * len(op.operands), strict=False))

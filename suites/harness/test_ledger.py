@@ -7,7 +7,9 @@ from circlecheck import Case, Checker, GraphBuilder, InputError
 from circlecheck.findings import load_case
 from circlecheck.ledger import Ledger
 from circlecheck.ledger.conditions import GraphFacts
-from suites.oracle.control_helpers import graph_of
+from circlecheck.oracle.ops.ports import Concatenated, Sliced
+from circlecheck.surgery import subgraph_cases
+from suites.oracle.control_helpers import graph_of, run
 
 ENTRY = """format_version = 1
 
@@ -108,6 +110,15 @@ def test_facts_see_the_branches_within_a_subgraph(constant, repeats):
     facts = GraphFacts(around(around(leaf, constant), False))
     assert (facts.constant_branch, facts.repeating_branch) == (constant, repeats)
     assert not facts.repeats_output
+
+
+def test_an_iterator_is_also_tried_unrolled():
+    body = graph_of(lambda g, x: g.neg(x), ("float32", [1]))
+    ports = {"input_ports": (Sliced(axis=0),), "output_ports": (Concatenated(0, axis=0),)}
+    graph = graph_of(lambda g, x: g.op("TENSOR_ITERATOR", x, body=body, **ports), ("float32", [3]))
+    *_, unrolled = subgraph_cases(Case.of(graph, [np.float32([1, 2, 3])]))
+    assert [node.op for node in unrolled.graph.nodes].count("NEG") == 3
+    assert run(unrolled.graph, *unrolled.inputs)[0].value.tolist() == [-1, -2, -3]
 
 
 def test_conditions_reach_no_methods():
