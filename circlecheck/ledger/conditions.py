@@ -31,6 +31,7 @@ class TensorFacts:
         self.constant = tensor.data is not None
         self.dynamic = tensor.shape != stored.shape
         self.per_channel = tensor.quant is not None and not tensor.quant.per_tensor
+        self.quantized_axis = tensor.quant.axis if tensor.quant and self.per_channel else None
         self.scale, self.zero_point = _parameters(tensor)
         self.is_output = tensor in graph.outputs
         self.uses = sum(node.inputs.count(tensor) for node in graph.nodes)
