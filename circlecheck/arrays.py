@@ -162,7 +162,9 @@ def seeded_array(tensor: Tensor, rng: np.random.Generator) -> Array:
     shape = tensor.shape_hint or tuple(1 if size is None else size for size in tensor.shape or ())
     dtype = tensor.dtype
     if dtype.is_float or dtype.is_complex:
-        return np.asarray(rng.uniform(-1, 1, shape)).astype(dtype.numpy)
+        # A lone number is mostly a factor or a length, which should not round to zero.
+        low, high = (1, 2) if math.prod(shape) == 1 else (-1, 1)
+        return np.asarray(rng.uniform(low, high, shape)).astype(dtype.numpy)
     if not dtype.is_numeric:
         raise InputError(f"input '{printable(tensor.name)}' is of type {dtype}, which backends cannot be fed")
     if dtype.is_integer and (tensor.quant is not None or dtype.bits <= 16):
