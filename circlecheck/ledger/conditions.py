@@ -29,6 +29,7 @@ class TensorFacts:
         self.shape, self.rank, self.size = stored.shape, stored.ndim, stored.size
         self.dtype = type_label(tensor)
         self.constant = tensor.data is not None
+        self.sparse = getattr(tensor.storage, "sparsity", None) is not None
         self.dynamic = tensor.shape != stored.shape
         self.per_channel = tensor.quant is not None and not tensor.quant.per_tensor
         self.quantized_axis = tensor.quant.axis if tensor.quant and self.per_channel else None

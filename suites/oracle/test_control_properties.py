@@ -110,6 +110,7 @@ def test_unknown_dimensions_and_ranks_only_lose_information(op):
 
 
 @pytest.mark.parametrize("op", NAMES)
+@pytest.mark.filterwarnings("ignore:overflow encountered in cast")
 def test_inexact_operands_cover_the_results_of_the_values_within(op):
     rng = np.random.default_rng(0)
     for node, arrays, _ in generated(op, COUNT, TYPES):
