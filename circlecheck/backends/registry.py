@@ -34,17 +34,13 @@ class Builtin(NamedTuple):
     description: str
 
 
-def _extra(name: str) -> str:
-    return f"pip install 'circlecheck[{name}]'"
-
-
 _ORT = Runtime("ort:OnnxRuntime", "onnxruntime", ("onnxruntime",), "pip install onnxruntime")
 _LITERT = Runtime("lite:Lite", "ai_edge_litert", ("ai-edge-litert",), "pip install ai-edge-litert")
 _HALF = _LITERT._replace(adapter="half:LiteHalf")
-_TFLITE = Runtime("lite:Lite", "tensorflow", ("tensorflow-cpu", "tensorflow"), _extra("tflite"))
-_OPENVINO = Runtime("vino:OpenVino", "openvino", ("openvino",), _extra("openvino"))
-_ONERT = Runtime("one:Onert", "onert", ("onert",), _extra("onert"))
-_MICRO = Runtime("micro:Micro", "tflite_micro", ("tflite-micro",), _extra("tflite-micro"))
+_TFLITE = Runtime("lite:Lite", "tensorflow", ("tensorflow-cpu", "tensorflow"), "pip install tensorflow-cpu")
+_OPENVINO = Runtime("vino:OpenVino", "openvino", ("openvino",), "pip install openvino")
+_ONERT = Runtime("one:Onert", "onert", ("onert",), "pip install onert")
+_MICRO = Runtime("micro:Micro", "tflite_micro", ("tflite-micro",), "pip install --pre tflite-micro")
 _LRN = Runtime("lrn:LrnBackend", "llvmlite", ("circlecheck",), "pip install llvmlite")
 
 BUILTINS: dict[str, Builtin] = {
