@@ -21,6 +21,7 @@ from circlecheck.strategies.recipes import Recipe
 from circlecheck.strategies.source import Source
 
 #: Hypothesis draws integers mostly near zero, but bytes evenly; both shrink towards zero.
+#: It also mixes in the loaded modules' two-byte literals, so adding one anywhere changes the seeded examples.
 _TWO_BYTES = st.binary(min_size=2, max_size=2)
 
 

@@ -69,7 +69,7 @@ def strings():
 def custom():
     x, y = Tensor("x", DType.FLOAT32, (None, 2), shape_hint=(3, 2)), Tensor("y", DType.INT8, (2,))
     return Graph(
-        [x], [y], [Node("CUSTOM", [x, None], [y], {"custom_code": "Mine", "custom_options": b"\1\2"})]
+        [x], [y], [Node("CUSTOM", [x, None], [y], {"custom_code": "Mine", "custom_options": b"\1\2\3"})]
     )
 
 
