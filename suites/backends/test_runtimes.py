@@ -10,7 +10,7 @@ from circlecheck.backends import BackendSpec, Call, Worker, list_backends
 from circlecheck.oracle.builder import GraphBuilder
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.formats import to_onnx, write_model
-from circlecheck.oracle.ir import Model, Signature
+from circlecheck.oracle.ir import Model, Quantization, Signature
 from suites.backends.samples import difference_and_product, operands, serialize
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
@@ -145,3 +145,22 @@ def test_a_declared_precision_is_the_real_one(start, name, unit):
     (y,) = run(start(name), g.build(g.fully_connected(g.input("x", "float32", x.shape), weights, None)), [x])
     error = np.abs(y / (x.astype(float) @ weights.T) - 1).max()
     assert unit / 16 < error < unit * 20
+
+
+@pytest.mark.parametrize(("dtype", "quant"), [("int16", Quantization(2**-10, 0)), ("float16", None)])
+def test_bfloat16_stands_in_for_float32_alone(start, dtype, quant):
+    try:
+        worker = start("openvino-bf16")
+    except InputError as error:
+        pytest.skip(str(error))
+    x, g = np.array([[1809]], dtype), GraphBuilder()  # three bits more than bfloat16 holds
+    one = g.constant(np.array([[1024 if quant else 1]], dtype), quant=quant)
+    graph = g.build(g.batch_matmul(g.input("x", dtype, x.shape, quant), one, quant=quant))
+    assert_same(run(worker, graph, [x]), [x])
+
+
+def test_an_output_that_outgrows_its_buffer_is_a_refusal(start):
+    g = GraphBuilder()
+    graph = g.build(g.reshape(g.input("x", "float32", [2]), g.input("shape", "int32", [1])))
+    call = Call([np.float32([1, 2]), np.int32([2])])
+    assert start("litert-fp16").run(serialize(graph, "tflite"), [call]).status == "unsupported"
