@@ -2,8 +2,8 @@
 
 It needs oneDNN 3's shared library, which circlecheck does not depend on (x86-64 Linux):
 
-    python -m venv /tmp/onednn && /tmp/onednn/bin/pip install onednn-cpu-gomp==2023.2.0
-    python -m benchmarks.lrn --onednn /tmp/onednn
+    python -m venv onednn-venv && onednn-venv/bin/pip install onednn-cpu-gomp==2023.2.0
+    python -m benchmarks.lrn --onednn onednn-venv
 
 Run it from the repository's root on an idle machine; it takes about two minutes. The contenders of
 a case take turns on the same arrays, in warmed bursts, and each is given its best time. Every

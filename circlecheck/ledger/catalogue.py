@@ -46,6 +46,9 @@ def write_catalogue(entries: Iterable[Entry], out: Path) -> list[Entry]:
         "| Fault | Backends | Symptom | What goes wrong |",
         "|---|---|---|---|",
     ]
+    if missing:
+        rows += ["", "These entries of the ledger did not show in this run:", ""]
+        rows += [f"- `{entry.id}`: {entry.reason}" for entry in missing]
     write_file(out / "README.md", "\n".join(header + rows) + "\n")
     return missing
 

@@ -149,3 +149,12 @@ def test_every_built_in_entry_has_a_reproducer_and_its_own_id():
     for entry in entries:
         assert entry.reproducer.resolve().name == entry.id
         load_case(entry.reproducer)
+
+
+def test_the_published_catalogue_agrees_with_the_ledger():
+    catalogue = Path(__file__).resolve().parents[2] / "reports/faults"
+    index = (catalogue / "README.md").read_text()
+    entries = {entry.id: entry for entry in Ledger.load().entries}
+    assert [name for name in entries if f"[{name}]" not in index and f"`{name}`" not in index] == []
+    for script in catalogue.glob("*/repro.py"):
+        assert entries[script.parent.name].reason in (script.parent / "report.md").read_text()
