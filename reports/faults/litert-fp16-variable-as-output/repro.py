@@ -47,8 +47,10 @@ class LiteHalf:
             compiled = self.litert.compiled_model.CompiledModel.from_buffer(
                 model, environment=self.environment, options=self.options
             )
-            signature, input_places, output_places = self.ports(model, compiled)
-            declared = compiled.get_input_tensor_details(compiled.get_signature_by_index(signature)["key"])
+            native = self.litert.interpreter.Interpreter(model_content=model)._interpreter
+            signature, input_places, output_places = self.ports(native, compiled)
+            key = compiled.get_signature_by_index(signature)["key"]
+            declared = compiled.get_input_tensor_details(key)
             names = compiled.get_signature_by_index(signature)["inputs"]
             for place, array in zip(input_places, inputs, strict=True):
                 if tuple(declared[names[place]]["shape"]) != array.shape:
@@ -58,13 +60,20 @@ class LiteHalf:
             for place, array in zip(input_places, inputs, strict=True):
                 sources[place].write(array)
             compiled.run_by_index(signature, sources, results)
-            return [read_buffer(results[place]) for place in output_places]
+            outputs = [read_buffer(results[place]) for place in output_places]
+            if any(-1 in native.TensorSizeSignature(index, 0) for index in native.OutputIndices().tolist()):
+                # Buffers are sized before the run. This call fails if a result has moved out of its own.
+                final = compiled.get_output_tensor_details(key)
+                names = compiled.get_signature_by_index(signature)["outputs"]
+                for place, array in zip(output_places, outputs, strict=True):
+                    if tuple(final[names[place]]["shape"]) != array.shape:
+                        raise ValueError("an output's shape is known only once the model has run")
+            return outputs
         except (RuntimeError, ValueError) as error:  # XNNPACK refuses a graph that it cannot narrow
             raise NotImplementedError(str(error)) from None
 
-    def ports(self, model: bytes, compiled: Any) -> tuple[int, list[int], list[int]]:
+    def ports(self, native: Any, compiled: Any) -> tuple[int, list[int], list[int]]:
         """The main graph's signature, and where that has each of the model's inputs and outputs."""
-        native = self.litert.interpreter.Interpreter(model_content=model)._interpreter
         inputs, outputs = native.InputIndices().tolist(), native.OutputIndices().tolist()
         if set(inputs) & set(outputs):
             raise ValueError("a tensor has one buffer, so an input cannot also be an output")

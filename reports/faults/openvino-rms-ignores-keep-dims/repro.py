@@ -90,6 +90,10 @@ class Session:
             raise NotImplementedError(str(error)) from None
         finally:
             os.unlink(path)
+        self.properties = dict(backend.properties)
+        # The hint narrows quantized and float16 arithmetic too; a declared precision covers only float32.
+        if backend.precision and has_narrow_activations(self.graph):
+            self.properties["INFERENCE_PRECISION_HINT"] = "f32"
         self.order = list(range(len(self.graph.outputs)))
         if backend.format == "tflite":  # its reader lists a repeated output once
             wanted = subgraph_ports(model, 0)[1]
@@ -112,12 +116,22 @@ class Session:
                 self.graph.reshape(shapes)
                 self.request = None
             if self.request is None:
-                compiled = self.backend.core.compile_model(self.graph, "CPU", self.backend.properties)
+                compiled = self.backend.core.compile_model(self.graph, "CPU", self.properties)
                 self.request = compiled.create_infer_request()
         except RuntimeError as error:
             raise NotImplementedError(str(error)) from None
         self.request.infer(inputs, share_inputs=False)
         return [np.array(self.request.get_output_tensor(index).data) for index in self.order]
+
+
+def has_narrow_activations(graph: Any) -> bool:
+    """Whether the model computes a quantized or a float16 tensor; weights do not count."""
+    return any(
+        node.get_type_name() == "FakeQuantize"
+        or any(port.get_element_type().get_type_name() == "f16" for port in node.outputs())
+        for node in graph.get_ops()
+        if node.get_type_name() != "Constant"
+    )
 
 
 FOLDER = Path(__file__).resolve().parent
