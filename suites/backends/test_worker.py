@@ -183,9 +183,9 @@ def test_options_for_a_backend_that_takes_none():
         worker.run(b"echo", ONE)
 
 
-def test_a_missing_runtime_names_its_extra(monkeypatch):
+def test_a_missing_runtime_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "openvino", None)
-    with pytest.raises(InputError, match=r"circlecheck\[openvino\]"):
+    with pytest.raises(InputError, match="not installed: pip install openvino"):
         Worker(BackendSpec("openvino"))
 
 
