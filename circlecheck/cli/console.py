@@ -12,6 +12,8 @@ from circlecheck.judging import VERDICTS
 from circlecheck.results import Summary, Tally
 
 _FINDINGS_SHOWN = 10
+#: So many results must agree before a backend is said to follow a rounding.
+_CONVINCING = 5
 
 
 def table(rows: Sequence[Sequence[object]], left: int = 1) -> str:
@@ -89,6 +91,8 @@ def _rounding(label: str, tally: Tally) -> str:
     method, count = counts.most_common(1)[0]
     if method == "neither" or count < counts.total():
         return f"{label} keeps to neither fixed-point rounding bit for bit (telling results: {listing})."
+    if count < _CONVINCING:
+        return f"{label} matches {method} rounding so far, on too few telling results ({count}) to be sure."
     return f"{label} follows {method} rounding bit for bit (in all {count:,} telling results)."
 
 

@@ -181,3 +181,21 @@ def test_a_bug_of_our_own_is_shown_and_costs_one_case(cli, monkeypatch):
     report = fuzz(cli, "Sound", "NEG", cases=10).json
     assert (report["verdicts"]["pass"], report["verdicts"]["undetermined"]) == (9, 1)
     assert "TypeError" in report["notes"][0]
+
+
+def test_the_rounding_that_a_backend_follows_is_named_and_can_be_demanded(cli):
+    options = [
+        "fuzz",
+        "--backend",
+        "litert-ref",
+        "--ops",
+        "MUL",
+        "--dtypes",
+        "qint8",
+        "--max-ops",
+        1,
+        "--seed",
+        1,
+    ]
+    assert "follows double rounding" in cli(*options, "--cases", 150, "--rounding", "double").out
+    assert cli(*options, "--cases", 40, "--rounding", "single").status == 1
