@@ -65,20 +65,28 @@ def count_faults(tally: Tally, found: Triage) -> None:
         tally.count_nodes(core.result.case.graph.nodes, core.result.verdict)
 
 
-def account(tally: Tally, runner: Runner, ledger: Ledger, result: Result) -> Triage | None:
-    """Count one case. A failure is triaged; the operators of a refusal are for the caller to count."""
+def account(tally: Tally, runner: Runner, ledger: Ledger, result: Result) -> tuple[Result, Triage | None]:
+    """Count one case, and give the result that stands, with its triage if it failed.
+
+    The operators of a refusal are for the caller to count.
+    """
+    suspect = runner.has_erred or ledger.lists("crash")
+    found = triage(runner, ledger, result) if result.failed else None
+    if found and found.new and result.verdict == "crash" and suspect:
+        # An earlier case may have corrupted the heap, even one that passed.
+        runner.restart()
+        result = runner.check(result.case)
+        found = triage(runner, ledger, result) if result.failed else None
     count_outputs(tally, result)
-    if result.failed:
-        found = triage(runner, ledger, result)
-        if found.known:
-            # Some known faults write out of bounds, and a later case must not pay for that.
-            runner.refresh()
+    if found:
+        if found.may_have_overrun:
+            runner.restart()
         tally.verdicts[found.verdict] += 1
         count_faults(tally, found)
-        return found
+        return result, found
     tally.verdicts[result.verdict] += 1
     if result.verdict != "unsupported":
         tally.count_nodes((node for graph in result.case.entries() for node in graph.nodes), result.verdict)
     if result.verdict == "undetermined":
         tally.count_reason("undetermined", "graph", result.reason)
-    return None
+    return result, None

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from circlecheck.arrays import Arrays, conform, expected_arrays, graph_inputs, in_order
+from circlecheck.arrays import Arrays, expected_arrays
 from circlecheck.judging import Verdict, judge_case
-from circlecheck.models import entry_graph, open_model, public_names
+from circlecheck.models import case_of, open_model, outputs_of
 from circlecheck.oracle import formats
-from circlecheck.oracle.case import Case, Invocation
+from circlecheck.oracle.case import Case
 from circlecheck.oracle.expectation import expect
 from circlecheck.oracle.ir import Array, Graph, Model
 from circlecheck.oracle.numerics import acceptance
@@ -63,10 +63,7 @@ def evaluate(model: ModelLike, inputs: Arrays, *, signature: str | None = None) 
 def judge(model: ModelLike, inputs: Arrays, outputs: Arrays, *, signature: str | None = None) -> Judgement:
     """The verdict on outputs that were computed anywhere."""
     case = _case(model, inputs, signature)
-    tensors = case.graph.outputs
-    given = in_order(tensors, outputs, "output", public_names(case.model, case.graph, "outputs"))
-    actual = [conform(t, array, "output", check_shape=False) for t, array in zip(tensors, given, strict=True)]
-    result = judge_case(case, [actual])
+    result = judge_case(case, [outputs_of(case, outputs)])
     return Judgement(result.verdict, result.message, result.judged, result.undetermined)
 
 
@@ -77,7 +74,4 @@ def _case(subject: ModelLike, inputs: Arrays, signature: str | None) -> Case:
         loaded = formats.read_model(subject) if isinstance(subject, bytes) else subject
         model = loaded if isinstance(loaded, Model) else Model(loaded)
         validate(model)
-    graph = entry_graph(model, signature)
-    return Case(
-        model, [Invocation(graph_inputs(graph, inputs, public_names(model, graph, "inputs")), signature)]
-    )
+    return case_of(model, inputs, signature)

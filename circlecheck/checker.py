@@ -41,7 +41,7 @@ class Checker:
     ) -> None:
         ledger = Ledger.load(ledgers, built_in=known_faults)
         self._runner = Runner(BackendSpec(backend, options or {}, timeout), rounding)
-        self._ledger = self._runner.ledgered(ledger)
+        self._ledger = ledger.of(self._runner.info)
         self._supports = Support(self._runner)
         self._tally = Tally()
         self._operators = 0
@@ -69,9 +69,9 @@ class Checker:
         """Run a case and judge it end to end."""
         case = _conformed(case)
         self._operators += sum(len(graph.nodes) for graph in case.entries())
-        result = self._runner.check(case)
+        result, found = account(self._tally, self._runner, self._ledger, self._runner.check(case))
         verdict, message = result.verdict, result.message
-        if found := account(self._tally, self._runner, self._ledger, result):
+        if found:
             verdict = found.verdict
             known = {entry.id: entry.reason for _, entries in found.known for entry in entries}
             self._known.update(known)

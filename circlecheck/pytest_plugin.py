@@ -153,8 +153,8 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
         summary.tallies[checker.name].add(checker._tally)
         summary.cases += checker._tally.verdicts.total()
         summary.operators += checker._operators
-        refusals = {str(recipe): why[:160] for recipe, why in checker._supports.refusals.items() if why}
-        summary.backends[checker.name]["refused_in_probe"] = refusals
+        refusals = {str(recipe): why for recipe, why in checker._supports.refusals.items() if why}
+        summary.note_refusals(checker.name, refusals)
         checker.close()
     if _SUMMARY not in config.stash:
         return

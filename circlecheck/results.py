@@ -137,6 +137,11 @@ class Summary:
             "budgets": {op: dict(budget) for op, budget in info.budgets.items()},
         }
 
+    def note_refusals(self, label: str, refusals: Mapping[str, str]) -> None:
+        """Why a backend refused the probes of some recipes."""
+        refused = self.backends[label].setdefault("refused_in_probe", {})
+        refused.update({recipe: " ".join(why.split())[:160] for recipe, why in refusals.items()})
+
     def add(self, other: Summary) -> None:
         """Fold in another process's share of the same run."""
         self.cases += other.cases

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, Self
+from typing import Literal, Self
 
 from circlecheck.backends import BackendInfo, BackendSpec, Call, Outcome, Worker
 from circlecheck.encoding import encode
@@ -16,9 +16,6 @@ from circlecheck.oracle.errors import InputError, NotExportable
 from circlecheck.oracle.expectation import DEFAULT_SETTINGS, expect
 from circlecheck.oracle.ir import DType
 from circlecheck.oracle.ops import Settings
-
-if TYPE_CHECKING:
-    from circlecheck.ledger import Ledger
 
 Rounding = Literal["single", "double"] | None
 
@@ -32,7 +29,10 @@ class Runner:
         self._rounding = rounding
         self._refusal: str | None = None
         self._slowest = 0.0
-        self._hangs = self._tainted = self._used = self._overruns = False
+        #: Whether cases get a short time limit, so that a backend that hangs does not eat the campaign.
+        self.hangs = False
+        #: Whether the backend has ever given a wrong result, and whether its present process has.
+        self.has_erred = self._tainted = False
         self._baseline: Runner | None = None
 
     def __enter__(self) -> Self:
@@ -70,12 +70,18 @@ class Runner:
 
     def check(self, case: Case, *, patient: bool = False) -> Result:
         self.submit(case, patient=patient)
-        return self.collect(case)
+        result = self.judge(case, self.collect())
+        if self._tainted and result.verdict == "crash":
+            # An earlier fault may have corrupted the heap; only a fresh process can tell.
+            self.restart()
+            return self.check(case, patient=patient)
+        self._tainted = self._tainted or result.verdict == "mismatch"
+        return result
 
     def execute(self, case: Case) -> Outcome:
         """Run a case with the full time limit, without judging it."""
         self.submit(case, patient=True)
-        return self._outcome()
+        return self.collect()
 
     def submit(self, case: Case, *, patient: bool = False) -> None:
         """Start a case, so that several backends can work at once. Follow it by ``collect``."""
@@ -84,8 +90,7 @@ class Runner:
         except NotExportable as refusal:
             self._refusal = str(refusal)
             return
-        if self._hangs:
-            # A backend known to hang is not given the full limit every time, only to confirm a finding.
+        if self.hangs:
             limit = self.spec.timeout if patient else min(self.spec.timeout, max(0.5, 20 * self._slowest))
             self.worker.spec = replace(self.spec, timeout=limit)
         onnx = self.info.format == "onnx"
@@ -93,54 +98,38 @@ class Runner:
             model, [Call(call.inputs, None if onnx else call.signature) for call in case.calls]
         )
 
-    def collect(self, case: Case) -> Result:
-        result = self._judge(case, self._outcome())
-        suspect = self._tainted or (self._used and self._overruns and "killed by" in result.reason)
-        self._used = result.verdict != "crash"
-        if suspect and result.verdict == "crash":
-            # An earlier fault may have corrupted the heap; only a fresh process can tell.
-            self.refresh()
-            return self.check(case)
-        self._tainted = self._tainted or result.verdict == "mismatch"
-        return result
-
-    def ledgered(self, ledger: Ledger) -> Ledger:
-        """This backend's part of a ledger. Known crashes include overruns that a later case would pay for."""
-        own = ledger.of(self.info)
-        self._overruns = any("crash" in entry.symptoms for entry in own.entries)
-        return own
-
-    def reset(self) -> None:
-        """Forget a case that was submitted and never collected."""
-        self._refusal = None
-        self.worker.restart()
-
-    def refresh(self) -> None:
-        """Replace the backend's process if something has gone wrong in it."""
-        if self._tainted:
-            self.worker.restart()
-            self._tainted = False
-
-    def _judge(self, case: Case, outcome: Outcome) -> Result:
-        if outcome.status == "ok":
-            return judge_case(case, outcome.outputs, self.settings)
-        if outcome.status != "unsupported" and (undefined := expect(case, self.settings).undefined):
-            return Result("undetermined", case, reason=f"failed on undefined input ({undefined[0]})")
-        return Result(outcome.status, case, reason=outcome.message)
-
-    def _outcome(self) -> Outcome:
+    def collect(self) -> Outcome:
         if self._refusal is not None:
             refusal, self._refusal = self._refusal, None
             return Outcome("unsupported", message=refusal)
         start = time.monotonic()
         outcome = self.worker.collect()
         if outcome.status == "timeout":
-            self._hangs = True
+            self.hangs = True
         elif outcome.status == "ok":
             self._slowest = max(self._slowest, time.monotonic() - start)
             if outcome.offloaded is False:
                 return Outcome("unsupported", message="fell back to the CPU, so nothing was tested")
         return outcome
+
+    def judge(self, case: Case, outcome: Outcome) -> Result:
+        if outcome.status == "ok":
+            result = judge_case(case, outcome.outputs, self.settings)
+            self.has_erred = self.has_erred or result.failed
+            return result
+        if outcome.status != "unsupported" and (undefined := expect(case, self.settings).undefined):
+            return Result("undetermined", case, reason=f"failed on undefined input ({undefined[0]})")
+        return Result(outcome.status, case, reason=outcome.message)
+
+    def restart(self) -> None:
+        """Go on in a fresh process, and forget a case that was submitted and never collected."""
+        self._refusal, self._tainted = None, False
+        self.worker.restart()
+
+    def refresh(self) -> None:
+        """Replace the backend's process if something has gone wrong in it."""
+        if self._tainted:
+            self.restart()
 
 
 class Runners:

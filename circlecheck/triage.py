@@ -26,6 +26,15 @@ class Triage:
     def verdict(self) -> Verdict:
         return self.new[0].result.verdict if self.new else "undetermined" if self.doubtful else "known"
 
+    @property
+    def may_have_overrun(self) -> bool:
+        """Whether a known fault that can also crash gave a result instead: it may have written out of bounds."""
+        return any(
+            core.result.verdict == "mismatch" and "crash" in entry.symptoms
+            for core, entries in self.known
+            for entry in entries
+        )
+
 
 def triage(runner: Runner, ledger: Ledger, failure: Result) -> Triage:
     """Cut each fault's operators out and run the rest again, so that no fault hides behind another."""

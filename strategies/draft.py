@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -64,7 +65,8 @@ class Draft:
         self.pool: list[Tensor] = []
         self.constants: list[Tensor] = []
         self.interpreter = Interpreter()
-        self.interpreter.calibrate = self._calibrate
+        # Not a method: the cycle would keep every case's arrays until the next garbage collection.
+        self.interpreter.calibrate = functools.partial(_calibrate, source)
         self._counter: list[int] = parent._counter if parent else [0]
 
     # Shapes and options
@@ -313,7 +315,8 @@ class Draft:
         self._counter[0] += 1
         return f"{stem}{self._counter[0]}"
 
-    def _calibrate(self, tensor: Tensor, real: Interval) -> Quantization:
-        if real.value.size == 0:
-            return values.quantization(self.source, tensor.dtype)
-        return values.covering(self.source, tensor.dtype, float(real.value.min()), float(real.value.max()))
+
+def _calibrate(source: Source, tensor: Tensor, real: Interval) -> Quantization:
+    if real.value.size == 0:
+        return values.quantization(source, tensor.dtype)
+    return values.covering(source, tensor.dtype, float(real.value.min()), float(real.value.max()))

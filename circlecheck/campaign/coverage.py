@@ -62,8 +62,11 @@ class Coverage:
             for backend, counts in theirs.items():
                 mine[backend].update(counts)
 
-    def barren(self, backend: str, points: Iterable[str]) -> list[str]:
-        """The points at which a backend mostly refuses, or meets a fault already found."""
+    def barren(self, backend: str, points: Iterable[str], evidence: int = 1) -> list[str]:
+        """The points at which a backend mostly refuses, or meets a fault already found.
+
+        ``evidence`` multiplies the number of bad cases that it takes to say so.
+        """
         good: Counter[str] = Counter()
         bad: Counter[str] = Counter()
         for total, counts in ((good, self.good[backend]), (bad, self.bad[backend])):
@@ -74,7 +77,7 @@ class Coverage:
         def is_barren(point: str) -> bool:
             # The more general a claim, the more evidence it needs; a point's own good record outweighs it.
             levels = zip(_generalisations(point), (2, 3, 8), strict=False)
-            return bad[point] >= good[point] and any(bad[g] >= least + good[g] for g, least in levels)
+            return bad[point] >= good[point] and any(bad[g] >= evidence * n + good[g] for g, n in levels)
 
         return sorted(filter(is_barren, points))
 

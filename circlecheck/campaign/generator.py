@@ -28,7 +28,7 @@ _DOT_PRODUCT_PERIOD = 400
 #: With several backends, the share of cases aimed at one, which reaches what only that one supports.
 _FOR_ONE_BACKEND = 0.12
 #: How often a node at a barren point is kept all the same: a second fault may lie behind the first.
-_BARREN_KEPT = 0.12
+_BARREN_KEPT, _EXHAUSTED_KEPT = 0.12, 0.015
 #: How often a node must bring something that is not yet covered.
 _NOVELTY_DEMANDED = 0.08
 #: How often a graph shorter than asked gets huge and special values, which rarely get through a long one.
@@ -60,7 +60,7 @@ class CaseGenerator:
             self._steering, self._plans = steering, {}
 
     def case(self, index: int) -> Case:
-        source = SeededSource(self._config.seed, index)
+        source, self.features = SeededSource(self._config.seed, index), {}
         if self._dot_products and index % _DOT_PRODUCT_PERIOD == _DOT_PRODUCT_PERIOD - 1:
             turn, place = divmod(index // _DOT_PRODUCT_PERIOD, len(self._dot_products))
             recipe = self._dot_products[place]
@@ -72,7 +72,6 @@ class CaseGenerator:
         alone = [(label,) for label in everyone]
         alone = alone[index % len(alone) :] + alone[: index % len(alone)]
         audiences = alone if source.chance(_FOR_ONE_BACKEND) else [everyone, *alone]
-        self.features.clear()
         # In the end a case that no backend takes is made anyway, to be counted as unsupported.
         for audience in (*dict.fromkeys(audiences), *[()] * 20):
             infos = [self._runners[label].info for label in audience]
@@ -87,6 +86,7 @@ class CaseGenerator:
             steering = self._steering
             supports = [self.support[label] for label in audience]
             barren = {point for label in audience for point in steering.barren.get(label, ())}
+            exhausted = {point for label in audience for point in steering.exhausted.get(label, ())}
             covered = set(steering.covered)
 
             def screen(draft: Draft, node: Node) -> bool:
@@ -94,7 +94,8 @@ class CaseGenerator:
                 if draft.lenient:
                     return True
                 if not barren.isdisjoint(points):
-                    return draft.source.chance(_BARREN_KEPT) or not covered.issuperset(points)
+                    kept = _BARREN_KEPT if exhausted.isdisjoint(points) else _EXHAUSTED_KEPT
+                    return draft.source.chance(kept) or not covered.issuperset(points)
                 if covered and draft.nodes and draft.source.chance(_NOVELTY_DEMANDED):
                     return not covered.issuperset((*points, f"{draft.nodes[-1].op}>{node.op}"))
                 return True

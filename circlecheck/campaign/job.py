@@ -10,21 +10,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from circlecheck.accounting import account
+from circlecheck.campaign.batch import Trial, run_batch
 from circlecheck.campaign.causes import Causes
 from circlecheck.campaign.config import Config
 from circlecheck.campaign.coverage import Coverage, features, pairs
 from circlecheck.campaign.generator import CaseGenerator
-from circlecheck.campaign.steering import Steering
+from circlecheck.campaign.steering import CHUNK_CASES, Steering
 from circlecheck.findings import Finding, investigate
 from circlecheck.judging import Result
 from circlecheck.ledger import Ledger
-from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ops.record import lead_tensor, type_label
 from circlecheck.results import Tally, cell_of
 from circlecheck.runner import Runners
 from circlecheck.shrinking.traits import traits
 from circlecheck.strategies.source import SeededSource
 from circlecheck.support import refused_node
+from circlecheck.triage import Triage
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,13 @@ class Job:
         self.runners = Runners(config.backends, config.rounding)
         try:
             self.generator = CaseGenerator(config, self.runners.by_label)
-            self._ledgers = {
-                label: runner.ledgered(ledger) for label, runner in self.runners.by_label.items()
-            }
+            self._ledgers = {label: ledger.of(runner.info) for label, runner in self.runners.by_label.items()}
         except BaseException:
             self.close()
             raise
+        for label, runner in self.runners.by_label.items():
+            runner.hangs = self._ledgers[label].lists("timeout")
+        self._batch_size = CHUNK_CASES
         self._reported: dict[str, int] = defaultdict(int)
 
     def close(self) -> None:
@@ -74,35 +76,44 @@ class Job:
     def run(self, chunk: Chunk, interrupted: Callable[[], bool] = lambda: False) -> Harvest:
         harvest, causes = Harvest(), Causes(chunk.steering.causes)
         self.generator.steer(chunk.steering)
-        for index in range(chunk.start, chunk.stop):
-            if (time.time() >= chunk.deadline and index) or interrupted():
-                break
-            try:
-                self._run_case(harvest, causes, index)
-            except (InputError, OSError):
-                raise
-            except Exception as error:
-                self._survive(harvest, index, error)
-            harvest.cases += 1
+
+        def stopped() -> bool:
+            return interrupted() or (time.time() >= chunk.deadline and chunk.start + harvest.cases > 0)
+
+        while (index := chunk.start + harvest.cases) < chunk.stop and not stopped():
+            exposed: set[str] = set()
+            indices = range(index, chunk.stop)[: self._batch_size]
+            trials = run_batch(self.generator, self.runners.by_label, indices)
+            # Cases that were generated and not run are wasted, so a slow backend gets few at a time.
+            self._batch_size = 2 * len(trials) if len(trials) < len(indices) else self._batch_size + 1
+            for trial in trials:
+                trial.attempt(self._count, harvest, causes, exposed)
+                if trial.error:
+                    self._survive(harvest, trial.index, trial.error)
+                harvest.cases += 1
+                if stopped():
+                    break
         for label, support in self.generator.support.items():
             fresh = list(support.refusals.items())[self._reported[label] :]
             self._reported[label] += len(fresh)
             harvest.refusals[label].update({str(recipe): why for recipe, why in fresh if why is not None})
         return harvest
 
-    def _run_case(self, harvest: Harvest, causes: Causes, index: int) -> None:
-        runners = self.runners.by_label
-        case = self.generator.case(index)
-        for runner in runners.values():
-            runner.submit(case)
-        nodes = [node for graph in case.entries() for node in graph.nodes]
-        points = [point for node in nodes for point in self.generator.features.get(node) or features(node)]
+    def _count(self, trial: Trial, harvest: Harvest, causes: Causes, exposed: set[str]) -> None:
+        """``exposed`` holds the backends whose memory an earlier case of the batch may have corrupted."""
+        nodes = [node for graph in trial.case.entries() for node in graph.nodes]
+        points = [point for node in nodes for point in trial.features.get(node) or features(node)]
         harvest.coverage.seen.update(points)
         harvest.coverage.pairs.update(pairs(nodes))
-        for label, result in [(label, runner.collect(case)) for label, runner in runners.items()]:
+        for label, first in trial.results.items():
+            runner = self.runners.by_label[label]
+            result = runner.check(trial.case) if first.failed and label in exposed else first
+            result, found = account(harvest.tallies[label], runner, self._ledgers[label], result)
             if result.verdict == "pass":
                 harvest.coverage.good[label].update(points)
-            self._account(harvest, causes, label, result, index)
+            elif found and found.may_have_overrun:
+                exposed.add(label)
+            self._pursue(harvest, causes, label, result, found, trial.index)
         harvest.operators += len(nodes)
 
     def _survive(self, harvest: Harvest, index: int, error: Exception) -> None:
@@ -110,15 +121,16 @@ class Job:
         place = traceback.extract_tb(error.__traceback__)[-1]
         what = f"{type(error).__name__} in {Path(place.filename).name}:{place.lineno}"
         harvest.errors.setdefault(what, f"case {index}: {' '.join(str(error).split())[:200]}")
-        for label, runner in self.runners.by_label.items():
-            runner.reset()
+        for label in self.runners.by_label:
             if harvest.tallies[label].verdicts.total() == harvest.cases:
                 harvest.tallies[label].verdicts["undetermined"] += 1
                 harvest.tallies[label].count_reason("undetermined", "graph", f"internal error: {what}")
 
-    def _account(self, harvest: Harvest, causes: Causes, label: str, result: Result, index: int) -> None:
+    def _pursue(
+        self, harvest: Harvest, causes: Causes, label: str, result: Result, found: Triage | None, index: int
+    ) -> None:
+        """Follow up a failure or a refusal, and note the operators at fault for the steering."""
         runner, tally = self.runners.by_label[label], harvest.tallies[label]
-        found = account(tally, runner, self._ledgers[label], result)
         spoilers: list[Result] = []
         if found:
             spoilers = [core.result for core in found.new]

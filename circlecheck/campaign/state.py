@@ -19,6 +19,8 @@ from circlecheck.strategies.plan import select_recipes
 FORMAT_VERSION = 1
 #: A coverage point or pair counts as covered after so many cases.
 _OFTEN_ENOUGH = 2
+#: A point is exhausted on so many times the evidence that made it barren.
+_EXHAUSTING = 5
 
 
 @dataclass
@@ -31,8 +33,6 @@ class State:
     summary: Summary = field(default_factory=lambda: Summary("fuzz"))
     coverage: Coverage = field(default_factory=Coverage)
     causes: Causes = field(default_factory=Causes)
-    #: Each cause's folder name.
-    folders: dict[str, str] = field(default_factory=dict)
     steerings: dict[int, Steering] = field(default_factory=lambda: {0: Steering()})
 
     def fold(self, harvest: Harvest) -> list[Finding]:
@@ -52,7 +52,6 @@ class State:
                 causes.rows[cause]["hits"] += 1
         summary = self.summary
         for finding, folder in [(finding, finding.save(self.out)) for finding in fresh]:
-            self.folders[finding.cause] = finding.name
             summary.findings[str(folder)] = finding.record
         self.causes = causes
         summary.cases += harvest.cases
@@ -65,8 +64,7 @@ class State:
         for label, tally in harvest.tallies.items():
             summary.tallies[label].add(tally)
         for label, refusals in harvest.refusals.items():
-            refused = summary.backends[label].setdefault("refused_in_probe", {})
-            refused.update({recipe: " ".join(why.split())[:160] for recipe, why in refusals.items()})
+            summary.note_refusals(label, refusals)
         self.coverage.add(harvest.coverage)
         if harvest.cases and summary.cases % CHUNK_CASES == 0 and is_milestone(summary.cases // CHUNK_CASES):
             self._learn(summary.cases // CHUNK_CASES)
@@ -83,6 +81,9 @@ class State:
             ],
             boosts=coverage.boosts(select_recipes(self.config.ops, self.config.dtypes)),
             causes=Causes(self.causes.rows).rows,
+            exhausted={
+                label: coverage.barren(label, coverage.seen, _EXHAUSTING) for label in self.summary.backends
+            },
         )
 
     def save(self) -> None:
@@ -100,7 +101,6 @@ class State:
             "summary": summary.to_json(),
             "coverage": self.coverage.to_json(),
             "causes": self.causes.rows,
-            "folders": self.folders,
             "steerings": [vars(steering) for steering in self.steerings.values()],
         }
         # A file for each campaign: two that share a folder never write each other's.
@@ -130,7 +130,6 @@ class State:
                 summary,
                 Coverage.from_json(data["coverage"]),
                 Causes(data["causes"]),
-                data["folders"],
                 {steering["chunks"]: Steering(**steering) for steering in data["steerings"]},
             )
         except (KeyError, TypeError, AttributeError) as error:

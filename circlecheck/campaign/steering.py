@@ -19,6 +19,8 @@ class Steering:
     covered: list[str] = field(default_factory=list)
     boosts: dict[str, float] = field(default_factory=dict)
     causes: dict[str, dict[str, Any]] = field(default_factory=dict)
+    #: By backend, the barren points that have been tried many times.
+    exhausted: dict[str, list[str]] = field(default_factory=dict)
 
 
 def learnt_from(chunk: int) -> int:

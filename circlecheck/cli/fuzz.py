@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import gc
 import secrets
 import signal
 import sys
@@ -67,7 +68,7 @@ def execute(args: argparse.Namespace) -> int:
     from circlecheck.cli.console import finish
 
     state = _state(args)
-    with _interruption() as interrupted, _progress(state) as progress:
+    with _lazy_collector(), _interruption() as interrupted, _progress(state) as progress:
         run_campaign(
             state, jobs=args.jobs, scheduler=args.scheduler, progress=progress, interrupted=interrupted
         )
@@ -120,6 +121,17 @@ def _state(args: argparse.Namespace) -> State:
 
 def _essence(value: Any) -> Any:
     return [getattr(each, "name", each) for each in value] if isinstance(value, tuple) else value
+
+
+@contextlib.contextmanager
+def _lazy_collector() -> Iterator[None]:
+    """A batch of cases is some ten thousand short-lived objects, which the default would scan many times."""
+    previous = gc.get_threshold()
+    gc.set_threshold(50_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*previous)
 
 
 @contextlib.contextmanager

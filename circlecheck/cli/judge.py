@@ -52,11 +52,11 @@ def _judge_pack(args: argparse.Namespace) -> int:
 
 def _judge_model(args: argparse.Namespace) -> int:
     from circlecheck.accounting import count_outputs
-    from circlecheck.arrays import conform, in_order, load_npz
+    from circlecheck.arrays import load_npz
     from circlecheck.cli.console import finish
     from circlecheck.cli.files import case_from_files, declared_settings
     from circlecheck.judging import judge_case
-    from circlecheck.models import public_names
+    from circlecheck.models import outputs_of
     from circlecheck.oracle.errors import InputError
     from circlecheck.results import Summary
 
@@ -68,13 +68,9 @@ def _judge_model(args: argparse.Namespace) -> int:
     if args.outputs is None:
         raise InputError("give the backend's results with --outputs Y.npz")
     case = case_from_files(args)
-    graph = case.graph
-    given = in_order(
-        graph.outputs, load_npz(args.outputs, "outputs"), "output", public_names(case.model, graph, "outputs")
-    )
-    actual = [conform(t, x, "output", check_shape=False) for t, x in zip(graph.outputs, given, strict=True)]
+    actual = outputs_of(case, load_npz(args.outputs, "outputs"))
     result = judge_case(case, [actual], declared_settings(args))
-    summary = Summary("judge", 1, len(graph.nodes), time.monotonic() - started)
+    summary = Summary("judge", 1, len(case.graph.nodes), time.monotonic() - started)
     tally = summary.tallies[args.outputs.name]
     tally.verdicts[result.verdict] += 1
     count_outputs(tally, result)

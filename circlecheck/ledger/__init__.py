@@ -30,6 +30,9 @@ class Ledger:
     def of(self, backend: BackendInfo) -> Ledger:
         return Ledger(entry for entry in self.entries if entry.applies_to(backend))
 
+    def lists(self, symptom: str) -> bool:
+        return any(symptom in entry.symptoms for entry in self.entries)
+
     def explain(self, core: Result) -> list[Entry]:
         """The entries that together account for *all* that is wrong with a smallest failing graph, or none."""
         used: dict[Entry, None] = {}

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from circlecheck import surgery
+from circlecheck import stepwise, surgery
 from circlecheck.encoding import encode
 from circlecheck.judging import Result
 from circlecheck.oracle.case import Case
 from circlecheck.oracle.formats import read_model
-from circlecheck.oracle.ir import Node, Tensor
+from circlecheck.oracle.ir import Graph, Node, Tensor
 from circlecheck.runner import Runner
 from circlecheck.shrinking.symptom import family, symptom
 
@@ -63,7 +63,7 @@ class _Search:
         self.best = result
         return True
 
-    def adopt_any(self, cases: Sequence[Case]) -> bool:
+    def adopt_any(self, cases: Sequence[Case | None]) -> bool:
         return any(self.adopt(case) for case in cases)
 
     def fewest_nodes(self) -> list[Node]:
@@ -81,6 +81,17 @@ class _Search:
         nodes = list(graph.nodes)
         if len(suspects) < len(nodes) and self.adopt(surgery.extract(graph, suspects, lookups)):
             nodes = list(suspects)
+        nodes = self._cut_away(nodes, lookups, graph)
+        self._fewest_outputs()
+        if self._wrong_earlier():
+            self.family = family(symptom(self.best))
+            self.fewest_nodes()
+        else:
+            self._alone_on_own_values()
+        remaining = {tensor for node in self.best.case.graph.nodes for tensor in node.outputs}
+        return [node for node in nodes if not node.outputs or not remaining.isdisjoint(node.outputs)]
+
+    def _cut_away(self, nodes: list[Node], lookups: Sequence[surgery.Lookup], graph: Graph) -> list[Node]:
         step = max(1, len(nodes) // 2)
         while step and len(nodes) > 1:
             start, before = 0, len(nodes)
@@ -91,9 +102,35 @@ class _Search:
                 else:
                     start += step
             step = step // 2 if step > 1 or len(nodes) == before else 1
-        self._fewest_outputs()
-        remaining = {tensor for node in self.best.case.graph.nodes for tensor in node.outputs}
-        return [node for node in nodes if not node.outputs or not remaining.isdisjoint(node.outputs)]
+        return nodes
+
+    def _wrong_earlier(self) -> bool:
+        """The last operators may only be the victims of a wrong rewrite, which can make them crash."""
+        case = self.best.case
+        hidden = surgery.from_constants(case.graph) | set(case.graph.outputs)
+        for node in case.graph.nodes[1:-1]:
+            results = [
+                t for t in node.outputs if t not in hidden and t.dtype.is_numeric and t.dtype.bits >= 8
+            ]
+            if results and self.adopt(surgery.with_outputs(case, results), any_failure=True):
+                return True
+        return False
+
+    def _alone_on_own_values(self) -> bool:
+        """One operator may fail on what the backend gives it, and not on the reference a rounding away."""
+        case = self.best.case
+        graph = case.graph
+        if len(graph.nodes) == 1 or len(case.calls) > 1 or self.best.verdict != "mismatch":
+            return False
+        exposed = stepwise.exposed(case)
+        outcome = self.runner.execute(exposed)
+        if outcome.status != "ok" or len(outcome.outputs[0]) != len(exposed.graph.outputs):
+            return False
+        actual = dict(
+            zip([*graph.inputs, *exposed.graph.outputs], [*case.inputs, *outcome.outputs[0]], strict=True)
+        )
+        lookups = [stepwise.lookup_with_constants(graph, actual)]
+        return self.adopt_any([surgery.extract(graph, [node], lookups) for node in graph.nodes[1:]])
 
     def _fewest_outputs(self) -> None:
         dropped: Tensor

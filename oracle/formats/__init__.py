@@ -33,8 +33,14 @@ def read_model(data: bytes) -> Model:
 
 def load_model(path: str | os.PathLike[str]) -> Model:
     """The model in a .tflite or .circle file, whatever its suffix. It is not validated yet."""
+    return load_with_bytes(path)[0]
+
+
+def load_with_bytes(path: str | os.PathLike[str]) -> tuple[Model, bytes]:
+    """``load_model``, and the bytes that were read: a pipe gives them only once."""
     try:
-        return read_model(files.read_file(Path(path)))
+        data = files.read_file(Path(path))
+        return read_model(data), data
     except InputError as error:
         raise InputError(f"{printable(os.fspath(path))}: {error}") from None
 
