@@ -35,7 +35,8 @@ def failures(case, faults):
     crashes.survive = True
     try:
         session = Planted(faults).load(encode(case, "tflite"))
-        outputs = [session.run(*call) for call in case.calls]
+        with np.errstate(all="ignore"):
+            outputs = [session.run(*call) for call in case.calls]
     except (NotImplementedError, NotExportable):
         return False, False
     except Exception:

@@ -31,6 +31,7 @@ from circlecheck.oracle.ops.record import lead_tensor, type_label
 from circlecheck.runner import Runner
 from circlecheck.shrinking.shrinker import shrink
 from circlecheck.shrinking.symptom import family, symptom
+from circlecheck.shrinking.traits import traits
 from circlecheck.storage import read_document, write_folder
 from circlecheck.witness import doubt_about_export
 
@@ -74,7 +75,8 @@ def investigate(runner: Runner, ledger: Ledger, core: Result, origin: dict[str, 
     if core.verdict == "timeout" and not reruns[0].failed and runner.worker.spec is not runner.spec:
         return None
     stable = all(family(symptom(rerun)) == family(symptom(result)) for rerun in reruns)
-    return write_up(runner, result, {"needs": sorted(shrunk.needs), "stable": stable, "origin": origin})
+    facts = {"needs": sorted(shrunk.needs), "traits": sorted(traits(result.case)), "stable": stable}
+    return write_up(runner, result, facts | {"origin": origin})
 
 
 def write_up(runner: Runner, result: Result, facts: dict[str, Any]) -> Finding:

@@ -98,6 +98,7 @@ class Causes:
             "backend": record["backend"]["name"],
             "manner": family(seen),
             "symptom": seen,
+            "traits": record.get("traits", []),
             **{key: record[key] for key in ("ops", "dtype", "needs")},
         }
         cause = record["cause"] if record["cause"] in self.rows else self._same_as(new)
@@ -148,7 +149,8 @@ def _one_bug(old: Row, new: Row) -> bool:
     a, b = (_undirected(row["needs"]) - {ANY_OPERATOR} for row in (old, new))
     control = not _CONTROL.isdisjoint(old["ops"])
     if control:
-        a, b = a - _SIZES, b - _SIZES
+        # Shapes cannot be shrunk through a subgraph, so they tell nothing.
+        a, b = (needs - _SIZES - {"high rank"} for needs in (a, b))
     one_type = control or _type_class(old["dtype"]) == _type_class(new["dtype"])
     symptoms = {old["symptom"], new["symptom"]}
     if old["manner"] != new["manner"]:
@@ -157,14 +159,17 @@ def _one_bug(old: Row, new: Row) -> bool:
         return symptoms == {GROSS, WRONG_SHAPE} and old["ops"] == new["ops"] and a == b and unusual
     if all(ANY_OPERATOR in row["needs"] for row in (old, new)):
         return a == b or symptoms == {SLIGHT}
-    unusual = bool(a) or len(old["ops"]) > 1 or _has_message(old["manner"])
-    if not _same_operators(old["ops"], new["ops"], _KIN if unusual and a == b else _TWINS):
+    unusual = bool(a - _SIZES) or len(old["ops"]) > 1 or (bool(a) and old["dtype"] == new["dtype"])
+    kin = (unusual and a == b) or _has_message(old["manner"])
+    if not _same_operators(old["ops"], new["ops"], _KIN if kin else _TWINS):
         # The other operators may pass on some data by luck.
         return ANY_OPERATOR in old["needs"] and a == b and len(symptoms) == 1 and one_type
     if symptoms == {SLIGHT} and not _options(a | b):
         return one_type
     if len(old["ops"]) > 1 or _has_message(old["manner"]):
         return a <= b or b <= a or not a.isdisjoint(b)
+    # A shrunk case may keep an option without proof that it is needed: the case is not valid without it.
+    a, b = a | (_options(b) & _kept(old)), b | (_options(a) & _kept(new))
     # The most telling kind of need decides: a shrunk case often keeps some that are beside the point.
     for first, second in (_options(a), _options(b)), (a - _SIZES, b - _SIZES), (a, b):
         if first or second:
@@ -188,6 +193,10 @@ def _has_message(manner: str) -> bool:
 def _undirected(needs: Iterable[str]) -> frozenset[str]:
     """A fault in a stride is the same fault along the height and along the width."""
     return frozenset(_DIRECTION.sub("", need) for need in needs)
+
+
+def _kept(row: Row) -> frozenset[str]:
+    return _undirected(row.get("traits", ()))
 
 
 def _options(needs: Iterable[str]) -> frozenset[str]:

@@ -1,4 +1,4 @@
-"""Simpler variants of a case: types, options, values. Each move proposes; the shrinker decides."""
+"""Simpler variants of a case: types, options, bodies. Each move proposes; the shrinker decides."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from circlecheck.oracle.case import Case, Invocation
-from circlecheck.oracle.ir import Array, DType, Graph, Model, Node, Quantization, Tensor
+from circlecheck.oracle.ir import DType, Graph, Model, Node, Quantization, Tensor
 from circlecheck.oracle.ops import OPS
 from circlecheck.oracle.ops.record import is_quantized, lead_tensor
 from circlecheck.shrinking.editing import Change, Editor, Proposals
@@ -161,55 +161,3 @@ def _bypassed(body: Graph, gone: Node, operand: Tensor) -> Graph:
             nodes.append(replace(node, inputs=[operand if t is result else t for t in node.inputs]))
             needed.update(tensor for tensor in nodes[-1].inputs if tensor)
     return Graph(body.inputs, outputs, nodes[::-1], body.name)
-
-
-def _tame(array: Array) -> Array:
-    """Keeps signs and order, which many faults depend on."""
-    size = np.abs(array)
-    return np.where((size < 1e4) | ~np.isfinite(size), array, np.sign(array) * (100 + 10 * np.log2(size)))
-
-
-def _rounded(digits: int) -> Callable[[Array], Array]:
-    def move(array: Array) -> Array:
-        # Never to zero, which has faults of its own.
-        rounded = np.round(array, digits)
-        return np.where((rounded == 0) | ~np.isfinite(rounded), array, rounded)
-
-    return move
-
-
-_VALUE_MOVES: tuple[Callable[[Array], Array], ...] = (
-    np.ones_like,
-    lambda array: np.where(np.isnan(array), 1, array),
-    lambda array: np.where(np.isinf(array), 1, array),
-    _tame,
-    _rounded(0),
-    _rounded(2),
-)
-
-
-def ordinary_values(editor: Editor) -> Proposals:
-    """No NaN, infinity or huge number. They hide errors, so this goes before the shapes are cut."""
-    for number, move in enumerate(_VALUE_MOVES[1:4]):
-        floats = {t: x for t, x in editor.data.items() if t.dtype.is_float and not t.variable}
-        new = {tensor: move(array.astype(np.float64)) for tensor, array in floats.items()}
-        changes = {t: (t, x) for t, x in new.items() if not np.array_equal(x, floats[t], equal_nan=True)}
-        if changes and editor.untried("ordinary", number):
-            yield editor.rebuild(changes)
-
-
-def plainer_values(editor: Editor) -> Proposals:
-    for tensor, array in editor.data.items():
-        if tensor.variable or tensor.dtype is DType.BOOL or tensor.dtype.is_complex:
-            continue
-        zero = int(tensor.quant.zero_point.flat[0]) if tensor.quant else 0
-        values = array.astype(np.float64) - zero
-        for number, move in enumerate(_VALUE_MOVES):
-            plainer = move(values)
-            if tensor.dtype.is_integer:
-                plainer = np.clip(plainer, tensor.dtype.min - zero, tensor.dtype.max - zero)
-            # Untouched elements keep their very bits, which float64 may not hold.
-            changed = ~((plainer == values) | (np.isnan(plainer) & np.isnan(values)))
-            new = np.where(changed, (plainer + zero).astype(array.dtype), array)
-            if new.tobytes() != array.tobytes() and editor.untried(tensor.name, number):
-                yield editor.rebuild({tensor: (tensor, new)})

@@ -36,6 +36,9 @@ def find_core(runner: Runner, failure: Result) -> Core:
     if len(search.best.case.entries()) > 1 or search.best.case.calls[0].signature:
         return Core(search.best, [node for graph in case.entries() for node in graph.nodes])
     nodes = search.fewest_nodes()
+    if len(search.best.case.calls) > 1:
+        # The state that gave a later call its operands may have been cut away.
+        search.adopt_any(surgery.single_calls(search.best.case))
     if runner.info.format != "onnx" and any(node.op in _LOWERED for node in nodes):
         lowered = Case(read_model(encode(search.best.case, runner.info.format)), search.best.case.calls)
         if (inner := runner.check(lowered)).failed:

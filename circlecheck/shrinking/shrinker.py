@@ -15,10 +15,10 @@ from circlecheck.oracle.case import Case
 from circlecheck.oracle.errors import NotExportable
 from circlecheck.oracle.expectation import expect
 from circlecheck.runner import Runner
-from circlecheck.shrinking import moves, sizes
+from circlecheck.shrinking import moves, sizes, values
 from circlecheck.shrinking.editing import Editor, Proposals
 from circlecheck.shrinking.scope import ANY_OPERATOR, others_fail_alike
-from circlecheck.shrinking.symptom import GROSS, NON_FINITE, SLIGHT, symptom
+from circlecheck.shrinking.symptom import GROSS, NON_FINITE, SLIGHT, WRONG_SHAPE, symptom
 from circlecheck.shrinking.traits import INHERENT, traits
 
 #: Counted in runs, not seconds, so that the outcome does not depend on the machine.
@@ -30,7 +30,7 @@ _ROUNDS = 3
 _MOVES = (
     moves.static_shapes,
     moves.shorter_bodies,
-    moves.ordinary_values,
+    values.ordinary_values,
     moves.plainer_options,
     moves.plainer_quantization,
     sizes.shorter_slices,
@@ -38,8 +38,9 @@ _MOVES = (
     sizes.smaller_constants,
     sizes.smaller_shapes,
     sizes.lower_ranks,
+    values.ranked_values,
     moves.plainer_types,
-    moves.plainer_values,
+    values.plainer_values,
 )
 
 
@@ -138,4 +139,7 @@ class _Shrinker:
         if self.symptom == NON_FINITE and other == SLIGHT:
             # A narrower type overflows.
             return "large values" in lost
+        if self.symptom == WRONG_SHAPE and other == GROSS:
+            # Where the shape is planned ahead, the same wrong result has to fit into it.
+            return "dynamic shape" in lost
         return other == self.symptom or (other == GROSS and self.symptom in (SLIGHT, NON_FINITE))

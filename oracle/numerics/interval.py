@@ -47,7 +47,7 @@ class Interval:
         if dtype is not DType.FLOAT16:
             small = np.abs(value) < PRECISIONS[dtype].tiny
             if np.count_nonzero(small) and np.count_nonzero(value[small]):
-                flushed = np.where(small, value * 0.0, value)
+                flushed = np.where(small, np.copysign(0.0, value), value)
                 interval = cls(value, np.minimum(value, flushed), np.maximum(value, flushed))
         interval.given = True
         return interval
