@@ -29,6 +29,7 @@ from circlecheck.oracle.expectation import expect
 from circlecheck.oracle.numerics import statistics
 from circlecheck.oracle.ops.record import lead_tensor, type_label
 from circlecheck.runner import Runner
+from circlecheck.shrinking.operators import find_core
 from circlecheck.shrinking.shrinker import shrink
 from circlecheck.shrinking.symptom import family, symptom
 from circlecheck.shrinking.traits import traits
@@ -66,6 +67,11 @@ class Finding:
 def investigate(runner: Runner, ledger: Ledger, core: Result, origin: dict[str, Any]) -> Finding | None:
     """Shrink a new fault and write it up. ``None`` for a seeming hang that ends within the full limit."""
     shrunk = shrink(runner, core, lambda result: not ledger.explain(result))
+    if len(nodes := shrunk.result.case.graph.nodes) > 1 and core.verdict != "timeout":
+        # Shrinking may have left an operator with nothing to do.
+        fewer = find_core(runner, shrunk.result).result
+        if len(fewer.case.graph.nodes) < len(nodes) and not ledger.explain(fewer):
+            shrunk = shrink(runner, fewer, lambda result: not ledger.explain(result))
     result = shrunk.result
     if result is not core and doubt_about_export(runner, result.case):
         result = core
@@ -101,6 +107,7 @@ def write_up(runner: Runner, result: Result, facts: dict[str, Any]) -> Finding:
         "symptom": symptom(result),
         "message": result.message,
         "ops": [node.op for node in nodes],
+        "chained": any(t in node.outputs for node in nodes for other in nodes for t in other.inputs),
         "dtype": type_label(lead_tensor(nodes[guilty])) if nodes else "none",
         "guilty_node": guilty,
         "blame": _blame(runner, result, len(nodes)),

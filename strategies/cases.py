@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from circlecheck.oracle.case import Case, Invocation
 from circlecheck.oracle.errors import CheckFailure
-from circlecheck.oracle.expectation import remember
+from circlecheck.oracle.expectation import expect, remember
 from circlecheck.oracle.ir import Array, Graph, Model, Signature, Tensor
 from circlecheck.oracle.ops import OPS
 from circlecheck.oracle.passes import infer_types
@@ -28,6 +29,8 @@ class Odds:
     #: For a graph with state.
     repeated_calls: float = 0.5
     signatures: float = 0.01
+    #: A second call on other data, which shows what a backend wrongly keeps from the first.
+    other_data: float = 0.0
 
 
 USUAL = Odds()
@@ -48,6 +51,8 @@ def generate(
         return None
     graph = draft.graph(_outputs(draft), "main")
     inputs = [draft.feeds[tensor] for tensor in graph.inputs]
+    if source.chance(odds.other_data) and (case := with_other_data(graph, inputs)):
+        return case
     if draft.interpreter.state and source.chance(odds.repeated_calls):
         return Case(Model(graph), [Invocation(inputs)] * source.integer(2, 3))
     if source.chance(odds.dynamic_dimensions) and (loose := _with_dynamic_dimensions(source, graph)):
@@ -57,6 +62,19 @@ def generate(
     case = Case.of(graph, inputs)
     remember(case, draft.values)
     return case
+
+
+def with_other_data(graph: Graph, inputs: Sequence[Array]) -> Case | None:
+    """Two calls, the second with each input's elements in reverse order and each flag flipped.
+
+    That keeps values in their operators' domains. ``None`` if it changes nothing, or is undefined after all.
+    """
+    others = [np.asarray(~x) if x.dtype == bool else np.flip(x).copy() for x in inputs]
+    if all(x.tobytes() == y.tobytes() for x, y in zip(inputs, others, strict=True)):
+        return None
+    case = Case(Model(graph), [Invocation(inputs), Invocation(others)])
+    expectation = expect(case)
+    return None if expectation.undefined or expectation.unevaluated else case
 
 
 def _outputs(draft: Draft) -> list[Tensor]:

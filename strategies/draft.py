@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 MAX_RESULT_ELEMENTS = 8 * shapes.MAX_ELEMENTS
 #: How many of the latest tensors are tried for reuse; a limit keeps long graphs linear in cost.
 _REACH = 12
+#: How often quantization parameters are those of an operand, wholly or in part.
+_COINCIDING = 0.1
 _ACTIVATIONS = Weights({"NONE": 64, "RELU": 14, "RELU6": 11, "RELU_N1_TO_1": 9, "TANH": 2})
 
 Static = tuple[int, ...]
@@ -195,6 +197,9 @@ class Draft:
             raise Reject
         if kind.quantized and quant is None:
             quant = values.quantization(self.source, kind.dtype, domain)
+            latest = self.pool[-1] if self.pool else None
+            if latest and latest.dtype is kind.dtype and domain is ANY and self.source.chance(_COINCIDING):
+                quant = values.resembling(self.source, latest) or quant
         data = values.fill(self.source, kind.dtype, tuple(shape), domain, quant, wild=self.wild)
         tensor = self.constant(data, kind.dtype, quant) if constant else self.input(data, kind.dtype, quant)
         if tensor.data is not None:
@@ -261,6 +266,8 @@ class Draft:
                 tensor.quant = quant
             elif lead is not None and is_quantized(lead) and tensor.dtype is lead.dtype:
                 tensor.quant = UNCALIBRATED if record.quantized == "real" else lead.quant
+                if record.quantized == "real" and self.source.chance(_COINCIDING):
+                    tensor.quant = values.resembling(self.source, lead) or UNCALIBRATED
         self.add(node)
         return node.outputs[0] if record.outputs == 1 else node.outputs
 

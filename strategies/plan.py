@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 import functools
 from collections.abc import Callable, Collection, Iterable, Mapping
 
@@ -15,6 +16,7 @@ from circlecheck.strategies.draft import Draft, Reject
 from circlecheck.strategies.kinds import FLOAT32, INT32
 from circlecheck.strategies.recipes import RECIPES, Recipe
 from circlecheck.strategies.source import Weights
+from circlecheck.strategies.twins import twin
 
 #: How often a graph starts in each type, as deployed models roughly do. Any other type has odds of 1.5.
 _TYPE_ODDS = {
@@ -29,6 +31,8 @@ _TYPE_ODDS = {
 }
 #: Unusable draws after which all recipes of a type are probed: the backend supports few of them.
 _DRAWS = 10
+#: How often a node gets a twin, and how often its operator comes again next: optimisers merge both.
+_TWINNED, _REPEATED = 0.02, 0.05
 
 
 def select_recipes(ops: Iterable[str] | None = None, dtypes: Iterable[str] | None = None) -> list[Recipe]:
@@ -122,7 +126,10 @@ class Plan:
             if self._attempt(draft, recipe, goal):
                 if self._once:
                     break
-                recipe, failures = None, 0
+                if len(draft.nodes) < goal and draft.source.chance(_TWINNED):
+                    self._attempt(draft, _twin_of(recipe), goal)
+                again = recipe.size == 1 and draft.source.chance(_REPEATED)
+                recipe, failures = recipe if again else None, 0
                 continue
             budget -= 1
             failures += 1
@@ -167,6 +174,11 @@ class Plan:
             }
             self._tables[key] = Weights(odds) if odds else None
         return self._tables[key]
+
+
+@functools.cache
+def _twin_of(recipe: Recipe) -> Recipe:
+    return dataclasses.replace(recipe, function=lambda draft, name, kind: twin(draft))
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from circlecheck.oracle.ir import Array, DType, Quantization
+from circlecheck.oracle.ir import Array, DType, Quantization, Tensor
 from circlecheck.oracle.numerics.precision import PRECISIONS
 from circlecheck.strategies.source import Source, Weights
 
@@ -179,6 +179,19 @@ def quantization(source: Source, dtype: DType, domain: Domain = ANY) -> Quantiza
         return Quantization(scale, dtype.min + source.choice((0, 0, 0, 7)))
     middle = (dtype.min + dtype.max + 1) // 2
     return Quantization(scale, source.integer(dtype.min, dtype.max) if source.chance(0.7) else middle)
+
+
+def resembling(source: Source, tensor: Tensor) -> Quantization | None:
+    """A tensor's parameters, or just one of the two. Kernels skip the rescaling if they seem equal."""
+    quant, dtype = tensor.quant, tensor.dtype
+    if quant is None or not quant.per_tensor:
+        return None
+    change = source.choice(("none", "zero point", "zero point", "scale"))
+    if change == "scale":
+        return Quantization(quant.scale * source.choice((2.0, 0.5, 1.01, 3.0)), quant.zero_point)
+    if change == "zero point" and dtype.bits == 8:
+        return Quantization(quant.scale, source.integer(dtype.min, dtype.max))
+    return quant
 
 
 def covering(source: Source, dtype: DType, low: float, high: float) -> Quantization:

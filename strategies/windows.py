@@ -15,7 +15,9 @@ from circlecheck.strategies.source import Weights
 
 _BATCHES = Weights({1: 68, 2: 22, 3: 8, 5: 1, 0: 1})
 _SIZES = Weights(
-    {1: 8, 2: 12, 3: 16, 4: 16, 5: 15, 6: 9, 7: 8, 8: 6, 9: 4, 11: 2, 14: 1, 16: 1, 17: 1, 33: 1}
+    {1: 8, 2: 12, 3: 16, 4: 16, 5: 15, 6: 9, 7: 8, 8: 6, 9: 4, 11: 2, 14: 1}
+    # Around the tiles that accelerators cut an image into.
+    | {16: 1.5, 17: 2, 19: 1, 33: 1.5, 40: 0.7, 66: 0.7}
 )
 _KERNELS = Weights({1: 24, 2: 20, 3: 36, 4: 6, 5: 9, 7: 4, 9: 1})
 _STRIDES = Weights({1: 55, 2: 31, 3: 10, 4: 3, 5: 1})

@@ -11,7 +11,7 @@ from circlecheck.judging import Result
 from circlecheck.oracle.ops.record import lead_tensor, type_label
 from circlecheck.shrinking.scope import ANY_OPERATOR
 from circlecheck.shrinking.symptom import GROSS, IMPRECISE_SUMS, SLIGHT, WRONG_SHAPE, family, symptom
-from circlecheck.shrinking.traits import traits
+from circlecheck.shrinking.traits import BATCH, traits
 
 Row = dict[str, Any]
 
@@ -52,6 +52,8 @@ _KIN = _TWINS | _groups(
 _ENOUGH = 2
 #: What goes through these is not computed on, so its type hardly matters.
 _CONTROL = frozenset({"IF", "WHILE", "CALL", "STABLEHLO_CASE", "STABLEHLO_WHILE", "STABLEHLO_COMPOSITE"})
+#: A rare fault may look just like a frequent one until it is shrunk, so some always are.
+_LEAST_DOUBT = 0.02
 _SIZES = frozenset({"many elements", "large values"})
 _DIRECTION = re.compile(r"_(w|h|d|width|height)(?=_factor$|$)")
 _SIGNAL = re.compile(r"killed by|exited|\bSIG[A-Z]+")
@@ -88,7 +90,8 @@ class Causes:
     def doubt(self, cause: str, core_traits: Iterable[str]) -> float:
         """From 0 to 1: how little is known about failures with these traits that looked like this cause."""
         shrunk = self.rows[cause]["shrunk"]
-        return 1 / (1 + min(shrunk.get(trait, 0) for trait in ("", *core_traits))) ** 1.5
+        least = min(shrunk.get(trait, 0) for trait in ("", *core_traits))
+        return max(_LEAST_DOUBT, 1 / (1 + least) ** 1.5)
 
     def place(self, record: Mapping[str, Any]) -> tuple[str, bool]:
         """The cause of a shrunk finding, and whether it is new."""
@@ -98,6 +101,7 @@ class Causes:
             "backend": record["backend"]["name"],
             "manner": family(seen),
             "symptom": seen,
+            "chained": record.get("chained", True),
             "traits": record.get("traits", []),
             **{key: record[key] for key in ("ops", "dtype", "needs")},
         }
@@ -159,6 +163,8 @@ def _one_bug(old: Row, new: Row) -> bool:
         return symptoms == {GROSS, WRONG_SHAPE} and old["ops"] == new["ops"] and a == b and unusual
     if all(ANY_OPERATOR in row["needs"] for row in (old, new)):
         return a == b or symptoms == {SLIGHT}
+    if len(old["ops"]) > 1 and old.get("chained", True) != new["chained"]:
+        return False
     unusual = bool(a - _SIZES) or len(old["ops"]) > 1 or (bool(a) and old["dtype"] == new["dtype"])
     kin = (unusual and a == b) or _has_message(old["manner"])
     if not _same_operators(old["ops"], new["ops"], _KIN if kin else _TWINS):
@@ -169,11 +175,17 @@ def _one_bug(old: Row, new: Row) -> bool:
     if len(old["ops"]) > 1 or _has_message(old["manner"]):
         return a <= b or b <= a or not a.isdisjoint(b)
     # A shrunk case may keep an option without proof that it is needed: the case is not valid without it.
-    a, b = a | (_options(b) & _kept(old)), b | (_options(a) & _kept(new))
+    a, b = (
+        (a | _options(b) if _options(b) <= _kept(old) else a),
+        (b | _options(a) if _options(a) <= _kept(new) else b),
+    )
+    if (BATCH in a) != (BATCH in b) and _options(a | b):
+        return False
     # The most telling kind of need decides: a shrunk case often keeps some that are beside the point.
     for first, second in (_options(a), _options(b)), (a - _SIZES, b - _SIZES), (a, b):
         if first or second:
-            return not first.isdisjoint(second)
+            # A fault that did not survive a change of type has that to set it apart, too.
+            return not first.isdisjoint(second) if one_type else first == second
     # Without a need to go by, the size of the error tells bugs apart; but quantization blurs it.
     blurred = _type_class(old["dtype"]) == "quantized" and old["ops"] == new["ops"]
     return one_type and (SLIGHT not in symptoms or blurred)

@@ -33,13 +33,28 @@ _BARREN_KEPT, _EXHAUSTED_KEPT = 0.12, 0.015
 _NOVELTY_DEMANDED = 0.08
 #: How often a graph shorter than asked gets huge and special values, which rarely get through a long one.
 _WILD_IF_SHORT = 0.35
+#: How often a case is called again on other data, where the backends keep a model loaded.
+_OTHER_DATA = 0.04
+#: The share of graphs made of the operators that deployed models mostly are. Optimisers rewrite pairs of
+#: these, and among all two hundred any one pair is rare.
+_MAINSTREAM_SHARE = 0.3
+_MAINSTREAM = frozenset((
+    "ADD", "SUB", "MUL", "DIV", "MAXIMUM", "MINIMUM", "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV",
+    "FULLY_CONNECTED", "BATCH_MATMUL", "MAX_POOL_2D", "AVERAGE_POOL_2D", "RELU", "RELU6", "LOGISTIC", "TANH",
+    "SOFTMAX", "MEAN", "SUM", "RESHAPE", "TRANSPOSE", "CONCATENATION", "PAD", "SLICE", "STRIDED_SLICE",
+    "SPLIT", "GATHER", "RESIZE_BILINEAR", "QUANTIZE", "DEQUANTIZE", "CAST",
+))  # fmt: skip
 
 Audience = tuple[str, ...]
 
 
 @functools.cache
 def _odds(keeps_state: bool, short: bool) -> Odds:
-    odds = USUAL if keeps_state else replace(USUAL, repeated_calls=0, signatures=0)
+    odds = (
+        replace(USUAL, other_data=_OTHER_DATA)
+        if keeps_state
+        else replace(USUAL, repeated_calls=0, signatures=0)
+    )
     return replace(odds, wild_values=_WILD_IF_SHORT) if short else odds
 
 
@@ -52,8 +67,9 @@ class CaseGenerator:
         self.features: dict[Node, list[str]] = {}
         plain = {recipe.name: recipe for recipe in self.recipes if recipe.kind == FLOAT32}
         self._dot_products = [plain[op] for op in DOT_PRODUCT_OPS if op in plain]
+        self._mainstream = [recipe for recipe in self.recipes if recipe.ops <= _MAINSTREAM]
         self._steering = Steering(chunks=-1)
-        self._plans: dict[Audience, Plan] = {}
+        self._plans: dict[tuple[Audience, bool], Plan] = {}
 
     def steer(self, steering: Steering) -> None:
         if steering.chunks != self._steering.chunks:
@@ -72,17 +88,19 @@ class CaseGenerator:
         alone = [(label,) for label in everyone]
         alone = alone[index % len(alone) :] + alone[: index % len(alone)]
         audiences = alone if source.chance(_FOR_ONE_BACKEND) else [everyone, *alone]
+        mainstream = bool(self._mainstream) and self._config.ops is None and source.chance(_MAINSTREAM_SHARE)
+        attempts = [(audiences[0], True)] * mainstream + [(each, False) for each in dict.fromkeys(audiences)]
         # In the end a case that no backend takes is made anyway, to be counted as unsupported.
-        for audience in (*dict.fromkeys(audiences), *[()] * 20):
+        for audience, narrow in (*attempts, *[((), False)] * 20):
             infos = [self._runners[label].info for label in audience]
             keeps_state = all(info.has_load and info.format != "onnx" for info in infos)
-            if case := generate(source, self._plan(audience), size, _odds(keeps_state, size < most)):
+            if case := generate(source, self._plan(audience, narrow), size, _odds(keeps_state, size < most)):
                 return case
             size = most
         raise InputError("no valid graph fits these options; allow more with --ops, --dtypes or --max-ops")
 
-    def _plan(self, audience: Audience) -> Plan:
-        if audience not in self._plans:
+    def _plan(self, audience: Audience, mainstream: bool) -> Plan:
+        if (audience, mainstream) not in self._plans:
             steering = self._steering
             supports = [self.support[label] for label in audience]
             barren = {point for label in audience for point in steering.barren.get(label, ())}
@@ -100,11 +118,11 @@ class CaseGenerator:
                     return not covered.issuperset((*points, f"{draft.nodes[-1].op}>{node.op}"))
                 return True
 
-            self._plans[audience] = Plan(
-                self.recipes,
+            self._plans[audience, mainstream] = Plan(
+                self._mainstream if mainstream else self.recipes,
                 ops=self._config.ops,
                 boost={recipe: steering.boosts.get(str(recipe), 1.0) for recipe in self.recipes},
                 usable=lambda recipe: all(support(recipe) for support in supports),
                 screen=screen,
             )
-        return self._plans[audience]
+        return self._plans[audience, mainstream]

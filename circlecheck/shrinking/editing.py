@@ -15,6 +15,7 @@ from circlecheck.oracle.ir import Array, Graph, Model, Node, Tensor
 from circlecheck.oracle.ops import OPS
 from circlecheck.oracle.passes import infer_types, validate
 from circlecheck.shrinking.refitting import REFITS
+from circlecheck.strategies.cases import with_other_data
 
 #: A leaf with new contents: the tensor to put in its place, and its stored values.
 Change = tuple[Tensor, Array]
@@ -25,7 +26,10 @@ _AXES = ("axis", "axes", "perm", "split_dim")
 
 
 class Editor:
-    """The leaves (inputs, constants, state) of a case whose calls all get the same inputs."""
+    """The leaves (inputs, constants, state) of a case.
+
+    A rebuilt case repeats its first call; if the calls differed, its second is on other data made from that.
+    """
 
     def __init__(self, case: Case, tried: set[Hashable] | None = None) -> None:
         self.case, self.graph = case, case.graph
@@ -101,6 +105,8 @@ class Editor:
         except CheckFailure:
             return None
         feeds = [_stored(changes[t]) if t in changes else self.leaves[t] for t in self.graph.inputs]
+        if has_varying_inputs(self.case):
+            return with_other_data(graph, feeds)
         return Case(Model(graph), [Invocation(feeds)] * len(self.case.calls))
 
     def _edited(
@@ -128,6 +134,14 @@ class Editor:
         return Graph(
             [renamed.get(t, t) for t in self.graph.inputs], [renamed.get(t, t) for t in outputs], edited
         )
+
+
+def has_varying_inputs(case: Case) -> bool:
+    return any(
+        a.tobytes() != b.tobytes()
+        for call in case.calls[1:]
+        for a, b in zip(call.inputs, case.inputs, strict=False)
+    )
 
 
 def _stored(change: Change) -> Array:

@@ -49,6 +49,11 @@ def plainer_types(editor: Editor) -> Proposals:
             yield retyped(alike, to(DType.INT32), lambda t, x: x)
 
 
+def single_call(editor: Editor) -> Proposals:
+    for call in editor.case.calls[:2] if len(editor.case.calls) > 1 else ():
+        yield Case(editor.case.model, [call])
+
+
 def static_shapes(editor: Editor) -> Proposals:
     """Pin dynamic dimensions, and make constants of shapes that are fed at run time."""
     inputs = {tensor: editor.leaves[tensor] for tensor in editor.graph.inputs}
@@ -114,6 +119,10 @@ def _with_option(editor: Editor, node: Node, name: str, value: Any) -> Case | No
         reach = ((kernel or 1) - 1) * node.options.get(f"dilation_{name[-1]}_factor", 1)
         sizes[axis] = min(sizes[axis], (steps + 1) * value + reach)
         changes[shape] = shape, sizes
+    if name in ("adj_x", "adj_y") and (matrix := node.inputs[name == "adj_y"]) in editor.data:
+        assert matrix
+        if matrix.quant is None or matrix.quant.per_tensor:
+            changes[matrix] = matrix, editor.data[matrix].swapaxes(-1, -2)
     return editor.rebuild(changes, options={node: {name: value}})
 
 

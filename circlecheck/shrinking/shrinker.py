@@ -28,6 +28,7 @@ _ELEMENTS_PER_RUN = 100_000
 _ROUNDS = 3
 #: Types come late: by then the options and shapes that another type's faults might need are gone.
 _MOVES = (
+    moves.single_call,
     moves.static_shapes,
     moves.shorter_bodies,
     values.ordinary_values,
@@ -54,14 +55,9 @@ class Shrunk:
 def shrink(runner: Runner, failure: Result, allowed: Callable[[Result], bool]) -> Shrunk:
     """``allowed`` turns down failures that are another fault's."""
     case = failure.case
-    same_inputs = all(
-        a.tobytes() == b.tobytes()
-        for call in case.calls
-        for a, b in zip(call.inputs, case.inputs, strict=False)
-    )
     # Statistics need the many long sums.
     not_by_element = case.statistical and failure.verdict == "mismatch" and not failure.wrong_outputs
-    if len(case.entries()) > 1 or not same_inputs or not case.graph.nodes or not_by_element:
+    if len(case.entries()) > 1 or not case.graph.nodes or not_by_element:
         return Shrunk(failure, traits(case) & INHERENT)
     shrinker = _Shrinker(runner, failure, allowed)
     with np.errstate(all="ignore"):
@@ -114,7 +110,7 @@ class _Shrinker:
             self.runs -= 0.1
             return False
         with contextlib.suppress(NotExportable):
-            key = hash((native(case)[1], *(array.tobytes() for array in case.inputs)))
+            key = hash((native(case)[1], *(x.tobytes() for call in case.calls for x in call.inputs)))
             if key not in self.tried:
                 self.tried.add(key)
                 return self._run(case, new_traits)

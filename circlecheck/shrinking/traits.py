@@ -14,11 +14,13 @@ from circlecheck.oracle.expectation import expect
 from circlecheck.oracle.interpreter import Interpreter
 from circlecheck.oracle.ir import DType, Node
 from circlecheck.oracle.ops import OPS
+from circlecheck.oracle.ops.record import lead_tensor
 from circlecheck.shrinking.editing import Editor
 from circlecheck.shrinking.moves import is_plain
 
 #: Traits that no move takes away, and that count as needed if the shrunk case has them.
 INHERENT = frozenset({"several calls", "no trips"})
+BATCH = "several images"
 #: Options that only restate a shape or an operand count.
 _GEOMETRY = ("new_shape", "num", "num_splits", "values_count")
 
@@ -32,6 +34,8 @@ def traits(case: Case) -> frozenset[str]:
                 for name, default in OPS[node.op].defaults.items()
                 if not isinstance(default, DType) and name not in _GEOMETRY and not is_plain(node, name)
             )
+    if any(_has_batch(node) for node in case.graph.nodes):
+        found.add(BATCH)
     if len(case.calls) > 1:
         found.add("several calls")
     if any(_never_loops(case, node) for node in case.graph.nodes if "cond_subgraph" in node.options):
@@ -59,6 +63,12 @@ def traits(case: Case) -> frozenset[str]:
             checks["large values"] = bool(((size >= 1e4) & np.isfinite(size)).any())
         found.update(trait for trait, holds in checks.items() if holds)
     return frozenset(found)
+
+
+def _has_batch(node: Node) -> bool:
+    """Whether a convolution or a pool is given several images."""
+    image = lead_tensor(node) if "stride_w" in node.options else None
+    return bool(image and image.shape and (image.shape[0] or 0) > 1)
 
 
 def _never_loops(case: Case, loop: Node) -> bool:

@@ -37,7 +37,7 @@ _ORDINARY: tuple[Callable[[Array], Array], ...] = (
     # Keeps the fraction and the parity, which decide a rounding.
     lambda array: np.where(np.isfinite(array) & (np.abs(array) >= 1e4), np.fmod(array, 64), array),
 )
-_VALUE_MOVES = (np.ones_like, *_ORDINARY[:4], _rounded(0), _rounded(2))
+_VALUE_MOVES: tuple[Callable[[Array], Array], ...] = (np.ones_like, *_ORDINARY[:4], _rounded(0), _rounded(2))
 
 
 def ordinary_values(editor: Editor) -> Proposals:

@@ -173,6 +173,10 @@ def _reference(call: Call, *operands: Interval | None) -> Interval:
             for length in set(product.rows):
                 for rounded in dynamic_range.quantized_rows(product.x, length):
                     result = result.hull(bounded(call, product._replace(x=rounded), bias))
+                    if not rounded.finite:
+                        # An infinite scale multiplies even the sum of a window that holds only padding.
+                        terms = product.apply(np.ones(rounded.shape), np.ones(product.weights.shape))
+                        result = result.undetermined_where(terms == 0)
             result.depth = product.terms
     return activate(result, call.node.options.get("activation", "NONE"), call.precision)
 

@@ -113,6 +113,28 @@ def scaled(d: Draft, op: str, kind: Kind) -> None:
 
 
 @_around(
+    "prescaled",
+    ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "MAX_POOL_2D", "AVERAGE_POOL_2D"),
+    ops="MUL",
+    size=2,
+    kinds=[FLOAT32],
+    weight=0.12,
+)
+def prescaled(d: Draft, op: str, kind: Kind) -> None:
+    """A scale or an offset moves past what follows only without padding and, for a maximum, if positive."""
+    x = rows(d, kind) if op == "FULLY_CONNECTED" else windows.image(d, kind)
+    y = _combine(d, d.source.choice(("MUL", "MUL", "ADD", "SUB")), x, _per_channel(d, kind, x))
+    if d.shape_of(y) != d.shape_of(x):
+        raise Reject
+    if "POOL" in op:
+        pool(d, op, kind, y, windows.window(d, d.shape_of(y)[1:3], dilated=False))
+    elif op == "FULLY_CONNECTED":
+        connect(d, kind, y)
+    else:
+        convolve(d, op, kind, y)
+
+
+@_around(
     "activated", (*_CONVOLUTIONS, "FULLY_CONNECTED"), ops="RELU", size=2, kinds=(FLOAT32, QINT8), weight=0.15
 )
 def activated(d: Draft, op: str, kind: Kind) -> None:
@@ -168,7 +190,8 @@ def _transposed(d: Draft, x: Tensor) -> Tensor:
     """Mostly the last two axes, or the rotations of the batch axes that fused products take."""
     order = list(range(len(d.shape_of(x))))
     swapped, rotated = [*order[:-2], order[-1], order[-2]], [*order[1:-1], 0, order[-1]]
-    perm = d.source.choice((swapped, swapped, swapped, rotated, [*order[1:], 0], None))
+    also_batches = [*order[:-2][::-1], *swapped[-2:]] if len(order) > 3 else [order[-1], *order[:-1]]
+    perm = d.source.choice((swapped, swapped, swapped, rotated, [*order[1:], 0], also_batches, None))
     return d.emit("TRANSPOSE", x, d.ints(perm or d.source.permutation(len(order))))
 
 

@@ -31,7 +31,8 @@ def _among(d: Draft, x: Tensor, others: list[Tensor]) -> list[Tensor]:
 
 
 @generator("CONCATENATION", kinds=ALL_KINDS, weight=2)
-@generator("CONCATENATION", kinds=_FUSED + _RESCALED, weight=0.4)
+@generator("CONCATENATION", kinds=_FUSED, weight=0.4)
+@generator("CONCATENATION", kinds=_RESCALED, weight=2)
 def concatenation(d: Draft, op: str, kind: Kind) -> None:
     x = d.operand(kind, ranks=(1, 7))
     dims = d.shape_of(x)
@@ -44,7 +45,7 @@ def concatenation(d: Draft, op: str, kind: Kind) -> None:
         rescaled = kind.variant == "rescaled"
         others.append(d.fresh(kind, shape) if rescaled else layouts.sibling(d, kind, x, tuple(shape), 0.25))
     activation = d.source.choice(("RELU", "RELU6", "RELU_N1_TO_1")) if kind.variant == "fused" else "NONE"
-    quant = UNCALIBRATED if kind.variant == "rescaled" and d.source.chance(0.7) else None
+    quant = UNCALIBRATED if kind.variant == "rescaled" and d.source.chance(0.6) else None
     d.emit(op, *_among(d, x, others), axis=axis, activation=activation, quant=quant)
 
 

@@ -13,7 +13,7 @@ from circlecheck.strategies.generators.creation import one_hot_of
 from circlecheck.strategies.generators.reshaping import new_shape, permutation, reshaped
 from circlecheck.strategies.generators.searching import top_k_of
 from circlecheck.strategies.kinds import Kind
-from circlecheck.strategies.recipes import pattern
+from circlecheck.strategies.recipes import RECIPES, pattern
 
 _KINDS = (kinds.FLOAT32, kinds.INT32, kinds.QINT8)
 _PLAIN = (kinds.FLOAT32, kinds.INT32)
@@ -80,6 +80,25 @@ def _around(op: str) -> None:
 
 for _op in ("PAD", "SLICE", "CONCATENATION", "SUM"):
     _around(_op)
+
+
+def _around_any(op: str) -> None:
+    """The same for an operator as its own generator makes it."""
+
+    @pattern(f"transposed {op.lower()}", ops=f"TRANSPOSE {op}", size=3, kinds=[kinds.FLOAT32], weight=0.06)
+    def transposed(d: Draft, name: str, kind: Kind) -> None:
+        _, perm = _start(d, kind)
+        next(r for r in RECIPES if r.name == op and r.kind == kind).function(d, op, kind)
+        y = d.nodes[-1].outputs[0]
+        rank = len(d.shape_of(y))
+        _transposed(d, y, _undoing(d, perm) if rank == len(perm) else permutation(d, rank))
+
+
+for _op in (
+    "SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION", "MEAN", "REDUCE_MAX", "ARG_MAX", "CUMSUM", "REVERSE_V2", "SPLIT",
+    "GATHER", "TILE", "PRELU", "STRIDED_SLICE", "MIRROR_PAD", "SQUEEZE", "EXPAND_DIMS", "QUANTIZE",
+):  # fmt: skip
+    _around_any(_op)
 
 
 @pattern("reshaped add", ops="RESHAPE ADD", size=3, kinds=_KINDS, weight=0.3)

@@ -57,10 +57,12 @@ def requantize(d: Draft, op: str, kind: Kind) -> None:
     x = d.operand(kind)
     assert x.quant is not None
     dtype = DType.of(kind.variant) if kind.variant else d.source.choice(_REQUANTIZED[kind.dtype])
-    if d.source.chance(0.3) and max(dtype.bits, kind.dtype.bits) == 8:
+    if d.source.chance(0.4) and max(dtype.bits, kind.dtype.bits) == 8:
         # Kernels single out a change of sign alone, and scales a power of two apart.
         factor = d.source.choice((1.0, 1.0, 2.0, 0.5, 4.0))
-        quant = Quantization(x.quant.scale * factor, x.quant.zero_point + dtype.min - kind.dtype.min)
+        zero_point = x.quant.zero_point + dtype.min - kind.dtype.min
+        moved = d.source.integer(dtype.min, dtype.max) if d.source.chance(0.3) else zero_point
+        quant = Quantization(x.quant.scale * factor, moved)
     elif dtype is DType.INT32:
         quant = Quantization(x.quant.scale * 4 ** (-3 * d.source.fraction()))
     else:
