@@ -1,8 +1,8 @@
 """How many planted faults a campaign finds, how soon, and in how many findings of what size.
 
-    python -m benchmarks.reach [--time 10m] [--jobs 2] [--faults NAME,NAME]
+    python -m benchmarks.reach [--time 10m] [--jobs 2] [--set broad|narrow] [--faults NAME,NAME]
 
-One backend has all the faults at once. A finding is put down to the faults that fail its case when
+One backend has all the faults of a set at once. A finding is put down to the faults that fail its case when
 switched on alone. The campaign's cases are then made again and judged by allclose, one fault at a time.
 """
 
@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.campaigns import Campaign, add_arguments, report_target
-from benchmarks.planted import FAULTS, Planted, crashes
+from benchmarks.planted import FAULTS, SETS, Planted, crashes
 from circlecheck.backends import BackendSpec
 from circlecheck.campaign.config import Config
 from circlecheck.campaign.generator import CaseGenerator
@@ -147,12 +147,12 @@ def report(campaign, names, verbose):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     add_arguments(parser, time="10m")
-    parser.add_argument(
-        "--faults", type=lambda text: text.split(","), default=list(FAULTS), help="only these"
-    )
+    parser.add_argument("--set", choices=SETS, default="broad", help="which faults (default: broad)")
+    parser.add_argument("--faults", type=lambda text: text.split(","), help="only these")
     parser.add_argument("--no-allclose", action="store_true", help="leave out the comparison")
     parser.add_argument("--verbose", action="store_true", help="list the findings that share a fault")
     args = parser.parse_args()
+    args.faults = args.faults or SETS[args.set]
     if unknown := set(args.faults) - set(FAULTS):
         parser.error(f"no such fault: {min(unknown)}")
     spec = BackendSpec("benchmarks.planted:Planted", {"faults": "+".join(args.faults)}, timeout=10)

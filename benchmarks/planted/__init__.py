@@ -7,6 +7,7 @@ from benchmarks.planted import (  # noqa: F401 (each registers its faults)
     control,
     conventions,
     crashes,
+    narrow,
     options,
     precision,
     quantization,
@@ -15,4 +16,7 @@ from benchmarks.planted import (  # noqa: F401 (each registers its faults)
 )
 from benchmarks.planted.backend import FAULTS, Planted
 
-__all__ = ["FAULTS", "Planted"]
+_NARROW = [name for name, each in FAULTS.items() if each.kernel.__module__.startswith(narrow.__name__)]
+SETS = {"broad": [name for name in FAULTS if name not in _NARROW], "narrow": _NARROW}
+
+__all__ = ["FAULTS", "SETS", "Planted"]

@@ -129,7 +129,7 @@ class Causes:
                 return cause
         # An option that many operators get wrong, or one complaint from many, lies in code that they share.
         needs = _undirected(new["needs"])
-        telling = _options(needs) or _has_message(new["manner"])
+        telling = (_options(needs) and len(new["ops"]) == 1) or _has_message(new["manner"])
         peers = [cause for cause, row in alike.items() if _undirected(row["needs"]) == needs]
         if telling and len(peers) >= _ENOUGH + bool(_options(needs)):
             return peers[0]

@@ -18,7 +18,7 @@ from circlecheck.runner import Runner
 from circlecheck.shrinking import moves, sizes, values
 from circlecheck.shrinking.editing import Editor, Proposals
 from circlecheck.shrinking.scope import ANY_OPERATOR, others_fail_alike
-from circlecheck.shrinking.symptom import GROSS, NON_FINITE, SLIGHT, WRONG_SHAPE, symptom
+from circlecheck.shrinking.symptom import GROSS, NON_FINITE, SLIGHT, WRONG_SHAPE, errs_as_much, symptom
 from circlecheck.shrinking.traits import INHERENT, traits
 
 #: Counted in runs, not seconds, so that the outcome does not depend on the machine.
@@ -123,7 +123,9 @@ class _Shrinker:
             return False
         result, lost = self.runner.check(case), self.traits - new_traits
         other = symptom(result)
-        if self._same(other, lost) and self.allowed(result):
+        # A clamp hides the size of the terms, beside which the very same error is slight.
+        unclamped = lost == {"option activation"} and other == SLIGHT and errs_as_much(result, self.best)
+        if (unclamped or self._same(other, lost)) and self.allowed(result):
             self.best, self.traits, self.symptom = result, new_traits, other
             return True
         if result.failed or result.verdict == "pass":

@@ -43,6 +43,27 @@ def family(symptom: str) -> str:
     return "values" if symptom in (GROSS, SLIGHT, NON_FINITE) else symptom
 
 
+def errs_as_much(result: Result, other: Result) -> bool:
+    """Whether each wrong element of ``other`` is at least as far off in ``result``."""
+    if not other.wrong_outputs or len(result.outputs) != len(other.outputs):
+        return False
+    for a, b in zip(result.outputs, other.outputs, strict=True):
+        if b.problem is None:
+            continue
+        if (
+            a.wrong is None
+            or b.wrong is None
+            or a.wrong.shape != b.wrong.shape
+            or not b.tensor.dtype.is_float
+        ):
+            return False
+        assert a.interval is not None and b.interval is not None
+        errors = np.abs(a.actual - a.interval.value), np.abs(b.actual - b.interval.value)
+        if not (errors[0] >= 0.99 * errors[1])[b.wrong].all():
+            return False
+    return True
+
+
 def _reach(case: Case) -> float:
     """The largest finite float that a case is given."""
     arrays = [*case.inputs, *(t.data for t in case.graph.tensors() if t.data is not None)]

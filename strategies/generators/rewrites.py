@@ -77,12 +77,15 @@ def cast_divide_and_multiply(d: Draft, name: str, kind: Kind) -> None:
     commuted(d, "MUL", d.emit("DIV", number(d, 1, x), divisor), x)
 
 
-@pattern("constant chain", ops="ADD MUL", size=2, kinds=_NUMBERS, weight=0.7)
+@pattern("constant chain", ops="ADD MUL", size=2, kinds=_NUMBERS, weight=1.5)
 def constant_chain(d: Draft, name: str, kind: Kind) -> None:
     x = d.operand(kind, ranks=(0, 5))
     for _ in range(2):
         op = d.source.choice(("MUL", "ADD", "DIV", "SUB"))
-        x = commuted(d, op, x, number(d, d.source.choice((2, 3, -2, 7)), x, odd=0.3))
+        pair = [x, number(d, d.source.choice((2, 3, -2, 7)), x, odd=0.3)]
+        # An activation in between forbids merging the two.
+        activation = d.activation(kind) if d.source.chance(0.6) else "NONE"
+        x = d.emit(op, *(pair[::-1] if d.source.chance(0.3) else pair), activation=activation)
 
 
 @pattern("idle cast", ops="CAST ADD", size=2, kinds=_NUMBERS, weight=0.4)

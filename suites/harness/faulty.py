@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -127,3 +128,30 @@ class BrokenOnnx:
 
     def run(self, model, inputs):
         return [np.full_like(inputs[0], 123)]
+
+
+class CorruptsItsHeap(Sound):
+    """A wrong NEG leaves the process so that the next ABS kills it."""
+
+    corrupt = False
+
+    def spoil(self, node, operands, result):
+        if node.op == "ABS" and self.corrupt:
+            os.kill(os.getpid(), signal.SIGSEGV)
+        self.corrupt = self.corrupt or node.op == "NEG"
+        return result + 1 if node.op == "NEG" else result
+
+
+class KeepsFirstResult(Sound):
+    """Takes its first call's results for constants."""
+
+    def load(self, model):
+        results = []
+
+        def run(inputs, signature=None):
+            if signature is not None:
+                raise NotImplementedError("signatures")
+            results[:] = results or self.run(model, inputs)
+            return results
+
+        return SimpleNamespace(run=run)

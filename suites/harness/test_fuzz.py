@@ -199,3 +199,30 @@ def test_the_rounding_that_a_backend_follows_is_named_and_can_be_demanded(cli):
     ]
     assert "follows double rounding" in cli(*options, "--cases", 150, "--rounding", "double").out
     assert cli(*options, "--cases", 40, "--rounding", "single").status == 1
+
+
+def test_a_case_is_not_blamed_for_what_an_earlier_one_corrupted(cli):
+    finished = fuzz(cli, "CorruptsItsHeap", "NEG,ABS", "--max-ops", 1)
+    assert [record["ops"] for record in records(finished)] == [["NEG"]]
+    assert finished.json["verdicts"]["crash"] == 0
+
+
+def test_a_stale_result_shows_in_a_second_call_and_is_shrunk(cli):
+    record, *_ = records(fuzz(cli, "KeepsFirstResult", "NEG", "--max-ops", 2, cases=150))
+    assert (record["ops"], len(record["calls"])) == (["NEG"], 2)
+    assert "several calls" in record["needs"]
+    assert "float32[2]" in record["graph"]
+
+
+def test_a_state_without_the_newer_fields_resumes(cli):
+    fuzz(cli, "IgnoresActivation", "MUL", "--out", "out", "--max-ops", 1, cases=250)
+    (path,) = Path("out/campaigns").iterdir()
+    state = json.loads(path.read_text())
+    for steering in state["steerings"]:
+        del steering["exhausted"]
+    for causes in (state["causes"], *(steering["causes"] for steering in state["steerings"])):
+        for row in causes.values():
+            del row["traits"], row["chained"]
+    path.write_text(json.dumps(state | {"folders": {}}))
+    resumed = cli("fuzz", "--resume", "--out", "out", "--cases", 500, "--json").json
+    assert (resumed["cases"], len(resumed["findings"]), resumed["notes"]) == (500, 1, [])

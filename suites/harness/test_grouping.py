@@ -11,8 +11,9 @@ from circlecheck.oracle.builder import GraphBuilder
 from circlecheck.oracle.case import Case
 from circlecheck.oracle.ir import DType
 from circlecheck.runner import Runner
+from circlecheck.shrinking.operators import find_core
 from circlecheck.shrinking.shrinker import shrink
-from suites.harness.faulty import Sound
+from suites.harness.faulty import Sound, WrongOnlyWhenFused
 
 
 class AllInFloat16(Sound):
@@ -23,6 +24,21 @@ class AllInFloat16(Sound):
 class AlwaysOff(Sound):
     def spoil(self, node, operands, result):
         return result + 1000
+
+
+class FusedThenFatal(WrongOnlyWhenFused):
+    def spoil(self, node, operands, result):
+        if node.op == "NEG" and operands[0].any():
+            raise ValueError("out of range")
+        return super().spoil(node, operands, result)
+
+
+class TripsOnItsOwnRounding(Sound):
+    """Its EXP is one acceptable step high, and its NEG is wrong on just that value."""
+
+    def spoil(self, node, operands, result):
+        high = np.nextafter(np.float32(np.e), np.float32(3))
+        return np.full_like(result, high) if node.op == "EXP" else result + (operands[0] == high)
 
 
 def findings(cli, backend, ops, *more, cases=50):
@@ -95,3 +111,34 @@ def test_shapes_shrink_through_the_constants_that_spell_them_out(op, operands, o
     with Runner(BackendSpec("suites.harness.test_grouping:AlwaysOff")) as runner:
         shrunk = shrink(runner, runner.check(case), lambda result: True).result
     assert shrunk.case.inputs[0].size == shrunk.outputs[0].actual.size == 1
+
+
+@pytest.mark.parametrize(
+    ("fault", "ops", "guilty"),
+    [
+        ("common_subexpression_ignores_activation", "ADD", ["ADD", "ADD"]),
+        ("slices_merged_without_first_begin", "SLICE", ["SLICE", "SLICE"]),
+    ],
+)
+def test_twins_and_repeats_of_an_operator_are_generated(cli, fault, ops, guilty):
+    records = planted(cli, fault, ops, "--dtypes", "float32", cases=400)
+    assert [record["ops"] for record in records] == [guilty]
+
+
+def test_the_victim_of_a_wrong_rewrite_is_cut_away():
+    g = GraphBuilder()
+    x = g.input("x", DType.FLOAT32, (2,))
+    case = Case.of(g.build(g.neg(g.add(g.mul(x, x), x))), [np.zeros(2, np.float32)])
+    with Runner(BackendSpec("suites.harness.test_grouping:FusedThenFatal")) as runner:
+        whole = runner.check(case)
+        core = find_core(runner, whole)
+    assert whole.verdict == "crash"
+    assert ([node.op for node in core.nodes], core.result.verdict) == (["MUL", "ADD"], "mismatch")
+
+
+def test_a_fault_is_traced_to_one_operator_on_the_backends_own_values():
+    g = GraphBuilder()
+    x = g.input("x", DType.FLOAT32, (1,))
+    case = Case.of(g.build(g.neg(g.exp(x))), [np.ones(1, np.float32)])
+    with Runner(BackendSpec("suites.harness.test_grouping:TripsOnItsOwnRounding")) as runner:
+        assert [node.op for node in find_core(runner, runner.check(case)).nodes] == ["NEG"]

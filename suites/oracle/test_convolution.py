@@ -161,3 +161,14 @@ def test_rules(build, message):
     g = GraphBuilder()
     with pytest.raises(NodeValidationFailure, match=message):
         build(g, g.input("x", "float32", [1, 5, 5, 4]))
+
+
+def test_an_infinite_activation_scale_reaches_a_window_of_padding():
+    def build(g, x):
+        weights = g.constant(np.ones((1, 1, 2, 1), np.int8), quant=Quantization(0.5))
+        steps = {"stride_w": 1, "stride_h": 1, "dilation_w_factor": 2, "dilation_h_factor": 1}
+        return g.conv_2d(x, weights, np.ones(1, np.float32), padding="SAME", **steps)
+
+    finite, infinite = (evaluate(build, np.full((1, 1, 1, 1), v, np.float32)) for v in (3, -np.inf))
+    assert determined(finite).all()
+    assert not determined(infinite).any()
