@@ -1,8 +1,9 @@
-"""Runs NNSmith's fuzz loop and prints its count of cases and CPU seconds. For NNSmith's own environment:
+"""Runs NNSmith's fuzz loop and counts its cases and CPU seconds. For NNSmith's own environment:
 
-    python nnsmith_peer.py tflite|onnxruntime SECONDS OPERATORS NEW_FOLDER
+    python nnsmith_peer.py tflite|onnxruntime SECONDS OPERATORS FOLDER
 
-Imports, the one-off probe of supported operators and the first cases are not timed.
+Imports, the one-off probe of supported operators and the first cases are not timed. FOLDER gets a file `warm`
+after them, and `counts.json` in the end.
 """
 
 import functools
@@ -10,6 +11,7 @@ import json
 import os
 import resource
 import sys
+from pathlib import Path
 
 MEMORY_CAP = 8 << 30
 WARM_UP_CASES = 5
@@ -51,7 +53,7 @@ def main(backend, seconds, operators, folder):
 
     settings = [
         f"fuzz.time={seconds}s",
-        f"fuzz.root={folder}",
+        f"fuzz.root={folder}/fuzz",
         f"mgen.max_nodes={operators}",
         f"model.type={'onnx' if backend == 'onnxruntime' else 'tensorflow'}",
         f"backend.type={backend}",
@@ -63,9 +65,11 @@ def main(backend, seconds, operators, folder):
     while loop.status.n_testcases < WARM_UP_CASES and loop.status.n_fail_make_test < 100:
         loop.run()
     loop.timeout_s, loop.status.n_testcases = int(seconds), 0
+    Path(folder, "warm").touch()
     start = sum(os.times()[:4])
     loop.run()
-    print(json.dumps({"cases": loop.status.n_testcases, "cpu_seconds": sum(os.times()[:4]) - start}))
+    counts = {"cases": loop.status.n_testcases, "cpu_seconds": sum(os.times()[:4]) - start}
+    Path(folder, "counts.json").write_text(json.dumps(counts))
 
 
 if __name__ == "__main__":

@@ -80,35 +80,42 @@ def fuzz(backend, *options, operators=OPERATORS):
         return Run(json.load(stdout), time.monotonic() - start, cpu_seconds, megabytes)
 
 
+@contextlib.contextmanager
 def nnsmith(python, backend, seconds):
-    """Cases per CPU second. It counts those that its backend refuses too."""
+    """Enters once NNSmith is warm. The dictionary then gets its counts, refused cases included, on leaving."""
     script = Path(__file__).with_name("nnsmith_peer.py")
     # The probe's result is cached beside the environment.
     environment = {"XDG_CACHE_HOME": str(Path(python).absolute().parent.parent / "cache"), **os.environ}
-    with tempfile.TemporaryDirectory() as folder:
-        command = [
-            os.path.abspath(python),
-            script,
-            backend,
-            str(int(seconds)),
-            str(OPERATORS),
-            f"{folder}/fuzz",
-        ]
-        done = subprocess.run(command, capture_output=True, text=True, cwd=folder, env=environment, input="")
-    if done.returncode or not (counts := json.loads(done.stdout.splitlines()[-1]))["cases"]:
-        sys.exit(f"NNSmith made no cases on {backend}; delete its cache and retry.\n{done.stderr[-2000:]}")
-    return counts["cases"] / counts["cpu_seconds"]
+    counts = {}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        command = [os.path.abspath(python), script, backend, str(int(seconds)), str(OPERATORS), folder]
+        with open(folder / "log", "w") as log:
+            child = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=folder, env=environment
+            )
+        with child:
+            while child.poll() is None and not (folder / "warm").exists():
+                time.sleep(_POLL_SECONDS)
+            yield counts
+        if not child.returncode:
+            counts.update(json.loads((folder / "counts.json").read_text()))
+        if not counts.get("cases"):
+            log = (folder / "log").read_text(errors="replace")[-2000:]
+            sys.exit(f"NNSmith made no cases on {backend}; delete its cache and retry.\n{log}")
 
 
 def peer(args):
+    """Both run at once, a core each: a shared host's speed can halve from one minute to the next."""
     for backend, (name, target) in PEERS.items():
-        run = fuzz(backend, "--time", f"{args.time}s")
+        with nnsmith(args.nnsmith, name, args.time) if args.nnsmith else contextlib.nullcontext() as counts:
+            run = fuzz(backend, "--time", f"{args.time}s")
         ours = run.judged / run.cpu_seconds
         print(f"{backend}: {run.judged:,} of {run.report['cases']:,} cases judged, {ours:.0f} per CPU second")
-        if args.nnsmith is None:
+        if counts is None:
             print("       no ratio without --nnsmith")
             continue
-        theirs = nnsmith(args.nnsmith, name, args.time)
+        theirs = counts["cases"] / counts["cpu_seconds"]
         print(f"NNSmith on {name}: {theirs:.2f} per CPU second")
         report_target(f"times NNSmith's rate on {backend}", ours / theirs, at_least=target)
 

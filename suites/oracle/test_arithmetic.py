@@ -88,6 +88,14 @@ def test_overflow_and_division_by_zero_are_undetermined():
     assert not result.determined.any()
 
 
+def test_quantized_division_by_zero_is_undefined():
+    quant = Quantization(0.5, 3)
+    assert not Result("DIV", (np.int8([7, 7]), quant), (np.int8([0, 5]), quant)).interpreter.undefined
+    result = Result("DIV", (np.int8([7, 7]), quant), (np.int8([3, 5]), quant))
+    assert result.interpreter.undefined
+    assert result.determined.tolist() == [False, True]
+
+
 def test_complex_product():
     result = Result("MUL", np.complex64([1 + 2j]), np.complex64([3 - 1j]))
     assert result.only(5 + 5j)

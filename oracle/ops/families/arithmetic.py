@@ -15,7 +15,7 @@ from circlecheck.oracle.ops.activation import activate
 from circlecheck.oracle.ops.call import Call
 from circlecheck.oracle.ops.elementwise import real_operand, scale_of
 from circlecheck.oracle.ops.options import ACTIVATION
-from circlecheck.oracle.ops.record import DEFAULT_SLACK, Op, define
+from circlecheck.oracle.ops.record import DEFAULT_SLACK, Op, define, is_quantized
 from circlecheck.oracle.ops.rules import COMPLEX, REALS, broadcast_all, operand, require, same
 
 
@@ -81,7 +81,12 @@ def _integer_division(
 @_binary("DIV", "DivOptions", options={"activation": ACTIVATION})
 def div(call: Call, x: Interval, y: Interval) -> Interval:
     if x.is_float:
-        return _fused(call, arithmetic.divide(x, y, call.precision))
+        result = _fused(call, arithmetic.divide(x, y, call.precision))
+        if is_quantized(call.node.outputs[0]) and (zero := (y.lower <= 0) & (y.upper >= 0)).any():
+            # A quantized type has no infinity, and TF Lite's kernel refuses such a divisor on purpose.
+            call.undefined("quantized division by zero")
+            return result.undetermined_where(zero)
+        return result
     # Integers round towards zero.
     return _fused(call, _integer_division(call, lambda a, b: (a - np.fmod(a, b)) // b, x, y))
 
