@@ -81,16 +81,29 @@ def fuzz(backend, *options, operators=OPERATORS):
 
 
 @contextlib.contextmanager
+def on_core(place):
+    """Processes that are started meanwhile stay on one core."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {sorted(cores)[place]})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+@contextlib.contextmanager
 def nnsmith(python, backend, seconds):
     """Enters once NNSmith is warm. The dictionary then gets its counts, refused cases included, on leaving."""
     script = Path(__file__).with_name("nnsmith_peer.py")
     # The probe's result is cached beside the environment.
     environment = {"XDG_CACHE_HOME": str(Path(python).absolute().parent.parent / "cache"), **os.environ}
+    # Threads that spin while they wait for each other would count against it.
+    environment |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     counts = {}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         command = [os.path.abspath(python), script, backend, str(int(seconds)), str(OPERATORS), folder]
-        with open(folder / "log", "w") as log:
+        with open(folder / "log", "w") as log, on_core(-1):
             child = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=folder, env=environment
             )
@@ -108,7 +121,8 @@ def nnsmith(python, backend, seconds):
 def peer(args):
     """Both run at once, a core each: a shared host's speed can halve from one minute to the next."""
     for backend, (name, target) in PEERS.items():
-        with nnsmith(args.nnsmith, name, args.time) if args.nnsmith else contextlib.nullcontext() as counts:
+        beside = nnsmith(args.nnsmith, name, args.time) if args.nnsmith else contextlib.nullcontext()
+        with beside as counts, on_core(0):
             run = fuzz(backend, "--time", f"{args.time}s")
         ours = run.judged / run.cpu_seconds
         print(f"{backend}: {run.judged:,} of {run.report['cases']:,} cases judged, {ours:.0f} per CPU second")
