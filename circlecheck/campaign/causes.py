@@ -136,12 +136,14 @@ class Causes:
         return self._whatever_partner(new["backend"], new["ops"], new["manner"])
 
     def _whatever_partner(self, backend: str, ops: list[str], manner: str) -> str | None:
-        for position in (0, -1) if len(ops) == 2 else ():
+        """A cause that shares one of a pair, or the middle of a chain, if the rest has kept varying."""
+        parts = [slice(0, 1), slice(1, 2)] if len(ops) == 2 else [slice(1, -1)] if len(ops) > 2 else []
+        for part in parts:
             partners = {
                 tuple(row["ops"]): cause
                 for cause, row in self.rows.items()
                 if (row["backend"], row["manner"], len(row["ops"])) == (backend, manner, len(ops))
-                and row["ops"][position] == ops[position]
+                and row["ops"][part] == ops[part]
             }
             if len(partners) > _ENOUGH and tuple(ops) not in partners:
                 return next(iter(partners.values()))

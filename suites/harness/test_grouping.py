@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from circlecheck.backends import BackendSpec
+from circlecheck.campaign.causes import Causes
 from circlecheck.oracle.builder import GraphBuilder
 from circlecheck.oracle.case import Case
 from circlecheck.oracle.ir import DType
@@ -142,3 +143,15 @@ def test_a_fault_is_traced_to_one_operator_on_the_backends_own_values():
     case = Case.of(g.build(g.neg(g.exp(x))), [np.ones(1, np.float32)])
     with Runner(BackendSpec("suites.harness.test_grouping:TripsOnItsOwnRounding")) as runner:
         assert [node.op for node in find_core(runner, runner.check(case)).nodes] == ["NEG"]
+
+
+def test_chains_that_differ_only_at_their_ends_become_one_finding():
+    causes = Causes()
+
+    def is_new(chain):
+        facts = {"backend": {"name": "b"}, "symptom": "wrong values", "dtype": "qint8", "needs": []}
+        return causes.place(facts | {"cause": chain, "ops": chain.split()})[1]
+
+    assert all(map(is_new, ["ADD QUANTIZE TILE", "PAD QUANTIZE MEAN", "SLICE QUANTIZE ABS"]))
+    assert not is_new("CONV_2D QUANTIZE SOFTMAX")
+    assert is_new("DEQUANTIZE CONV_2D QUANTIZE")
