@@ -79,9 +79,17 @@ def lookup_with_constants(graph: Graph, actual: Mapping[Tensor, Array]) -> surge
     hidden = surgery.from_constants(graph)
     nodes = [node for node in graph.nodes if not hidden.isdisjoint(node.outputs)]
     (folded,) = surgery.reference_lookups(Case.of(Graph([], [], nodes), []))
-    return lambda tensor: (
-        folded(tensor) if tensor in hidden else actual.get(tensor) if _usable(tensor, actual) else None
-    )
+
+    def lookup(tensor: Tensor) -> Array | None:
+        if tensor in hidden:
+            return folded(tensor)
+        if not _usable(tensor, actual):
+            return None
+        # An unwritten result may hold bytes other than 0 and 1, for which the next operator is not to blame.
+        array = actual[tensor]
+        return np.asarray(array.view(np.uint8) != 0) if array.dtype == bool else array
+
+    return lookup
 
 
 def with_weights(graph: Graph, nodes: Sequence[Node]) -> list[Node]:

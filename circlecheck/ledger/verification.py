@@ -14,6 +14,10 @@ def reproduce(entry: Entry, runner: Runner) -> tuple[Result, str | None]:
     case, _ = load_case(entry.reproducer)
     runner.refresh()
     result = runner.check(case)
+    if result.failed and not Ledger([entry]).explain(result):
+        # How a fault in memory shows depends on the heap that earlier cases have left.
+        runner.restart()
+        result = runner.check(case, patient=True)
     if not result.failed:
         return result, f"no longer reproduces ({result.verdict})"
     if not Ledger([entry]).explain(result):

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from circlecheck import stepwise
 from circlecheck.backends import BackendSpec
 from circlecheck.campaign.causes import Causes
 from circlecheck.oracle.builder import GraphBuilder
@@ -155,3 +156,10 @@ def test_chains_that_differ_only_at_their_ends_become_one_finding():
     assert all(map(is_new, ["ADD QUANTIZE TILE", "PAD QUANTIZE MEAN", "SLICE QUANTIZE ABS"]))
     assert not is_new("CONV_2D QUANTIZE SOFTMAX")
     assert is_new("DEQUANTIZE CONV_2D QUANTIZE")
+
+
+def test_a_backends_stray_bool_bytes_are_not_fed_to_the_next_operator():
+    g = GraphBuilder()
+    flags = g.logical_not(g.input("x", DType.BOOL, (2,)))
+    lookup = stepwise.lookup_with_constants(g.build(flags), {flags: np.uint8([2, 0]).view(bool)})
+    assert lookup(flags).tobytes() == bytes([1, 0])

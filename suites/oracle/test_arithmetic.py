@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import circlecheck
+from circlecheck.oracle.case import Case
 from circlecheck.oracle.errors import NodeValidationFailure
+from circlecheck.oracle.expectation import expect
 from circlecheck.oracle.ir import Quantization
 from suites.oracle.pointwise_helpers import (
     Result,
@@ -94,6 +96,14 @@ def test_quantized_division_by_zero_is_undefined():
     result = Result("DIV", (np.int8([7, 7]), quant), (np.int8([3, 5]), quant))
     assert result.interpreter.undefined
     assert result.determined.tolist() == [False, True]
+
+
+def test_floor_division_by_what_may_round_to_zero_is_undefined():
+    g = circlecheck.GraphBuilder()
+    x = g.input("x", "float32", [1])
+    graph = g.build(g.floor_div(x, g.sub(g.exp(x), np.float32([np.e]))))
+    assert expect(Case.of(graph, [np.float32([1])])).undefined
+    assert not expect(Case.of(graph, [np.float32([2])])).undefined
 
 
 def test_complex_product():

@@ -67,10 +67,14 @@ def mul(call: Call, x: Interval, y: Interval) -> Interval:
     return _fused(call, integers.exactly(np.multiply, call.dtype, x, y))
 
 
+def _may_be_zero(y: Interval) -> Array:
+    return np.asarray((y.lower <= 0) & (y.upper >= 0))
+
+
 def _integer_division(
     call: Call, function: Callable[[Array, Array], Array], x: Interval, y: Interval
 ) -> Interval:
-    traps = (y.lower <= 0) & (y.upper >= 0)
+    traps = _may_be_zero(y)
     if call.dtype.min < 0:
         traps = traps | ((x.lower == call.dtype.min) & (y.lower <= -1) & (y.upper >= -1))
     if traps.any():
@@ -82,7 +86,7 @@ def _integer_division(
 def div(call: Call, x: Interval, y: Interval) -> Interval:
     if x.is_float:
         result = _fused(call, arithmetic.divide(x, y, call.precision))
-        if is_quantized(call.node.outputs[0]) and (zero := (y.lower <= 0) & (y.upper >= 0)).any():
+        if is_quantized(call.node.outputs[0]) and (zero := _may_be_zero(y)).any():
             # A quantized type has no infinity, and TF Lite's kernel refuses such a divisor on purpose.
             call.undefined("quantized division by zero")
             return result.undetermined_where(zero)
@@ -95,11 +99,9 @@ def div(call: Call, x: Interval, y: Interval) -> Interval:
 def floor_div(call: Call, x: Interval, y: Interval) -> Interval:
     if not x.is_float:
         return _integer_division(call, np.floor_divide, x, y)
-    if np.any(y.value == 0):
+    if (zero := _may_be_zero(y)).any():
         call.undefined("division by zero")
-    return arithmetic.monotone(np.floor, arithmetic.divide(x, y, call.precision)).undetermined_where(
-        y.value == 0
-    )
+    return arithmetic.monotone(np.floor, arithmetic.divide(x, y, call.precision)).undetermined_where(zero)
 
 
 @_binary("FLOOR_MOD", "FloorModOptions")
