@@ -19,6 +19,8 @@ from circlecheck.oracle.ops import Settings
 
 Rounding = Literal["single", "double"] | None
 
+_BASELINE_IDLE_SECONDS = 30.0
+
 
 class Runner:
     """A backend's worker with the settings to judge it by. Its verdicts know nothing of the ledger."""
@@ -34,6 +36,7 @@ class Runner:
         #: Whether the backend has ever given a wrong result, and whether its present process has.
         self.has_erred = self._tainted = False
         self._baseline: Runner | None = None
+        self._baseline_used = 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -66,7 +69,14 @@ class Runner:
                 )
             except InputError:
                 return None
+        self._baseline_used = time.monotonic()
         return self._baseline
+
+    def release_idle_baseline(self) -> None:
+        """Only new faults need it, and it holds a second copy of the runtime. It starts again on demand."""
+        if self._baseline and time.monotonic() - self._baseline_used > _BASELINE_IDLE_SECONDS:
+            self._baseline.close()
+            self._baseline = None
 
     def check(self, case: Case, *, patient: bool = False) -> Result:
         self.submit(case, patient=patient)

@@ -93,6 +93,8 @@ class Job:
                 harvest.cases += 1
                 if stopped():
                     break
+        for runner in self.runners.by_label.values():
+            runner.release_idle_baseline()
         for label, support in self.generator.support.items():
             fresh = list(support.refusals.items())[self._reported[label] :]
             self._reported[label] += len(fresh)

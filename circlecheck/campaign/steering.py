@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import pickle
+import zlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +12,7 @@ CHUNK_CASES = 50
 _LONGEST_LAG = 128
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Steering:
     #: How many chunks it was learnt from.
     chunks: int = 0
@@ -21,6 +24,20 @@ class Steering:
     causes: dict[str, dict[str, Any]] = field(default_factory=dict)
     #: By backend, the barren points that have been tried many times.
     exhausted: dict[str, list[str]] = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It goes to a job with every chunk and is large, so each side converts it only once."""
+        return _unpack, (_pack(self),)
+
+
+@functools.lru_cache(2)
+def _pack(steering: Steering) -> bytes:
+    return zlib.compress(pickle.dumps(vars(steering)), 1)
+
+
+@functools.lru_cache(2)
+def _unpack(packed: bytes) -> Steering:
+    return Steering(**pickle.loads(zlib.decompress(packed)))
 
 
 def learnt_from(chunk: int) -> int:
