@@ -20,6 +20,8 @@ from circlecheck.oracle.ops import Settings
 Rounding = Literal["single", "double"] | None
 
 _BASELINE_IDLE_SECONDS = 30.0
+#: The slowest run sets the short time limit. It fades with each case, or one stall would make every hang dear.
+_FORGETTING = 0.999
 
 
 class Runner:
@@ -117,7 +119,7 @@ class Runner:
         if outcome.status == "timeout":
             self.hangs = True
         elif outcome.status == "ok":
-            self._slowest = max(self._slowest, time.monotonic() - start)
+            self._slowest = max(_FORGETTING * self._slowest, time.monotonic() - start)
             if outcome.offloaded is False:
                 return Outcome("unsupported", message="fell back to the CPU, so nothing was tested")
         return outcome
