@@ -13,6 +13,7 @@ from circlecheck.backends import BackendInfo
 from circlecheck.judging import OutputCheck, Result
 from circlecheck.ledger.entry import Entry
 from circlecheck.ledger.files import read_entries
+from circlecheck.surgery import subgraph_cases
 
 BUILT_IN = Path(__file__).parent / "known"
 
@@ -35,6 +36,19 @@ class Ledger:
 
     def explain(self, core: Result) -> list[Entry]:
         """The entries that together account for *all* that is wrong with a smallest failing graph, or none."""
+        return self._explain_outputs(core) or self._explain_by_bodies(core)
+
+    def _explain_by_bodies(self, core: Result) -> list[Entry]:
+        """A fault that depends on memory may not show in a loop's body or a branch that is run alone."""
+        erratic = [entry for entry in self.entries if entry.depends_on_memory]
+        if erratic and any(node.subgraphs() for node in core.case.graph.nodes):
+            for body in subgraph_cases(core.case):
+                for entry in erratic:
+                    if entry.explains(Result("crash", body, reason=core.reason), None) is not None:
+                        return [entry]
+        return []
+
+    def _explain_outputs(self, core: Result) -> list[Entry]:
         used: dict[Entry, None] = {}
         outputs: Sequence[OutputCheck | None] = core.wrong_outputs or [None]
         for output in outputs:

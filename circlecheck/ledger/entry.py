@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,12 @@ class Entry:
     reason: str
     reproducer: Path
     source: Path
+
+    @property
+    def depends_on_memory(self) -> bool:
+        """Whether one operator gives any result or crashes, so that it may show only among others."""
+        erratic = set(self.symptoms) - {"timeout"} == {"values", "crash"} and self.where is None
+        return erratic and self.open_ended and len(self.ops) == 1
 
     def applies_to(self, backend: BackendInfo) -> bool:
         versions = self.backends.get(backend.name)
@@ -88,13 +95,8 @@ class Entry:
     def _fits(self, subject: Node, nodes: list[Node]) -> bool:
         if not self.ops:
             return True
-        others = [node.op for node in nodes if node is not subject]
-        for alternatives in sorted(self.ops[1:], key=len):
-            match = next((op for op in others if op in alternatives), None)
-            if match is None:
-                return False
-            others.remove(match)
-        return subject.op in self.ops[0]
+        others = Counter(node.op for node in nodes if node is not subject)
+        return subject.op in self.ops[0] and _can_fill(self.ops[1:], others)
 
     def _evaluate(self, condition: Condition, names: Mapping[str, Any], shape: tuple[int, ...]) -> Array:
         try:
@@ -107,3 +109,8 @@ class Entry:
             raise InputError(
                 f"{self.source}: cannot evaluate `{condition.text}` of {self.id}: {cause}"
             ) from None
+
+
+def _can_fill(places: Sequence[frozenset[str]], ops: Counter[str]) -> bool:
+    """Whether each place can get an operator of its own."""
+    return not places or any(_can_fill(places[1:], ops - Counter([op])) for op in ops if op in places[0])

@@ -60,6 +60,11 @@ class WrongOnlyWhenFused(Sound):
         return result + 1 if node.op == "ADD" and producers == ["MUL"] else result
 
 
+class WrongOnlyInBranches(Sound):
+    def spoil(self, node, operands, result):
+        return result + 1 if node.op == "IF" else result
+
+
 class Segfaults(Sound):
     def spoil(self, node, operands, result):
         if node.op == "NEG":

@@ -5,6 +5,7 @@ import pytest
 
 from circlecheck import Case, Checker, GraphBuilder, InputError
 from circlecheck.findings import load_case
+from circlecheck.judging import Result
 from circlecheck.ledger import Ledger
 from circlecheck.ledger.conditions import GraphFacts
 from circlecheck.oracle.ops.ports import Concatenated, Sliced
@@ -110,6 +111,35 @@ def test_facts_see_the_branches_within_a_subgraph(constant, repeats):
     facts = GraphFacts(around(around(leaf, constant), False))
     assert (facts.constant_branch, facts.repeating_branch) == (constant, repeats)
     assert not facts.repeats_output
+
+
+@pytest.mark.parametrize(
+    ("symptoms", "when", "expected"),
+    [
+        ('["values", "crash"]', "float32", "known"),
+        ('["values", "crash"]', "float16", "mismatch"),
+        ('"values"', "float32", "mismatch"),
+    ],
+)
+def test_a_fault_that_depends_on_memory_explains_the_branch_that_holds_it(symptoms, when, expected):
+    branch = graph_of(lambda g, x: g.rsqrt(x), ("float32", [1]))
+    graph = graph_of(
+        lambda g, flag, x: g.if_(flag, x, then_subgraph=branch, else_subgraph=branch),
+        ("bool", []),
+        ("float32", [1]),
+    )
+    entry = ENTRY.replace('"values"', symptoms).replace('["RSQRT"]', '["RSQRT", "*"]')
+    entry = entry.replace('where = "x.values == 0"', "").replace("float32", when)
+    case = Case.of(graph, [np.array(True), np.float32([4])])
+    assert verdict("faulty:WrongOnlyInBranches", entry, case) == expected
+
+
+def test_overlapping_alternatives_each_get_an_operator():
+    graph = graph_of(lambda g, x: g.add(g.mul(g.abs(x), x), x), ("float32", [1]))
+    entry = ENTRY.replace('["RSQRT"]', '["ADD", "ABS|MUL", "ABS|NEG"]').replace('where = "x.values == 0"', "")
+    Path("ledger.toml").write_text(entry.replace('"values"', '"crash"'))
+    crash = Result("crash", Case.of(graph, [np.float32([2])]))
+    assert Ledger.load(["ledger.toml"], built_in=False).explain(crash)
 
 
 def test_an_iterator_is_also_tried_unrolled():
