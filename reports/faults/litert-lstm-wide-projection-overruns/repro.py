@@ -1,4 +1,4 @@
-"""Shows a fault: an element of an output lies outside the interval that expected.npz gives for it.
+"""Shows a fault: the runtime fails on a valid model.
 
 Runs the model in this folder on inputs.npz. Exit status: 1 if the fault shows, 0 if it does not, 2 if the
 runtime cannot start. To use a debugger, pass --in-process.
@@ -280,4 +280,4 @@ def make_backend():
 
 
 if __name__ == "__main__":
-    sys.exit(main(make_backend, 'mismatch', 10.0))
+    sys.exit(main(make_backend, 'crash', 10.0))

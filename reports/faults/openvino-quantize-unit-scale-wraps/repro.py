@@ -261,7 +261,7 @@ def within(actual: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarr
 
 
 def make_backend():
-    backend = OpenVino('openvino-onnx')
+    backend = OpenVino('openvino')
     return backend
 
 
