@@ -29,8 +29,8 @@ class OnnxRuntime:
 
     def configure(self, options: dict[str, str]) -> None:
         """Options are session configuration entries."""
-        # Without these, quantized convolutions saturate on CPUs that lack VNNI, and products with integer
-        # weights round their activations to 8 bits.
+        # Without these, convolutions with constant int8 weights saturate on CPUs that lack VNNI, and
+        # products with integer weights round their activations to 8 bits.
         entries = {"session.x64quantprecision": "1", "session.qdq_matmulnbits_accuracy_level": "1", **options}
         levels = self.ort.GraphOptimizationLevel
         self.settings = {}

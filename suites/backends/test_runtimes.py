@@ -151,6 +151,7 @@ def test_a_declared_precision_is_the_real_one(start, name, unit):
 def test_bfloat16_stands_in_for_float32_alone(start, dtype, quant):
     try:
         worker = start("openvino-bf16")
+        assert worker.info.precision  # a worker starts lazily, and refuses a CPU without bfloat16
     except InputError as error:
         pytest.skip(str(error))
     x, g = np.array([[1809]], dtype), GraphBuilder()  # three bits more than bfloat16 holds

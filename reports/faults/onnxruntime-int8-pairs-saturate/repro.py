@@ -1,0 +1,216 @@
+"""Shows a fault: an element of an output lies outside the interval that expected.npz gives for it.
+
+Runs the model in this folder on inputs.npz. Exit status: 1 if the fault shows, 0 if it does not, 2 if the
+runtime cannot start. To use a debugger, pass --in-process.
+"""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+import numpy as np
+
+REFUSAL = re.compile(r"NOT_IMPLEMENTED|not (\w+ )?(support|implement)|unsupported|only supports?", re.I)
+
+
+def import_runtime(name: str) -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    return onnxruntime
+
+
+class OnnxRuntime:
+    format = "onnx"
+
+    def __init__(self, name: str) -> None:
+        self.ort = import_runtime(name)
+        self.ort.set_default_logger_severity(4)  # every error also comes as an exception
+        self.name = name
+        self.version = self.ort.__version__
+        self.baseline = "onnxruntime-noopt" if name == "onnxruntime" else None
+        self.configure({})
+
+    def configure(self, options: dict[str, str]) -> None:
+        """Options are session configuration entries."""
+        # Without these, convolutions with constant int8 weights saturate on CPUs that lack VNNI, and
+        # products with integer weights round their activations to 8 bits.
+        entries = {"session.x64quantprecision": "1", "session.qdq_matmulnbits_accuracy_level": "1", **options}
+        levels = self.ort.GraphOptimizationLevel
+        self.settings = {}
+        for optimise, level in (True, levels.ORT_ENABLE_ALL), (False, levels.ORT_DISABLE_ALL):
+            settings = self.settings[optimise] = self.ort.SessionOptions()
+            settings.graph_optimization_level = level
+            settings.intra_op_num_threads = settings.inter_op_num_threads = 1
+            settings.enable_cpu_mem_arena = settings.enable_mem_pattern = False  # they pay off on reruns only
+            for key, value in entries.items():
+                settings.add_session_config_entry(key, value)
+
+    def run(self, model: bytes, inputs: list[np.ndarray]) -> list[np.ndarray]:
+        if self.baseline is None:
+            return self.execute(model, inputs, optimise=False)
+        try:
+            return self.execute(model, inputs, optimise=True)
+        except Exception as error:
+            self.execute(model, inputs, optimise=False)
+            raise RuntimeError(f"fails only with graph optimisations on: {error}") from None
+
+    def execute(self, model: bytes, inputs: list[np.ndarray], optimise: bool) -> list[np.ndarray]:
+        try:
+            session = self.ort.InferenceSession(
+                model, self.settings[optimise], ["CPUExecutionProvider"], enable_fallback=False
+            )
+        except MemoryError:
+            raise
+        except Exception as error:  # no kernel, or a model that it calls invalid
+            raise NotImplementedError(str(error)) from None
+        feeds = {declared.name: array for declared, array in zip(session.get_inputs(), inputs, strict=True)}
+        if any(array.dtype.isbuiltin == 2 for array in inputs):
+            raise NotImplementedError("the Python binding takes only NumPy's own dtypes")
+        try:
+            return session.run(None, feeds)
+        except Exception as error:
+            if REFUSAL.search(str(error)) or "No corresponding Numpy type" in str(error):
+                raise NotImplementedError(str(error)) from None
+            raise
+
+
+FOLDER = Path(__file__).resolve().parent
+# The child's exit statuses, apart from those with which a runtime may end the process.
+NO_FAULT, FAULT, CANNOT_START = 100, 101, 102
+
+
+def main(make_backend: Callable[[], Any], kind: str, seconds: float) -> int:
+    """The model runs in a child process, so that a crash or a hang can be reported."""
+    if sys.argv[1:] == ["--in-process"]:
+        return run_here(make_backend, kind, seconds)
+    status = subprocess.run([sys.executable, "-u", __file__, "--in-process"], check=False).returncode
+    if status in (NO_FAULT, CANNOT_START):
+        return 0 if status == NO_FAULT else 2
+    if status == -signal.SIGALRM:
+        print(f"FAULT: no result within {seconds:g} s")
+    elif status != FAULT:
+        print(f"FAULT: the process died with status {status}")
+    return 1
+
+
+def run_here(make_backend: Callable[[], Any], kind: str, seconds: float) -> int:
+    try:
+        backend = make_backend()
+        model = (FOLDER / f"model.{backend.format}").read_bytes()
+        path = FOLDER / "finding.json"
+        finding = json.loads(path.read_text("utf-8")) if path.exists() else {}
+        inputs = load_arrays("inputs")
+        expected = load_arrays("expected") if kind == "mismatch" else {}
+    except Exception as error:
+        print(f"cannot start: {type(error).__name__}: {error}")
+        return CANNOT_START
+    arrays = [inputs[f"arr_{index}"] for index in range(len(inputs))]
+    signal.setitimer(signal.ITIMER_REAL, seconds)  # SIGALRM ends the process, even in native code
+    try:
+        outputs = run_calls(backend, model, arrays, finding.get("calls"))
+    except NotImplementedError as error:
+        print(f"no fault: the model is refused: {error}")
+        return NO_FAULT
+    except BaseException:
+        traceback.print_exc()
+        print("FAULT: the run failed")
+        return FAULT
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    if kind == "mismatch" and not all_acceptable(outputs, expected):
+        return FAULT
+    print("no fault: " + ("every element is in its interval" if kind == "mismatch" else "the model ran"))
+    return NO_FAULT
+
+
+def load_arrays(name: str) -> dict[str, np.ndarray]:
+    """An .npz holds bfloat16 as float32; finding.json has the real types."""
+    with np.load(FOLDER / f"{name}.npz", allow_pickle=False) as archive:
+        arrays = dict(archive)
+    path = FOLDER / "finding.json"
+    types = json.loads(path.read_text("utf-8")).get("types", {}) if path.exists() else {}
+    for index, dtype in enumerate(types.get("inputs" if name == "inputs" else "outputs", ())):
+        if dtype == "bfloat16" and f"arr_{index}" in arrays:
+            import ml_dtypes
+
+            arrays[f"arr_{index}"] = arrays[f"arr_{index}"].astype(ml_dtypes.bfloat16)
+    return arrays
+
+
+def run_calls(backend: Any, model: bytes, arrays: list[np.ndarray], calls: Any) -> list[np.ndarray]:
+    if not calls or (len(calls) == 1 and calls[0]["signature"] is None):
+        return [array.copy() for array in backend.run(model, arrays)]
+    session, outputs = backend.load(model), []
+    for call in calls:
+        inputs, arrays = arrays[: call["inputs"]], arrays[call["inputs"] :]
+        signature = [] if call["signature"] is None else [call["signature"]]
+        outputs += [array.copy() for array in session.run(inputs, *signature)]
+    return outputs
+
+
+def all_acceptable(outputs: list[np.ndarray], expected: dict[str, np.ndarray]) -> bool:
+    count = sum(key.startswith("arr_") for key in expected)
+    if len(outputs) != count:
+        print(f"FAULT: {len(outputs)} outputs, expected {count}")
+        return False
+    verdicts = [
+        acceptable(
+            index, np.asarray(actual), *(expected[f"{key}_{index}"] for key in ("arr", "lower", "upper"))
+        )
+        for index, actual in enumerate(outputs)
+    ]
+    return all(verdicts) and ("sigma_0" not in expected or errors_are_noise(outputs[0], expected))
+
+
+def errors_are_noise(actual: np.ndarray, expected: dict[str, np.ndarray]) -> bool:
+    """Many long sums are also judged together, in units of a sequential float32 sum's error."""
+    errors = (actual - expected["exact_0"]) / expected["sigma_0"]
+    spread, bias = np.sqrt(np.mean(errors**2)), abs(np.mean(errors * np.sign(expected["exact_0"])))
+    max_spread, max_bias = expected["limits_0"]
+    if spread <= max_spread and bias <= max_bias:
+        return True
+    print(
+        f"FAULT: in units of a sequential float32 sum's error, the errors have a spread of {spread:.3g} "
+        f"and a bias of {bias:.3g}; at most {max_spread:.3g} and {max_bias:.3g} are accepted"
+    )
+    return False
+
+
+def acceptable(
+    index: int, actual: np.ndarray, value: np.ndarray, lower: np.ndarray, upper: np.ndarray
+) -> bool:
+    if value.ndim == 0 and lower == -np.inf and upper == np.inf:  # not even the shape is known
+        return True
+    if (actual.dtype, actual.shape) != (value.dtype, value.shape):
+        print(f"FAULT: output {index} is {actual.dtype}{actual.shape}, expected {value.dtype}{value.shape}")
+        return False
+    fine = within(actual.real, lower.real, upper.real)
+    if actual.dtype.kind == "c":
+        fine &= within(actual.imag, lower.imag, upper.imag)
+    wrong = [tuple(place) for place in np.argwhere(~fine).tolist()]
+    if wrong:
+        print(f"FAULT: output {index} has {len(wrong)} of {actual.size} elements outside their intervals")
+    for at in wrong[:10]:
+        print(f"  {list(at)}: got {actual[at]!s}, expected {value[at]!s} in [{lower[at]!s}, {upper[at]!s}]")
+    return not wrong
+
+
+def within(actual: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """NaN is right only where the bounds are NaN, or where they allow everything."""
+    nan_allowed = (lower != lower) | ((lower == -np.inf) & (upper == np.inf))
+    return np.where(actual != actual, nan_allowed, (lower <= actual) & (actual <= upper))
+
+
+def make_backend():
+    backend = OnnxRuntime('onnxruntime')
+    return backend
+
+
+if __name__ == "__main__":
+    sys.exit(main(make_backend, 'mismatch', 10.0))
