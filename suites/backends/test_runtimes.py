@@ -134,26 +134,28 @@ def test_failing_only_with_the_optimiser_is_a_crash(start, name, case):
     assert start(worker.info.baseline).run(model, calls).status == "ok"
 
 
-@pytest.mark.parametrize(("name", "unit"), [("litert-fp16", 2**-11), ("openvino-bf16", 2**-8)])
-def test_a_declared_precision_is_the_real_one(start, name, unit):
+def with_declared_precision(worker):
+    """A worker starts on first use, and only then refuses a CPU that lacks its precision."""
     try:
-        assert start(name).info.precision
+        assert worker.info.precision
     except InputError as error:
         pytest.skip(str(error))
+    return worker
+
+
+@pytest.mark.parametrize(("name", "unit"), [("litert-fp16", 2**-11), ("openvino-bf16", 2**-8)])
+def test_a_declared_precision_is_the_real_one(start, name, unit):
+    worker = with_declared_precision(start(name))
     x, weights = np.random.default_rng(0).uniform(1, 2, (2, 16, 16)).astype(np.float32)
     g = GraphBuilder()
-    (y,) = run(start(name), g.build(g.fully_connected(g.input("x", "float32", x.shape), weights, None)), [x])
+    (y,) = run(worker, g.build(g.fully_connected(g.input("x", "float32", x.shape), weights, None)), [x])
     error = np.abs(y / (x.astype(float) @ weights.T) - 1).max()
     assert unit / 16 < error < unit * 20
 
 
 @pytest.mark.parametrize(("dtype", "quant"), [("int16", Quantization(2**-10, 0)), ("float16", None)])
 def test_bfloat16_stands_in_for_float32_alone(start, dtype, quant):
-    try:
-        worker = start("openvino-bf16")
-        assert worker.info.precision  # a worker starts lazily, and refuses a CPU without bfloat16
-    except InputError as error:
-        pytest.skip(str(error))
+    worker = with_declared_precision(start("openvino-bf16"))
     x, g = np.array([[1809]], dtype), GraphBuilder()  # three bits more than bfloat16 holds
     one = g.constant(np.array([[1024 if quant else 1]], dtype), quant=quant)
     graph = g.build(g.batch_matmul(g.input("x", dtype, x.shape, quant), one, quant=quant))
