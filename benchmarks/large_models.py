@@ -72,16 +72,16 @@ def judged_run(model: Path, backend: str) -> tuple[dict, float, float]:
 
 
 def plain_run(path: Path, backend: str) -> float:
-    from circlecheck.arrays import seeded_inputs
     from circlecheck.backends import BackendSpec
-    from circlecheck.encoding import encode
-    from circlecheck.models import open_model
-    from circlecheck.oracle.case import Case
-    from circlecheck.runner import Runner
+    from circlecheck.files.models import open_model
+    from circlecheck.oracle.cases.case import Case
+    from circlecheck.oracle.formats.registry import encode
+    from circlecheck.strategies.model_inputs import seeded_inputs
+    from circlecheck.targets.live import LiveTarget
 
     model, _ = open_model(path)
     case = Case.of(model, seeded_inputs(model.graph, 0))
-    with Runner(BackendSpec(backend)) as runner:
+    with LiveTarget(BackendSpec(backend)) as runner:
         encode(case, runner.info.format)
         start = time.monotonic()
         runner.execute(case)

@@ -21,13 +21,13 @@ from circlecheck.backends import BackendSpec
 from circlecheck.campaign.config import Config
 from circlecheck.campaign.generator import CaseGenerator
 from circlecheck.campaign.steering import CHUNK_CASES, learnt_from
-from circlecheck.encoding import encode
-from circlecheck.findings import load_case, title
-from circlecheck.judging import judge_case
+from circlecheck.findings.folder import load_case, title
+from circlecheck.judging.verdicts import judge_case
+from circlecheck.oracle.cases.expectation import expect
 from circlecheck.oracle.errors import NotExportable
-from circlecheck.oracle.expectation import expect
+from circlecheck.oracle.formats.registry import encode
 from circlecheck.oracle.numerics.acceptance import stored_value
-from circlecheck.runner import Runners
+from circlecheck.targets.live import LiveTargets
 
 
 def failures(case, faults):
@@ -63,7 +63,7 @@ def suspects(case, names):
 def judge_again(config, steerings, chunks, cases, names):
     """For each way of judging, the first case that shows each fault, and the alarms on the sound base."""
     first, alarms = {"intervals": {}, "allclose": {}}, Counter()
-    with Runners(config.backends) as runners:
+    with LiveTargets(config.backends) as runners:
         generator = CaseGenerator(config, runners.by_label)
         for chunk in chunks:
             generator.steer(steerings[learnt_from(chunk)])

@@ -18,14 +18,14 @@ import numpy as np
 from benchmarks.campaigns import Campaign, add_arguments, report_target
 from circlecheck.backends import BackendSpec
 from circlecheck.campaign.config import Config
-from circlecheck.encoding import keep_original
-from circlecheck.findings import load_case
+from circlecheck.files.models import open_model
+from circlecheck.findings.folder import load_case
 from circlecheck.ledger import Ledger
-from circlecheck.models import open_model
-from circlecheck.oracle.case import Case
-from circlecheck.runner import Runners
+from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.formats.registry import keep_original
+from circlecheck.pipeline.triage import triage
 from circlecheck.shrinking.traits import traits
-from circlecheck.triage import triage
+from circlecheck.targets.live import LiveTargets
 
 BACKENDS = {
     "xnn": "litert",
@@ -95,7 +95,7 @@ def main():
         campaign.run(args.jobs, cases=args.cases, seconds=None if args.cases else args.time)
         summary = campaign.state.summary
         print(f"{summary.cases:,} cases in {summary.seconds:.0f} s, {len(summary.findings)} findings")
-        with Runners(specs) as runners:
+        with LiveTargets(specs) as runners:
             report(campaign, runners.by_label, args.faults)
 
 

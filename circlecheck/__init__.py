@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from circlecheck.api import Expected, Judgement, evaluate, judge
     from circlecheck.checker import Checker
     from circlecheck.oracle.builder import GraphBuilder
-    from circlecheck.oracle.case import Case
+    from circlecheck.oracle.cases.case import Case
     from circlecheck.oracle.errors import CheckFailure, CirclecheckError, InputError, NodeValidationFailure
     from circlecheck.oracle.formats import load_model, save_model
     from circlecheck.oracle.ir import DType, Quantization

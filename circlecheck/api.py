@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from circlecheck.arrays import Arrays, expected_arrays
-from circlecheck.judging import Verdict, judge_case
-from circlecheck.models import case_of, open_model, outputs_of
+from circlecheck.files.matching import Arrays
+from circlecheck.files.models import case_of, open_model, outputs_of
+from circlecheck.files.npz import expected_arrays
+from circlecheck.judging.verdicts import Verdict, judge_case
 from circlecheck.oracle import formats
-from circlecheck.oracle.case import Case
-from circlecheck.oracle.expectation import expect
+from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.cases.expectation import expect
 from circlecheck.oracle.ir import Array, Graph, Model
 from circlecheck.oracle.numerics import acceptance
 from circlecheck.oracle.passes import validate

@@ -8,17 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from circlecheck.accounting import account
 from circlecheck.api import Judgement
-from circlecheck.arrays import graph_inputs
 from circlecheck.backends import BackendSpec
-from circlecheck.findings import Finding, investigate
-from circlecheck.judging import FAILURES, Result
+from circlecheck.files.matching import graph_inputs
+from circlecheck.findings.folder import Finding, investigate
+from circlecheck.judging.verdicts import FAILURES, CaseResult
 from circlecheck.ledger import Ledger
-from circlecheck.oracle.case import Case, Invocation
-from circlecheck.results import Tally, cell_of
-from circlecheck.runner import Rounding, Runner
-from circlecheck.support import Support, refused_node
+from circlecheck.oracle.cases.case import Case, Invocation
+from circlecheck.pipeline.accounting import account
+from circlecheck.summary.summary import Tally, cell_of
+from circlecheck.targets.live import LiveTarget, Rounding
+from circlecheck.targets.probing import Support, refused_node
 
 
 class Checker:
@@ -40,14 +40,14 @@ class Checker:
         rounding: Rounding = None,
     ) -> None:
         ledger = Ledger.load(ledgers, built_in=known_faults)
-        self._runner = Runner(BackendSpec(backend, options or {}, timeout), rounding)
+        self._runner = LiveTarget(BackendSpec(backend, options or {}, timeout), rounding)
         self._ledger = ledger.of(self._runner.info)
         self._supports = Support(self._runner)
         self._tally = Tally()
         self._operators = 0
         #: The reasons of the ledger entries met, by id, and the smallest graph of the last new fault.
         self._known: dict[str, str] = {}
-        self._fault: Result | None = None
+        self._fault: CaseResult | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -105,7 +105,7 @@ class Checker:
 
 def _conformed(case: Case) -> Case:
     """A generated case as it is; one made by hand with its inputs checked."""
-    if case._cache:
+    if case._expectations:
         return case
     calls = [
         Invocation(graph_inputs(case.model.entry(c.signature), c.inputs), c.signature) for c in case.calls

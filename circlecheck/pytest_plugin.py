@@ -14,7 +14,7 @@ import pytest
 
 if TYPE_CHECKING:
     from circlecheck.checker import Checker
-    from circlecheck.results import Summary
+    from circlecheck.summary.summary import Summary
 
 FIXTURE = "circlecheck_backend"
 _CHECKERS = pytest.StashKey[dict[str, "Checker"]]()
@@ -116,7 +116,7 @@ def circlecheck_backend(request: pytest.FixtureRequest) -> Checker:
 
 
 def _summary(config: pytest.Config) -> Summary:
-    from circlecheck.results import Summary
+    from circlecheck.summary.summary import Summary
 
     return config.stash.setdefault(_SUMMARY, Summary("suite"))
 
@@ -132,7 +132,7 @@ def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
         result = yield
     except BaseException as error:
         if isinstance(error, Exception) and (finding := checker._take_finding()):
-            from circlecheck.findings import describe
+            from circlecheck.findings.folder import describe
 
             folder = str(finding.save(Path(item.config.getoption("circlecheck_out"))))
             _summary(item.config).findings[folder] = finding.record

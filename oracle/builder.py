@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 from circlecheck.oracle.errors import CheckFailure
 from circlecheck.oracle.ir import Dim, DType, DTypeLike, Graph, Node, Quantization, Shape, Tensor
 from circlecheck.oracle.ops import OPS
-from circlecheck.oracle.ops.nodes import failure, find_op, make_node
+from circlecheck.oracle.ops.nodes import failure, make_node
 from circlecheck.oracle.ops.record import is_quantized, lead_tensor
+from circlecheck.oracle.ops.registry import find_op
 from circlecheck.oracle.passes.validation import validate
 
 

@@ -11,7 +11,7 @@ from circlecheck.oracle import limits
 from circlecheck.oracle.errors import NotEvaluable, RuleViolation
 from circlecheck.oracle.ir import Array, DType, Graph, Node, Quantization, Tensor, shapes
 from circlecheck.oracle.numerics import Interval, arithmetic
-from circlecheck.oracle.ops import OPS, Call, Settings, quantized, resources
+from circlecheck.oracle.ops import OPS, Context, Settings, quantized, resources
 
 #: Intervals by tensor. A tensor is absent when not even its shape is known.
 Values = dict[Tensor, Interval]
@@ -102,18 +102,17 @@ class Interpreter:
                     self.undefined.append(f"{node.op}: {op.operands[index]} is not determined")
                     raise NotEvaluable(f"{op.operands[index]} is not determined")
                 operands[index], reshaped = Interval(operand.value), True
-        call = Call(op, node, operands, self)
+        ctx = Context(op, node, operands, self)
         try:
             if reshaped:
                 # Validation could not see these shapes; the rule now does.
-                _ = call.shapes
-            if quantized.needs_real_values(call):
-                results = quantized.evaluate_as_real(call)
+                _ = ctx.shapes
+            if quantized.needs_real_values(ctx):
+                results = quantized.evaluate_as_real(ctx)
             else:
-                result = op.reference(call, *operands)
-                results = [result] if isinstance(result, Interval) else list(result)
+                results = op.evaluate(ctx, operands)
         except RuleViolation as violation:
-            call.undefined(str(violation))
+            ctx.undefined(str(violation))
             raise NotEvaluable(str(violation)) from None
         if budget := self.settings.budgets.get(node.op):
             results = [_deviate(x, tensor, budget) for x, tensor in zip(results, node.outputs, strict=True)]

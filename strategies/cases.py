@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from circlecheck.oracle.case import Case, Invocation
+from circlecheck.oracle.cases.case import Case, Invocation
+from circlecheck.oracle.cases.expectation import expect, remember
 from circlecheck.oracle.errors import CheckFailure
-from circlecheck.oracle.expectation import expect, remember
 from circlecheck.oracle.ir import Array, Graph, Model, Signature, Tensor
 from circlecheck.oracle.ops import OPS
 from circlecheck.oracle.passes import infer_types

@@ -5,14 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from circlecheck.oracle.builder import GraphBuilder
-from circlecheck.oracle.case import Case
+from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.dialects.circle.weighted import WEIGHTED, positions
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.interpreter import Interpreter
 from circlecheck.oracle.ir import Array, DType
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.numerics.statistics import error_statistics, sequential_noise
-from circlecheck.oracle.ops import OPS, Call
-from circlecheck.oracle.ops.weighted import WEIGHTED, positions
+from circlecheck.oracle.ops import OPS, Context
 from circlecheck.strategies.source import SeededSource
 
 __all__ = ["DOT_PRODUCT_OPS", "dot_product_case", "dot_product_complaint", "dot_product_noise"]
@@ -57,7 +57,7 @@ def dot_product_noise(case: Case) -> tuple[Array, Array]:
     (node,) = case.graph.nodes
     operands = [Interval.of(case.inputs[0] if t.data is None else t.data, t.dtype) for t in node.inputs if t]
     x, weights, *rest = (operands[index] for index in positions(node) if index < len(operands))
-    product = WEIGHTED[node.op].product(Call(OPS[node.op], node, operands, Interpreter()), x, weights)
+    product = WEIGHTED[node.op].product(Context(OPS[node.op], node, operands, Interpreter()), x, weights)
     left, right = product.x.value, product.weights.value
     bias = rest[0].value if rest else 0.0
     exact = product.apply(left, right) + bias

@@ -14,7 +14,7 @@ from circlecheck.oracle.interpreter import Interpreter
 from circlecheck.oracle.ir import Array, DType, Graph, Node, Quantization, Tensor
 from circlecheck.oracle.numerics import Interval, acceptance
 from circlecheck.oracle.ops import OPS
-from circlecheck.oracle.ops.call import UNCALIBRATED
+from circlecheck.oracle.ops.context import UNCALIBRATED
 from circlecheck.oracle.ops.nodes import make_node
 from circlecheck.oracle.ops.record import is_quantized, lead_tensor
 from circlecheck.strategies import shapes, values

@@ -9,8 +9,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import DType, Node
-from circlecheck.oracle.ops.nodes import find_op
 from circlecheck.oracle.ops.record import OPS, lead_tensor, type_label
+from circlecheck.oracle.ops.registry import find_op
 from circlecheck.strategies import generators  # noqa: F401 (registers the recipes)
 from circlecheck.strategies.draft import Draft, Reject
 from circlecheck.strategies.kinds import FLOAT32, INT32

@@ -10,10 +10,10 @@ from hypothesis import reject
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
-from circlecheck.oracle.case import Case
+from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import Array, DType, DTypeLike
-from circlecheck.oracle.ops.nodes import find_op
+from circlecheck.oracle.ops.registry import find_op
 from circlecheck.strategies import shapes, values
 from circlecheck.strategies.cases import PLAIN, USUAL, generate
 from circlecheck.strategies.plan import Plan, select_recipes

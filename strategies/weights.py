@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from circlecheck.oracle.dialects.circle.weighted import accumulator_scale
 from circlecheck.oracle.ir import DType, Quantization, Tensor
-from circlecheck.oracle.ops.weighted import accumulator_scale
 from circlecheck.strategies import values
 from circlecheck.strategies.draft import Draft, Reject, Static
 from circlecheck.strategies.kinds import Kind

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from circlecheck.oracle.ir import Tensor
-from circlecheck.oracle.ops.windows import Axis
+from circlecheck.oracle.semantics.windows import Axis
 from circlecheck.strategies import shapes
 from circlecheck.strategies.draft import Draft, Static
 from circlecheck.strategies.kinds import Kind

@@ -34,13 +34,13 @@ class Builtin(NamedTuple):
     description: str
 
 
-_ORT = Runtime("ort:OnnxRuntime", "onnxruntime", ("onnxruntime",), "pip install onnxruntime")
-_LITERT = Runtime("lite:Lite", "ai_edge_litert", ("ai-edge-litert",), "pip install ai-edge-litert")
-_HALF = _LITERT._replace(adapter="half:LiteHalf")
-_TFLITE = Runtime("lite:Lite", "tensorflow", ("tensorflow-cpu", "tensorflow"), "pip install tensorflow-cpu")
-_OPENVINO = Runtime("vino:OpenVino", "openvino", ("openvino",), "pip install openvino")
-_ONERT = Runtime("one:Onert", "onert", ("onert",), "pip install onert")
-_MICRO = Runtime("micro:Micro", "tflite_micro", ("tflite-micro",), "pip install --pre tflite-micro")
+_ORT = Runtime("onnxruntime:OnnxRuntime", "onnxruntime", ("onnxruntime",), "pip install onnxruntime")
+_LITERT = Runtime("litert:Lite", "ai_edge_litert", ("ai-edge-litert",), "pip install ai-edge-litert")
+_HALF = _LITERT._replace(adapter="litert_fp16:LiteHalf")
+_TFLITE = Runtime("litert:Lite", "tensorflow", ("tensorflow-cpu", "tensorflow"), "pip install tensorflow-cpu")
+_OPENVINO = Runtime("openvino:OpenVino", "openvino", ("openvino",), "pip install openvino")
+_ONERT = Runtime("onert:Onert", "onert", ("onert",), "pip install onert")
+_MICRO = Runtime("tflite_micro:Micro", "tflite_micro", ("tflite-micro",), "pip install --pre tflite-micro")
 _LRN = Runtime("lrn:LrnBackend", "llvmlite", ("circlecheck",), "pip install llvmlite")
 
 BUILTINS: dict[str, Builtin] = {
@@ -105,11 +105,11 @@ def locate(name: str) -> tuple[str, str, tuple[str, ...]]:
                 f"backend {name} needs {runtime.distributions[0]}, which is not installed: {runtime.install}"
             )
         module, _, attribute = runtime.adapter.partition(":")
-        return f"{__package__}.{module}", attribute, (argument,)
+        return f"{__package__}.runtimes.{module}", attribute, (argument,)
     if name == RECORDED:
         raise InputError("this finding was made from a folder of results; name a backend with --backend")
     if name.startswith(COMMAND_PREFIX):
-        return f"{__package__}.command", "Command", (name.removeprefix(COMMAND_PREFIX),)
+        return f"{__package__}.runtimes.command", "Command", (name.removeprefix(COMMAND_PREFIX),)
     if ":" in name:
         module, _, attribute = name.partition(":")
         parts = f"{module}.{attribute}".split(".")

@@ -12,12 +12,12 @@ from typing import Any
 
 from circlecheck.backends import Outcome
 from circlecheck.campaign.generator import CaseGenerator
-from circlecheck.encoding import encode
-from circlecheck.judging import Result
-from circlecheck.oracle.case import Case
+from circlecheck.judging.verdicts import CaseResult
+from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.errors import InputError, NotExportable
+from circlecheck.oracle.formats.registry import encode
 from circlecheck.oracle.ir import Node
-from circlecheck.runner import Runner
+from circlecheck.targets.live import LiveTarget
 
 #: A stage that has taken this long ends the batch, so that a slow backend's campaign still stops promptly.
 _STAGE_SECONDS = 0.25
@@ -33,7 +33,7 @@ class Trial:
     def __init__(self, index: int) -> None:
         self.index = index
         self.outcomes: dict[str, Outcome] = {}
-        self.results: dict[str, Result] = {}
+        self.results: dict[str, CaseResult] = {}
         #: A bug of our own that it met. No further stage is then attempted.
         self.error: Exception | None = None
 
@@ -47,7 +47,7 @@ class Trial:
                 self.error = error
 
 
-def run_batch(generator: CaseGenerator, runners: Mapping[str, Runner], indices: range) -> list[Trial]:
+def run_batch(generator: CaseGenerator, runners: Mapping[str, LiveTarget], indices: range) -> list[Trial]:
     """The first few of some cases, at least one, each with its result on every backend."""
     trials = _for_a_while([Trial(index) for index in indices], _generate, generator)
     for format in {runner.info.format for runner in runners.values()}:
@@ -78,7 +78,7 @@ def _encode(trial: Trial, format: str) -> None:
         encode(trial.case, format)
 
 
-def _run(trial: Trial, runners: Mapping[str, Runner]) -> None:
+def _run(trial: Trial, runners: Mapping[str, LiveTarget]) -> None:
     try:
         for runner in runners.values():
             runner.submit(trial.case)
@@ -89,6 +89,6 @@ def _run(trial: Trial, runners: Mapping[str, Runner]) -> None:
         raise
 
 
-def _judge(trial: Trial, runners: Mapping[str, Runner]) -> None:
+def _judge(trial: Trial, runners: Mapping[str, LiveTarget]) -> None:
     for label, outcome in trial.outcomes.items():
         trial.results[label] = runners[label].judge(trial.case, outcome)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from circlecheck.backends import BackendSpec
-from circlecheck.runner import Rounding
+from circlecheck.targets.live import Rounding
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from circlecheck.campaign.job import Chunk, Job
 from circlecheck.campaign.pools import Dask, Inline, Pending, Pool, Processes
 from circlecheck.campaign.state import State
 from circlecheck.campaign.steering import CHUNK_CASES, learnt_from
-from circlecheck.findings import Finding
-from circlecheck.storage import ensure_writable
+from circlecheck.findings.folder import Finding
+from circlecheck.oracle.files import ensure_writable
 
 _SAVE_SECONDS = 15.0
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from circlecheck.oracle.ir import Node
-from circlecheck.results import cell_of
 from circlecheck.strategies.recipes import Recipe
+from circlecheck.summary.summary import cell_of
 
 _SHAPE_CLASSES = {0: "scalar", 5: "rank 5", 6: "rank 6", 7: "rank 7", 8: "rank 8"}
 

@@ -9,17 +9,17 @@ from dataclasses import replace
 from circlecheck.campaign.config import Config
 from circlecheck.campaign.coverage import features
 from circlecheck.campaign.steering import Steering
-from circlecheck.oracle.case import Case
+from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import Node
-from circlecheck.runner import Runner
 from circlecheck.strategies.cases import USUAL, Odds, generate
 from circlecheck.strategies.dot_products import DOT_PRODUCT_OPS, dot_product_case
 from circlecheck.strategies.draft import Draft
 from circlecheck.strategies.kinds import FLOAT32
 from circlecheck.strategies.plan import Plan, select_recipes
 from circlecheck.strategies.source import SeededSource
-from circlecheck.support import Support
+from circlecheck.targets.live import LiveTarget
+from circlecheck.targets.probing import Support
 
 #: Graph sizes where none is asked for. Some patterns that optimisers fuse need the longer one.
 _USUAL_OPS, _LONG_OPS, _LONG_SHARE = 5, 12, 0.08
@@ -59,7 +59,7 @@ def _odds(keeps_state: bool, short: bool) -> Odds:
 
 
 class CaseGenerator:
-    def __init__(self, config: Config, runners: Mapping[str, Runner]) -> None:
+    def __init__(self, config: Config, runners: Mapping[str, LiveTarget]) -> None:
         self._config, self._runners = config, runners
         self.recipes = select_recipes(config.ops, config.dtypes)
         self.support = {label: Support(runner) for label, runner in runners.items()}

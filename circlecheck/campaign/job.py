@@ -9,23 +9,23 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from circlecheck.accounting import account
 from circlecheck.campaign.batch import Trial, run_batch
-from circlecheck.campaign.causes import Causes
 from circlecheck.campaign.config import Config
 from circlecheck.campaign.coverage import Coverage, features, pairs
 from circlecheck.campaign.generator import CaseGenerator
 from circlecheck.campaign.steering import CHUNK_CASES, Steering
-from circlecheck.findings import Finding, investigate
-from circlecheck.judging import Result
+from circlecheck.findings.folder import Finding, investigate
+from circlecheck.findings.grouping import Causes
+from circlecheck.judging.verdicts import CaseResult
 from circlecheck.ledger import Ledger
 from circlecheck.oracle.ops.record import lead_tensor, type_label
-from circlecheck.results import Tally, cell_of
-from circlecheck.runner import Runners
+from circlecheck.pipeline.accounting import account
+from circlecheck.pipeline.triage import Triage
 from circlecheck.shrinking.traits import traits
 from circlecheck.strategies.source import SeededSource
-from circlecheck.support import refused_node
-from circlecheck.triage import Triage
+from circlecheck.summary.summary import Tally, cell_of
+from circlecheck.targets.live import LiveTargets
+from circlecheck.targets.probing import refused_node
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Job:
     def __init__(self, config: Config) -> None:
         self.config = config
         ledger = Ledger.load(config.ledgers, built_in=config.built_in_ledger)
-        self.runners = Runners(config.backends, config.rounding)
+        self.runners = LiveTargets(config.backends, config.rounding)
         try:
             self.generator = CaseGenerator(config, self.runners.by_label)
             self._ledgers = {label: ledger.of(runner.info) for label, runner in self.runners.by_label.items()}
@@ -129,11 +129,17 @@ class Job:
                 harvest.tallies[label].count_reason("undetermined", "graph", f"internal error: {what}")
 
     def _pursue(
-        self, harvest: Harvest, causes: Causes, label: str, result: Result, found: Triage | None, index: int
+        self,
+        harvest: Harvest,
+        causes: Causes,
+        label: str,
+        result: CaseResult,
+        found: Triage | None,
+        index: int,
     ) -> None:
         """Follow up a failure or a refusal, and note the operators at fault for the steering."""
         runner, tally = self.runners.by_label[label], harvest.tallies[label]
-        spoilers: list[Result] = []
+        spoilers: list[CaseResult] = []
         if found:
             spoilers = [core.result for core in found.new]
             spoilers += [core.result for core, _ in (*found.known, *found.doubtful)]
@@ -150,7 +156,7 @@ class Job:
             if len(nodes := spoiler.case.graph.nodes) == 1:
                 harvest.coverage.bad[label].update(features(nodes[0]))
 
-    def _sight(self, harvest: Harvest, causes: Causes, label: str, core: Result, index: int) -> None:
+    def _sight(self, harvest: Harvest, causes: Causes, label: str, core: CaseResult, index: int) -> None:
         """Shrinking is dear, so the more failures like this one have come to one cause, the rarer it is."""
         runner = self.runners.by_label[label]
         cause = causes.likely(runner.info.name, core)

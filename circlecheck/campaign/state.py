@@ -5,16 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from circlecheck.campaign.causes import Causes
 from circlecheck.campaign.config import Config
 from circlecheck.campaign.coverage import Coverage
 from circlecheck.campaign.job import Harvest
 from circlecheck.campaign.steering import CHUNK_CASES, Steering, is_milestone, learnt_from
-from circlecheck.findings import Finding
+from circlecheck.files.documents import read_document, write_document
+from circlecheck.findings.folder import Finding
+from circlecheck.findings.grouping import Causes
 from circlecheck.oracle.errors import InputError
-from circlecheck.results import Summary
-from circlecheck.storage import read_document, write_document
 from circlecheck.strategies.plan import select_recipes
+from circlecheck.summary.summary import Summary
 
 FORMAT_VERSION = 1
 #: A coverage point or pair counts as covered after so many cases.

@@ -7,9 +7,9 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from circlecheck.findings import describe, title
-from circlecheck.judging import VERDICTS
-from circlecheck.results import Summary, Tally
+from circlecheck.findings.folder import describe, title
+from circlecheck.judging.verdicts import VERDICTS
+from circlecheck.summary.summary import Summary, Tally
 
 _FINDINGS_SHOWN = 10
 #: So many results must agree before a backend is said to follow a rounding.
@@ -32,7 +32,7 @@ def table(rows: Sequence[Sequence[object]], left: int = 1) -> str:
 def finish(summary: Summary, args: argparse.Namespace) -> int:
     """Print a run's results, and give its exit status."""
     if getattr(args, "write_ledger", None):
-        from circlecheck.ledger.writing import record_findings
+        from circlecheck.findings.ledger_tools.writing import record_findings
 
         added = record_findings(args.write_ledger, list(summary.findings))
         summary.notes.append(

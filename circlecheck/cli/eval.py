@@ -22,13 +22,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     import numpy as np
 
-    from circlecheck.arrays import expected_arrays, npz_bytes
     from circlecheck.cli.files import case_from_files, declared_settings
+    from circlecheck.files.npz import expected_arrays, npz_bytes
+    from circlecheck.oracle.cases.expectation import expect
     from circlecheck.oracle.errors import InputError
-    from circlecheck.oracle.expectation import expect
+    from circlecheck.oracle.files import write_file
     from circlecheck.oracle.ir.text import printable
     from circlecheck.oracle.numerics import acceptance
-    from circlecheck.storage import write_file
 
     case, settings = case_from_files(args), declared_settings(args)
     if args.out.exists() and (args.out.samefile(args.inputs) or args.out.samefile(args.model)):

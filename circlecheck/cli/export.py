@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from circlecheck.cli import arguments
 
 if TYPE_CHECKING:
-    from circlecheck.oracle.case import Case
+    from circlecheck.oracle.cases.case import Case
 
 _DEFAULT_CASES, _DEFAULT_WINDOW = 500, 4
 _FOR_RANDOM, _FOR_A_MODEL = ("cases", "ops", "dtypes", "max_ops"), ("inputs", "signature", "window")
@@ -94,11 +94,13 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _case(args: argparse.Namespace) -> tuple[Case, str]:
-    from circlecheck.arrays import graph_inputs, load_npz, seeded_inputs
-    from circlecheck.encoding import keep_original
-    from circlecheck.models import entry_graph, open_model, public_names
-    from circlecheck.oracle.case import Case
+    from circlecheck.files.matching import graph_inputs
+    from circlecheck.files.models import entry_graph, open_model, public_names
+    from circlecheck.files.npz import load_npz
+    from circlecheck.oracle.cases.case import Case
     from circlecheck.oracle.formats import detect_format
+    from circlecheck.oracle.formats.registry import keep_original
+    from circlecheck.strategies.model_inputs import seeded_inputs
 
     model, data = open_model(args.model)
     graph = entry_graph(model, args.signature)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 
-from circlecheck.arrays import load_npz
-from circlecheck.models import case_of, open_model
-from circlecheck.oracle.case import Case
+from circlecheck.files.models import case_of, open_model
+from circlecheck.files.npz import load_npz
+from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.ir import DType
 from circlecheck.oracle.ops import Settings
 

@@ -17,7 +17,7 @@ from circlecheck.cli import INTERRUPTED, arguments
 
 if TYPE_CHECKING:
     from circlecheck.campaign.state import State
-    from circlecheck.findings import Finding
+    from circlecheck.findings.folder import Finding
 
 _DEFAULT_CASES = 1000
 
@@ -86,7 +86,7 @@ def _state(args: argparse.Namespace) -> State:
     from circlecheck.campaign.config import Config
     from circlecheck.campaign.state import State
     from circlecheck.oracle.errors import InputError
-    from circlecheck.oracle.ops.nodes import find_op
+    from circlecheck.oracle.ops.registry import find_op
     from circlecheck.strategies.plan import select_recipes
 
     select_recipes(args.ops, args.dtypes)
@@ -157,7 +157,7 @@ def _interruption() -> Iterator[Callable[[], bool]]:
 def _progress(state: State) -> Iterator[Callable[[list[Finding]], None]]:
     from tqdm import tqdm
 
-    from circlecheck.findings import title
+    from circlecheck.findings.folder import title
 
     summary = state.summary
     tqdm.monitor_interval = 0  # no thread: jobs are forked

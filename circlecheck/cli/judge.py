@@ -36,8 +36,8 @@ def execute(args: argparse.Namespace) -> int:
 def _judge_pack(args: argparse.Namespace) -> int:
     from circlecheck.cli.console import finish
     from circlecheck.oracle.errors import InputError
+    from circlecheck.oracle.files import ensure_writable
     from circlecheck.packs import Pack, judge_pack
-    from circlecheck.storage import ensure_writable
 
     if args.inputs or args.signature:
         raise InputError("a pack brings its own inputs; leave out --inputs and --signature")
@@ -51,14 +51,14 @@ def _judge_pack(args: argparse.Namespace) -> int:
 
 
 def _judge_model(args: argparse.Namespace) -> int:
-    from circlecheck.accounting import count_outputs
-    from circlecheck.arrays import load_npz
     from circlecheck.cli.console import finish
     from circlecheck.cli.files import case_from_files, declared_settings
-    from circlecheck.judging import judge_case
-    from circlecheck.models import outputs_of
+    from circlecheck.files.models import outputs_of
+    from circlecheck.files.npz import load_npz
+    from circlecheck.judging.verdicts import judge_case
     from circlecheck.oracle.errors import InputError
-    from circlecheck.results import Summary
+    from circlecheck.pipeline.accounting import count_outputs
+    from circlecheck.summary.summary import Summary
 
     started = time.monotonic()
     if args.name or args.ledger or args.write_ledger or args.out != arguments.DEFAULT_OUT:

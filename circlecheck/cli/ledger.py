@@ -51,11 +51,11 @@ def _list(args: argparse.Namespace) -> int:
 
 
 def _check(args: argparse.Namespace) -> int:
-    from circlecheck.ledger.verification import reproduce
-    from circlecheck.runner import Runners
+    from circlecheck.findings.ledger_tools.verification import reproduce
+    from circlecheck.targets.live import LiveTargets
 
     ledger, stale = arguments.load_ledger(args), 0
-    with Runners(arguments.backend_specs(args), args.rounding) as runners:
+    with LiveTargets(arguments.backend_specs(args), args.rounding) as runners:
         for label, runner in runners.by_label.items():
             entries = ledger.of(runner.info).entries
             problems = [(entry, problem) for entry in entries if (problem := reproduce(entry, runner)[1])]
@@ -67,7 +67,7 @@ def _check(args: argparse.Namespace) -> int:
 
 
 def _catalogue(args: argparse.Namespace) -> int:
-    from circlecheck.ledger.catalogue import write_catalogue
+    from circlecheck.findings.ledger_tools.catalogue import write_catalogue
 
     entries = arguments.load_ledger(args).entries
     missing = write_catalogue(entries, args.out)
@@ -78,12 +78,12 @@ def _catalogue(args: argparse.Namespace) -> int:
 
 
 def _add(args: argparse.Namespace) -> int:
-    from circlecheck.findings import backend_of, load_case
-    from circlecheck.ledger import writing
+    from circlecheck.findings.folder import backend_of, load_case
+    from circlecheck.findings.ledger_tools import writing
+    from circlecheck.findings.ledger_tools.verification import reproduce
     from circlecheck.ledger.files import parse_entry, read_entries
-    from circlecheck.ledger.verification import reproduce
     from circlecheck.oracle.errors import InputError
-    from circlecheck.runner import Runners
+    from circlecheck.targets.live import LiveTargets
 
     if not re.fullmatch(r"[\w-]+", args.id):
         raise InputError(f"--id {args.id!r} may hold only letters, digits, - and _")
@@ -100,7 +100,7 @@ def _add(args: argparse.Namespace) -> int:
     entry = parse_entry(fields | {"reproducer": str(args.finding.resolve())}, ledger)
     fields["backends"] = {}
     specs = arguments.backend_specs(args) if args.backend else [backend_of(load_case(args.finding)[1])]
-    with Runners(specs, args.rounding) as runners:
+    with LiveTargets(specs, args.rounding) as runners:
         for label, runner in runners.by_label.items():
             problem = reproduce(entry, runner)[1]
             print(f"{label}: {problem or 'reproduces'}".replace("no longer reproduces", "not affected"))

@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     from circlecheck.cli.console import table
-    from circlecheck.operators import COLUMNS, markdown, operator_rows
+    from circlecheck.reporting.operator_table import COLUMNS, markdown, operator_rows
 
     rows = operator_rows()
     if args.json:

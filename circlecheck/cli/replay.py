@@ -17,19 +17,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from circlecheck.accounting import count_outputs
     from circlecheck.cli.console import finish
-    from circlecheck.findings import backend_of, load_case
+    from circlecheck.findings.folder import backend_of, load_case
     from circlecheck.ledger import Ledger
-    from circlecheck.results import Summary
-    from circlecheck.runner import Runners
+    from circlecheck.pipeline.accounting import count_outputs
+    from circlecheck.summary.summary import Summary
+    from circlecheck.targets.live import LiveTargets
 
     started = time.monotonic()
     case, record = load_case(args.finding)
     own = replace(backend_of(record), timeout=args.timeout, memory_mb=args.memory)
     summary = Summary("replay", 1, len(case.graph.nodes), notes=[repr(case), ""])
     specs = arguments.backend_specs(args) if args.backend else [own]
-    with Runners(specs, args.rounding or record.get("rounding")) as runners:
+    with LiveTargets(specs, args.rounding or record.get("rounding")) as runners:
         for label, runner in runners.by_label.items():
             result = runner.check(case)
             summary.describe_backend(label, runner.info)

@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from circlecheck.reports import write_reports
+    from circlecheck.reporting import write_reports
 
     first = args.runs[0]
     out = args.out or (first if first.is_dir() else first.parent)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from circlecheck.cli import arguments
 
 if TYPE_CHECKING:
-    from circlecheck.oracle.case import Case
+    from circlecheck.oracle.cases.case import Case
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,13 +25,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     from circlecheck.cli.console import finish
-    from circlecheck.inspection import Inspection
-    from circlecheck.results import Summary
-    from circlecheck.runner import Runners
-    from circlecheck.storage import ensure_writable
+    from circlecheck.oracle.files import ensure_writable
+    from circlecheck.pipeline.model_check import Inspection
+    from circlecheck.summary.summary import Summary
+    from circlecheck.targets.live import LiveTargets
 
     started = time.monotonic()
-    with Runners(arguments.backend_specs(args), args.rounding) as runners:
+    with LiveTargets(arguments.backend_specs(args), args.rounding) as runners:
         cases, ledger = _cases(args), arguments.load_ledger(args)
         ensure_writable(args.out)
         summary = Summary("run", len(cases), sum(len(case.graph.nodes) for case in cases))
@@ -46,10 +46,12 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _cases(args: argparse.Namespace) -> list[Case]:
-    from circlecheck.arrays import graph_inputs, load_npz, seeded_inputs
-    from circlecheck.encoding import keep_original
-    from circlecheck.models import entry_graph, open_model, public_names
-    from circlecheck.oracle.case import Case, Invocation
+    from circlecheck.files.matching import graph_inputs
+    from circlecheck.files.models import entry_graph, open_model, public_names
+    from circlecheck.files.npz import load_npz
+    from circlecheck.oracle.cases.case import Case, Invocation
+    from circlecheck.oracle.formats.registry import keep_original
+    from circlecheck.strategies.model_inputs import seeded_inputs
 
     model, data = open_model(args.model)
     keys: list[str | None] = [args.signature]

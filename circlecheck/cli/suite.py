@@ -33,9 +33,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     from circlecheck.cli.console import finish
     from circlecheck.oracle.errors import InputError
-    from circlecheck.reports import write_reports
-    from circlecheck.results import Summary
-    from circlecheck.storage import ensure_writable
+    from circlecheck.oracle.files import ensure_writable
+    from circlecheck.reporting import write_reports
+    from circlecheck.summary.summary import Summary
 
     command = _pytest_command(args)
     ensure_writable(args.out)
@@ -57,15 +57,15 @@ def execute(args: argparse.Namespace) -> int:
 def _pytest_command(args: argparse.Namespace) -> list[str]:
     from circlecheck import conformance
     from circlecheck.oracle.errors import InputError
-    from circlecheck.oracle.ops.nodes import find_op
-    from circlecheck.runner import Runners
+    from circlecheck.oracle.ops.registry import find_op
+    from circlecheck.targets.live import LiveTargets
 
     specs, jobs = arguments.backend_specs(args), args.jobs
     arguments.load_ledger(args)
     if any(spec.options != specs[0].options for spec in specs):
         raise InputError("the suite gives all backends the same options; run it once for each backend")
     ops = [find_op(name).name for name in args.ops or ()]
-    with contextlib.closing(Runners(specs)) as runners:
+    with contextlib.closing(LiveTargets(specs)) as runners:
         jobs = min(jobs, *(runner.info.max_jobs or jobs for runner in runners.by_label.values()))
     if jobs > 1 and importlib.util.find_spec("xdist") is None:
         raise InputError("--jobs needs pytest-xdist: pip install pytest-xdist")

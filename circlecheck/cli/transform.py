@@ -48,7 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from circlecheck.transforming import transform_file
+    from circlecheck.cli.transform_file import transform_file
 
     lines = transform_file(
         args.model, args.out, args.precision, args.shape, args.value, keep_interface=args.keep_interface

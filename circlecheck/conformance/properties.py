@@ -12,9 +12,9 @@ from hypothesis.errors import Unsatisfiable
 from hypothesis.strategies import SearchStrategy
 
 from circlecheck.checker import Checker
+from circlecheck.findings.ledger_tools.verification import reproduce
 from circlecheck.ledger import Ledger
-from circlecheck.ledger.verification import reproduce
-from circlecheck.oracle.case import Case
+from circlecheck.oracle.cases.case import Case
 from circlecheck.strategies.dot_products import DOT_PRODUCT_OPS, dot_product_case
 from circlecheck.strategies.kinds import FLOAT32
 from circlecheck.strategies.plan import select_recipes

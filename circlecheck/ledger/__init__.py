@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from circlecheck.backends import BackendInfo
-from circlecheck.judging import OutputCheck, Result
+from circlecheck.judging.outputs import OutputCheck
+from circlecheck.judging.verdicts import CaseResult
 from circlecheck.ledger.entry import Entry
 from circlecheck.ledger.files import read_entries
-from circlecheck.surgery import subgraph_cases
+from circlecheck.oracle.cases.bodies import subgraph_cases
 
 BUILT_IN = Path(__file__).parent / "known"
 
@@ -34,21 +35,21 @@ class Ledger:
     def lists(self, symptom: str) -> bool:
         return any(symptom in entry.symptoms for entry in self.entries)
 
-    def explain(self, core: Result) -> list[Entry]:
+    def explain(self, core: CaseResult) -> list[Entry]:
         """The entries that together account for *all* that is wrong with a smallest failing graph, or none."""
         return self._explain_outputs(core) or self._explain_by_bodies(core)
 
-    def _explain_by_bodies(self, core: Result) -> list[Entry]:
+    def _explain_by_bodies(self, core: CaseResult) -> list[Entry]:
         """A fault that depends on memory may not show in a loop's body or a branch that is run alone."""
         erratic = [entry for entry in self.entries if entry.depends_on_memory]
         if erratic and any(node.subgraphs() for node in core.case.graph.nodes):
             for body in subgraph_cases(core.case):
                 for entry in erratic:
-                    if entry.explains(Result("crash", body, reason=core.reason), None) is not None:
+                    if entry.explains(CaseResult("crash", body, reason=core.reason), None) is not None:
                         return [entry]
         return []
 
-    def _explain_outputs(self, core: Result) -> list[Entry]:
+    def _explain_outputs(self, core: CaseResult) -> list[Entry]:
         used: dict[Entry, None] = {}
         outputs: Sequence[OutputCheck | None] = core.wrong_outputs or [None]
         for output in outputs:

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import simpleeval
 
+from circlecheck.oracle.cases.extract import Lookup
+from circlecheck.oracle.dialects.circle import custom
 from circlecheck.oracle.ir import Array, DType, Graph, Node, Tensor
 from circlecheck.oracle.ops import OPS
-from circlecheck.oracle.ops.families import custom
 from circlecheck.oracle.ops.record import lead_tensor, type_label
-from circlecheck.surgery import Lookup
 
 _BRANCHING = ("IF", "STABLEHLO_CASE")
 

@@ -13,12 +13,14 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from circlecheck.backends import BackendInfo
-from circlecheck.judging import OutputCheck, Result
+from circlecheck.judging.outputs import OutputCheck
+from circlecheck.judging.verdicts import CaseResult
 from circlecheck.ledger.conditions import Condition, NodeFacts
+from circlecheck.oracle.cases.extract import reference_lookups
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import Array, Node
 from circlecheck.oracle.numerics import acceptance
-from circlecheck.surgery import ancestors, reference_lookups
+from circlecheck.oracle.passes.analysis import ancestors
 
 ANY_OPERATORS = "*"
 SYMPTOMS = ("values", "shape", "dtype", "crash", "timeout")
@@ -57,7 +59,7 @@ class Entry:
         except InvalidVersion:
             return True
 
-    def explains(self, core: Result, output: OutputCheck | None) -> Array | None:
+    def explains(self, core: CaseResult, output: OutputCheck | None) -> Array | None:
         """The elements of a wrong output that this fault accounts for; true or ``None`` for a whole failure."""
         if (output.problem if output else core.verdict) not in self.symptoms:
             return None
@@ -71,7 +73,7 @@ class Entry:
             covered = mask if covered is None else covered | mask
         return covered
 
-    def _bindings(self, core: Result, output: OutputCheck | None) -> Iterator[dict[str, Any]]:
+    def _bindings(self, core: CaseResult, output: OutputCheck | None) -> Iterator[dict[str, Any]]:
         """The names for the conditions, once for each node that could be the subject."""
         graph = core.case.graph
         nodes = graph.nodes

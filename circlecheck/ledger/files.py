@@ -11,11 +11,11 @@ from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from circlecheck.files.documents import check_version, read_text
 from circlecheck.ledger.conditions import Condition
 from circlecheck.ledger.entry import ANY_OPERATORS, SYMPTOMS, Entry
 from circlecheck.oracle.errors import InputError
-from circlecheck.oracle.ops.nodes import find_op
-from circlecheck.storage import check_version, read_text
+from circlecheck.oracle.ops.registry import find_op
 
 FORMAT_VERSION = 1
 HEADER = f"format_version = {FORMAT_VERSION}\n"

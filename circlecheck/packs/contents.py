@@ -7,11 +7,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from circlecheck import stepwise, surgery
-from circlecheck.encoding import encode
-from circlecheck.oracle.case import Case
+from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.cases.expectation import expect
+from circlecheck.oracle.cases.extract import extract, reference_lookups
+from circlecheck.oracle.cases.parts import exposed, prefixes, windows, with_weights
 from circlecheck.oracle.errors import InputError, NotExportable
-from circlecheck.oracle.expectation import expect
+from circlecheck.oracle.formats.registry import encode
+from circlecheck.oracle.passes.analysis import from_constants
 from circlecheck.packs.layout import Entry, Role
 from circlecheck.strategies.cases import PLAIN, generate
 from circlecheck.strategies.plan import Plan, select_recipes
@@ -70,17 +72,15 @@ def model_entries(case: Case, format: str, window: int, notes: list[str]) -> Ite
         yield Entry("whole", "whole", "model", case)
     yield from _steps("steps", "model", case, format)
     graph = case.graph
-    (lookup,) = surgery.reference_lookups(case)
-    parts: Iterable[Case | None] = (
-        stepwise.windows(graph, lookup, window) if len(graph.nodes) > window > 1 else ()
-    )
+    (lookup,) = reference_lookups(case)
+    parts: Iterable[Case | None] = windows(graph, lookup, window) if len(graph.nodes) > window > 1 else ()
     if window == 1:
-        hidden = surgery.from_constants(graph)
+        hidden = from_constants(graph)
         nodes = [node for node in graph.nodes if hidden.isdisjoint(node.outputs)]
-        parts = (surgery.extract(graph, stepwise.with_weights(graph, [node]), [lookup]) for node in nodes)
+        parts = (extract(graph, with_weights(graph, [node]), [lookup]) for node in nodes)
     role: Role = "window"
     written = left_out = 0
-    for part in itertools.chain(parts, stepwise.prefixes(graph, lookup)):
+    for part in itertools.chain(parts, prefixes(graph, lookup)):
         if part and _fits(part, format):
             yield Entry(_name(written, part), role, "model", part)
             written += 1
@@ -98,7 +98,7 @@ def model_entries(case: Case, format: str, window: int, notes: list[str]) -> Ite
 
 
 def _steps(name: str, source: str, case: Case, format: str) -> list[Entry]:
-    opened = stepwise.exposed(case)
+    opened = exposed(case)
     several = len({*opened.graph.outputs}) > 1 and len(opened.graph.nodes) > 1
     return [Entry(name, "steps", source, opened)] if several and _fits(opened, format) else []
 

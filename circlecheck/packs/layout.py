@@ -13,18 +13,20 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 
 from circlecheck import __version__
-from circlecheck.arrays import expected_arrays, graph_inputs, load_npz, npz_bytes, numbered
 from circlecheck.backends.contract import FORMATS, PRECISIONS
-from circlecheck.backends.raw import input_files
-from circlecheck.encoding import encode, keep_original, native
-from circlecheck.models import open_model
-from circlecheck.oracle.case import Case
+from circlecheck.backends.runtimes.raw_files import input_files
+from circlecheck.files.documents import read_document, write_document
+from circlecheck.files.matching import graph_inputs
+from circlecheck.files.models import open_model
+from circlecheck.files.npz import expected_arrays, load_npz, npz_bytes, numbered
+from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.cases.expectation import DEFAULT_SETTINGS, expect
 from circlecheck.oracle.errors import InputError
-from circlecheck.oracle.expectation import DEFAULT_SETTINGS, expect
+from circlecheck.oracle.files import write_file, write_folder
+from circlecheck.oracle.formats.registry import encode, keep_original, native
 from circlecheck.oracle.ir import DType, Shape, Tensor
 from circlecheck.oracle.ops import Settings
-from circlecheck.runner import Rounding
-from circlecheck.storage import read_document, write_document, write_file, write_folder
+from circlecheck.targets.live import Rounding
 
 FORMAT_VERSION = 1
 

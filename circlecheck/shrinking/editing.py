@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from circlecheck.oracle.case import Case, Invocation
+from circlecheck.oracle.cases.case import Case, Invocation
+from circlecheck.oracle.dialects.circle.refitting import REFITS
 from circlecheck.oracle.errors import CheckFailure
 from circlecheck.oracle.ir import Array, Graph, Model, Node, Tensor
 from circlecheck.oracle.ops import OPS
 from circlecheck.oracle.passes import infer_types, validate
-from circlecheck.shrinking.refitting import REFITS
 from circlecheck.strategies.cases import with_other_data
 
 #: A leaf with new contents: the tensor to put in its place, and its stored values.

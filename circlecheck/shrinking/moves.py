@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from circlecheck.oracle.case import Case, Invocation
+from circlecheck.oracle.cases.case import Case, Invocation
 from circlecheck.oracle.ir import DType, Graph, Model, Node, Quantization, Tensor
 from circlecheck.oracle.ops import OPS
 from circlecheck.oracle.ops.record import is_quantized, lead_tensor

@@ -6,16 +6,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from circlecheck.judging import Result
-from circlecheck.oracle.case import Case
+from circlecheck.judging.symptom import symptom
+from circlecheck.judging.verdicts import CaseResult
+from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.cases.extract import reference_lookups
 from circlecheck.oracle.errors import CheckFailure
 from circlecheck.oracle.ir import Graph, Node, Tensor
 from circlecheck.oracle.ops import OPS
 from circlecheck.oracle.ops.record import lead_tensor
 from circlecheck.oracle.passes import infer_types, validate
-from circlecheck.runner import Runner
-from circlecheck.shrinking.symptom import symptom
-from circlecheck.surgery import reference_lookups
+from circlecheck.targets.live import LiveTarget
 
 #: Stands among a finding's needs when unrelated operators fail on its data in the same way.
 ANY_OPERATOR = "other operators too"
@@ -25,7 +25,7 @@ _BINARY = ("ADD", "MAXIMUM", "MUL", "SQUARED_DIFFERENCE", "MINIMUM")
 _WITNESSES, _MOST_PASSES = 3, 1
 
 
-def others_fail_alike(runner: Runner, failure: Result, allowed: Callable[[Result], bool]) -> bool:
+def others_fail_alike(runner: LiveTarget, failure: CaseResult, allowed: Callable[[CaseResult], bool]) -> bool:
     case = failure.case
     if len(case.graph.nodes) != 1 or len(case.calls) > 1 or failure.verdict == "timeout":
         return False

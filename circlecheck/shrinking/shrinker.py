@@ -9,17 +9,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from circlecheck.encoding import native
-from circlecheck.judging import Result
-from circlecheck.oracle.case import Case
+from circlecheck.judging.symptom import GROSS, NON_FINITE, SLIGHT, WRONG_SHAPE, errs_as_much, symptom
+from circlecheck.judging.verdicts import CaseResult
+from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.cases.expectation import expect
 from circlecheck.oracle.errors import NotExportable
-from circlecheck.oracle.expectation import expect
-from circlecheck.runner import Runner
+from circlecheck.oracle.formats.registry import native
 from circlecheck.shrinking import moves, sizes, values
 from circlecheck.shrinking.editing import Editor, Proposals
 from circlecheck.shrinking.scope import ANY_OPERATOR, others_fail_alike
-from circlecheck.shrinking.symptom import GROSS, NON_FINITE, SLIGHT, WRONG_SHAPE, errs_as_much, symptom
 from circlecheck.shrinking.traits import INHERENT, traits
+from circlecheck.targets.live import LiveTarget
 
 #: Counted in runs, not seconds, so that the outcome does not depend on the machine.
 _RUNS = {"mismatch": 400, "crash": 150, "timeout": 12}
@@ -47,12 +47,12 @@ _MOVES = (
 
 @dataclass
 class Shrunk:
-    result: Result
+    result: CaseResult
     #: The traits without which the case was seen to stop failing.
     needs: frozenset[str]
 
 
-def shrink(runner: Runner, failure: Result, allowed: Callable[[Result], bool]) -> Shrunk:
+def shrink(runner: LiveTarget, failure: CaseResult, allowed: Callable[[CaseResult], bool]) -> Shrunk:
     """``allowed`` turns down failures that are another fault's."""
     case = failure.case
     # Statistics need the many long sums.
@@ -71,7 +71,9 @@ def shrink(runner: Runner, failure: Result, allowed: Callable[[Result], bool]) -
 
 
 class _Shrinker:
-    def __init__(self, runner: Runner, failure: Result, allowed: Callable[[Result], bool]) -> None:
+    def __init__(
+        self, runner: LiveTarget, failure: CaseResult, allowed: Callable[[CaseResult], bool]
+    ) -> None:
         self.runner, self.best, self.allowed = runner, failure, allowed
         self.symptom = symptom(failure)
         self.traits = traits(failure.case)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from circlecheck.oracle.case import Case
+from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.ir import Array, Node, Quantization, Tensor
 from circlecheck.oracle.ops.record import lead_tensor
 from circlecheck.shrinking.editing import Change, Editor, Proposals

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from circlecheck.oracle.case import Case
+from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.cases.expectation import expect
 from circlecheck.oracle.errors import NotEvaluable
-from circlecheck.oracle.expectation import expect
 from circlecheck.oracle.interpreter import Interpreter
 from circlecheck.oracle.ir import DType, Node
 from circlecheck.oracle.ops import OPS

@@ -6,10 +6,12 @@ import os
 from pathlib import Path
 
 from circlecheck.oracle.errors import InputError
-from circlecheck.oracle.formats import attachments, files, reader, writer
-from circlecheck.oracle.formats.files import detect_format
-from circlecheck.oracle.formats.schema import Format, schema_of
-from circlecheck.oracle.formats.sparsity import is_sparse, mark_sparse
+from circlecheck.oracle.files import write_file
+from circlecheck.oracle.formats import detect
+from circlecheck.oracle.formats.detect import detect_format
+from circlecheck.oracle.formats.tflite import attachments, reader, writer
+from circlecheck.oracle.formats.tflite.schema import Format, schema_of
+from circlecheck.oracle.formats.tflite.sparsity import is_sparse, mark_sparse
 from circlecheck.oracle.ir import Graph, Model
 from circlecheck.oracle.ir.text import printable
 
@@ -39,7 +41,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 def load_with_bytes(path: str | os.PathLike[str]) -> tuple[Model, bytes]:
     """``load_model``, and the bytes that were read: a pipe gives them only once."""
     try:
-        data = files.read_file(Path(path))
+        data = detect.read_file(Path(path))
         return read_model(data), data
     except InputError as error:
         raise InputError(f"{printable(os.fspath(path))}: {error}") from None
@@ -64,13 +66,13 @@ def save_model(model: Model | Graph, path: str | os.PathLike[str], *, attachment
             data = attachments.carry_over(attachments_from, data)
         else:
             raise InputError("the suffix chooses the format; use .tflite, .circle or .onnx")
-        files.write_file(Path(path), data)
     except InputError as error:
         raise InputError(f"{printable(os.fspath(path))}: {error}") from None
+    write_file(Path(path), data)
 
 
 def to_onnx(graph: Graph) -> bytes:
     """The graph as an ONNX model, or ``NotExportable``. Quantized operators become QDQ groups."""
-    from circlecheck.oracle.formats.onnx_export import export
+    from circlecheck.oracle.formats.circle_to_onnx.export import export
 
     return export(graph)

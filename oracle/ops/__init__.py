@@ -1,13 +1,15 @@
-"""One record per operator. Importing this package registers every module of ``families``."""
+"""The operator record and its registry. Importing this package registers Circle's records."""
 
 import importlib
 import pkgutil
 
-from circlecheck.oracle.ops import families
-from circlecheck.oracle.ops.call import Call, Settings
+from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.record import OPS, Op, define
+from circlecheck.oracle.ops.registry import record_of
+from circlecheck.oracle.ops.settings import Settings
 
-__all__ = ["OPS", "Call", "Op", "Settings", "define"]
+__all__ = ["OPS", "Context", "Op", "Settings", "define", "record_of"]
 
-for _family in pkgutil.iter_modules(families.__path__):
-    importlib.import_module(f"{families.__name__}.{_family.name}")
+_circle = importlib.import_module("circlecheck.oracle.dialects.circle")
+for _module in pkgutil.iter_modules(_circle.__path__):
+    importlib.import_module(f"{_circle.__name__}.{_module.name}")

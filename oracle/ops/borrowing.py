@@ -7,7 +7,7 @@ from typing import Any
 
 from circlecheck.oracle.ir import DType, Node, Tensor
 from circlecheck.oracle.numerics import Interval
-from circlecheck.oracle.ops.call import Call
+from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.record import OPS
 
 
@@ -16,19 +16,17 @@ def recast(node: Node, op: str, inputs: Sequence[Tensor | None] | None = None, *
     return Node(op, list(node.inputs if inputs is None else inputs), node.outputs, OPS[op].defaults | options)
 
 
-def borrow(call: Call, op: str, *operands: Interval | None, **options: Any) -> Interval:
+def borrow(ctx: Context, op: str, *operands: Interval | None, **options: Any) -> Interval:
     """Another operator's reference on plain, unquantized operands, in this call's type and precision."""
 
-    real = next((t.dtype for t in call.node.inputs if t and t.dtype.is_float), DType.FLOAT32)
+    real = next((t.dtype for t in ctx.node.inputs if t and t.dtype.is_float), DType.FLOAT32)
 
     def tensor(x: Interval) -> Tensor:
         return Tensor("", real if x.is_float else DType.of(x.value.dtype), x.shape)
 
     record = OPS[op]
-    node = recast(call.node, op, [None if x is None else tensor(x) for x in operands], **options)
-    node.outputs = [Tensor("", call.dtype, None)]
-    inner = Call(record, node, operands, call.machine)
-    inner.precision = call.precision
-    assert record.reference is not None
-    result: Interval = record.reference(inner, *operands)
-    return result
+    node = recast(ctx.node, op, [None if x is None else tensor(x) for x in operands], **options)
+    node.outputs = [Tensor("", ctx.dtype, None)]
+    inner = Context(record, node, operands, ctx.machine)
+    inner.precision = ctx.precision
+    return record.evaluate(inner, operands)[0]

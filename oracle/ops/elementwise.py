@@ -10,7 +10,7 @@ import numpy as np
 from circlecheck.oracle.errors import NotEvaluable
 from circlecheck.oracle.ir import Array
 from circlecheck.oracle.numerics import Interval
-from circlecheck.oracle.ops.call import Call
+from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.record import DEFAULT_SLACK, Op, define, is_quantized
 from circlecheck.oracle.ops.rules import like_first, operand, same
 
@@ -25,34 +25,34 @@ def unary(name: str, table: str | None = None, **record: Any) -> Op:
     return define(name, "x", dtype=same(0), shape=like_first, table=table, **record)
 
 
-def defined_on(kinds: str, call: Call, x: Interval) -> Interval:
+def defined_on(kinds: str, ctx: Context, x: Interval) -> Interval:
     """``x``, if the operator has a meaning for its type. The dtype rules take any type, as luci's do."""
     if x.value.dtype.kind not in kinds:
-        raise NotEvaluable(f"{call.node.op} is not defined on {operand(call.node, 0).dtype}")
+        raise NotEvaluable(f"{ctx.node.op} is not defined on {operand(ctx.node, 0).dtype}")
     return x
 
 
-def scale_of(call: Call, index: int | None = None) -> Any:
+def scale_of(ctx: Context, index: int | None = None) -> Any:
     """The largest step of a quantized operand, or of the result; 0 if it is not quantized."""
-    tensor = call.node.outputs[0] if index is None else operand(call.node, index)
+    tensor = ctx.node.outputs[0] if index is None else operand(ctx.node, index)
     # As a NumPy number, since a file may hold a scale of 0 and slacks divide by it.
     return np.float64(tensor.quant.scale.max() if tensor.quant is not None and is_quantized(tensor) else 0)
 
 
-def real_operand(call: Call, index: int = 0) -> Interval:
+def real_operand(ctx: Context, index: int = 0) -> Interval:
     """An operand as real numbers, for a slack function: ``call.operands`` holds stored ones."""
-    stored, tensor = call.operands[index], operand(call.node, index)
+    stored, tensor = ctx.operands[index], operand(ctx.node, index)
     assert stored is not None
     if tensor.quant is not None and is_quantized(tensor):
         return stored.map(tensor.quant.dequantize)
     return stored.map(lambda array: array.astype(np.float64))
 
 
-def table_slack(function: Callable[[Array], Array]) -> Callable[[Call], Any]:
+def table_slack(function: Callable[[Array], Array]) -> Callable[[Context], Any]:
     """The slack of a function that kernels look up: whole for 8 bits, and interpolated for 16."""
 
-    def slack(call: Call) -> Any:
-        source, result, stored = operand(call.node, 0), call.node.outputs[0], call.operands[0]
+    def slack(ctx: Context) -> Any:
+        source, result, stored = operand(ctx.node, 0), ctx.node.outputs[0], ctx.operands[0]
         if source.dtype.bits <= 8 or source.quant is None or result.quant is None or stored is None:
             return DEFAULT_SLACK
         scale, zero_point = source.quant.parameters(stored.shape)

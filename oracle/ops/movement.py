@@ -10,7 +10,7 @@ from circlecheck.oracle import limits
 from circlecheck.oracle.errors import RuleViolation
 from circlecheck.oracle.ir import Array, Dim, Dims, DType, Node, shapes
 from circlecheck.oracle.numerics import Interval
-from circlecheck.oracle.ops.call import Call
+from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.record import OPS, Op, define
 from circlecheck.oracle.ops.rules import UnknownRank, dims, operand, same, values
 
@@ -106,10 +106,10 @@ def with_dim(shape: Dims, axis: int, size: Dim) -> Dims:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
-def zero(call: Call, like: Interval) -> Interval:
+def zero(ctx: Context, like: Interval) -> Interval:
     """The real zero as the reference holds it: the zero point, where it deals in stored integers."""
-    quant = call.node.outputs[0].quant
-    stored = quant is not None and call.dtype.is_integer
+    quant = ctx.node.outputs[0].quant
+    stored = quant is not None and ctx.dtype.is_integer
     return Interval(np.asarray(quant.zero_point.flat[0] if quant and stored else 0).astype(like.value.dtype))
 
 
@@ -117,17 +117,17 @@ def scalar(x: Interval) -> Interval:
     return x.map(lambda array: array.reshape(())) if x.shape else x
 
 
-def trusted(call: Call, indices: Interval, sizes: Any) -> tuple[Array, Array | None]:
+def trusted(ctx: Context, indices: Interval, sizes: Any) -> tuple[Array, Array | None]:
     """Indices that are safe on axes of ``sizes``, and where they are unsure or out of range, if anywhere."""
     outside = (indices.lower < 0) | (indices.upper >= sizes)
     if np.count_nonzero(outside):
-        call.undefined("an index is out of range")
+        ctx.undefined("an index is out of range")
     elif indices.is_point():
         return indices.value.astype(np.intp), None
     doubtful = outside | (indices.lower != indices.upper)
     return np.where(outside, 0, indices.value).astype(np.intp), doubtful
 
 
-def unknown(call: Call, shape: tuple[int, ...]) -> Interval:
+def unknown(ctx: Context, shape: tuple[int, ...]) -> Interval:
     """A first output of which only the shape is known."""
-    return Interval.anything(shape, call.dtype)
+    return Interval.anything(shape, ctx.dtype)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from circlecheck.oracle import limits
-from circlecheck.oracle.errors import InputError, NodeValidationFailure, RuleViolation
+from circlecheck.oracle.errors import NodeValidationFailure, RuleViolation
 from circlecheck.oracle.ir import DType, Node, Shape, Tensor, shapes
 from circlecheck.oracle.ir.text import printable
 from circlecheck.oracle.ops.record import OPS, Op
@@ -15,18 +15,6 @@ from circlecheck.oracle.ops.rules import UnknownRank
 
 def failure(node: Node, cause: object) -> NodeValidationFailure:
     return NodeValidationFailure(f"{node.op} node '{printable(node.name)}': {cause}")
-
-
-def find_op(name: str) -> Op:
-    """The record for a name that a user typed."""
-    op = OPS.get(name) or OPS.get(name.strip().upper())
-    if op is None:
-        import difflib
-
-        close = difflib.get_close_matches(name.upper(), OPS, 1)
-        hint = f"did you mean {close[0]}? " if close else ""
-        raise InputError(f"unknown operator {name!r}; {hint}`circlecheck ops` lists them all")
-    return op
 
 
 def output_shapes(op: Op, node: Node) -> list[Shape]:

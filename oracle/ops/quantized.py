@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from circlecheck.oracle.dialects.circle import bit_exact
+from circlecheck.oracle.dialects.circle.bit_exact import BIT_EXACT_OPS
 from circlecheck.oracle.ir import Array, DType, Quantization, Tensor
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.numerics.precision import QUANTIZED
-from circlecheck.oracle.ops import rescaling
-from circlecheck.oracle.ops.call import UNCALIBRATED, Call
+from circlecheck.oracle.ops.context import UNCALIBRATED, Context
 from circlecheck.oracle.ops.record import is_quantized
-from circlecheck.oracle.ops.rescaling import BIT_EXACT_OPS
 
 __all__ = ["BIT_EXACT_OPS", "dequantize", "evaluate_as_real", "needs_real_values", "requantize", "store"]
 
@@ -51,43 +50,42 @@ def requantize(real: Interval, quant: Quantization, dtype: DType, slack: Any) ->
     return result if quant.per_tensor and scale else result.undetermined_where(np.equal(scale, 0))
 
 
-def needs_real_values(call: Call) -> bool:
+def needs_real_values(ctx: Context) -> bool:
     """Whether the node has quantized tensors that its reference must see as real numbers."""
-    if call.op.quantized == "stored":
+    if ctx.op.quantized == "stored":
         return False
-    node = call.node
+    node = ctx.node
     quants = [t.quant for t in (*node.inputs, *node.outputs) if t and t.quant and t.dtype.is_integer]
     if not quants:
         return False
-    return call.op.quantized == "real" or not all(quant == quants[0] and quant.per_tensor for quant in quants)
+    return ctx.op.quantized == "real" or not all(quant == quants[0] and quant.per_tensor for quant in quants)
 
 
-def evaluate_as_real(call: Call) -> list[Interval]:
-    node, op = call.node, call.op
+def evaluate_as_real(ctx: Context) -> list[Interval]:
+    node, op = ctx.node, ctx.op
     assert op.reference is not None
-    rounding = call.machine.settings.rounding
-    if rounding and op.name in BIT_EXACT_OPS and (exact := rescaling.bit_exact(call, rounding)):
+    rounding = ctx.machine.settings.rounding
+    if rounding and op.name in BIT_EXACT_OPS and (exact := bit_exact.bit_exact(ctx, rounding)):
         return [exact]
-    operands: list[Interval | None] = list(call.operands)
-    for index, (tensor, stored) in enumerate(zip(node.inputs, call.operands, strict=False)):
+    operands: list[Interval | None] = list(ctx.operands)
+    for index, (tensor, stored) in enumerate(zip(node.inputs, ctx.operands, strict=False)):
         if tensor and tensor.quant and stored and tensor.dtype.is_integer and index not in op.integers:
             operands[index] = dequantize(stored, tensor.quant)
     if node.outputs and is_quantized(node.outputs[0]):
-        call.dtype, call.precision = DType.FLOAT32, QUANTIZED
-    result = op.reference(call, *operands)
-    reals: Sequence[Interval] = [result] if isinstance(result, Interval) else result
+        ctx.dtype, ctx.precision = DType.FLOAT32, QUANTIZED
+    reals = op.evaluate(ctx, operands)
     return [
-        store(call, tensor, real, op.slack) if is_quantized(tensor) else real
+        store(ctx, tensor, real, op.slack) if is_quantized(tensor) else real
         for tensor, real in zip(node.outputs, reals, strict=True)
     ]
 
 
-def store(call: Call, tensor: Tensor, real: Interval, slack: Any) -> Interval:
+def store(ctx: Context, tensor: Tensor, real: Interval, slack: Any) -> Interval:
     """Round a real result to a quantized output, which a generator may still have to calibrate."""
-    if tensor.quant is UNCALIBRATED and call.machine.calibrate:
-        tensor.quant = call.machine.calibrate(tensor, real)
+    if tensor.quant is UNCALIBRATED and ctx.machine.calibrate:
+        tensor.quant = ctx.machine.calibrate(tensor, real)
     assert tensor.quant is not None
-    steps = rescaling.slack(call.node, real) if call.op.name in BIT_EXACT_OPS else None
+    steps = bit_exact.slack(ctx.node, real) if ctx.op.name in BIT_EXACT_OPS else None
     if steps is None:
-        steps = slack(call) if callable(slack) else slack
+        steps = slack(ctx) if callable(slack) else slack
     return requantize(real, tensor.quant, tensor.dtype, steps)

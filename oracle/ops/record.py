@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from circlecheck.oracle.errors import RuleViolation
 from circlecheck.oracle.ir import DType, Graph, Node, Shape, Tensor
+from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops import options as option_specs
 
 if TYPE_CHECKING:
-    from circlecheck.oracle.ops.call import Call
+    from circlecheck.oracle.ops.context import Context
 
 #: A rule gives one result for all outputs, or a *list* with one for each.
 DTypeRule = Callable[[Node], DType | list[DType]]
 ShapeRule = Callable[[Node], Shape | list[Shape]]
-#: ``reference(call, *operands)``: an ``Interval`` (``None`` if omitted) for each operand, giving one or a list.
+#: ``reference(ctx, *operands, **options)`` gives an ``Interval`` or a list. An omitted operand is ``None``.
 Reference = Callable[..., Any]
 #: ``infer(subgraph, tensors)`` gives the subgraph inferred anew for inputs typed like those tensors.
 InferSubgraph = Callable[[Graph, Sequence[Tensor]], Graph]
@@ -61,7 +63,7 @@ class Op:
         integers: str = "",
         lead: str | None = None,
         quantized: Literal["real", "stored", "moves"] = "real",
-        slack: float | Callable[[Call], Any] = DEFAULT_SLACK,
+        slack: float | Callable[[Context], Any] = DEFAULT_SLACK,
         bind: Callable[[Node, InferSubgraph], None] | None = None,
         stateful: bool = False,
         reason: str = "",
@@ -85,11 +87,21 @@ class Op:
         self.stateful = stateful
         self.reason = reason
         self.reference: Reference | None = None
+        self._keywords: tuple[str, ...] = ()
 
     def __call__(self, reference: _F) -> _F:
         """Use the record as a decorator on its reference."""
         self.reference = reference
+        parameters = inspect.signature(reference).parameters.values()
+        self._keywords = tuple(each.name for each in parameters if each.kind is each.KEYWORD_ONLY)
         return reference
+
+    def evaluate(self, ctx: Context, operands: Sequence[Interval | None]) -> list[Interval]:
+        """Call the reference, with the options that it names as keyword-only parameters."""
+        assert self.reference is not None
+        options = ctx.node.options
+        result = self.reference(ctx, *operands, **{name: options[name] for name in self._keywords})
+        return [result] if isinstance(result, Interval) else list(result)
 
     def operand_name(self, index: int) -> str:
         last = len(self.operands) - 1

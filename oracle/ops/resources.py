@@ -12,7 +12,7 @@ import numpy as np
 from circlecheck.oracle.errors import NotEvaluable, RuleViolation
 from circlecheck.oracle.ir import DType, Node, Tensor
 from circlecheck.oracle.numerics import Interval
-from circlecheck.oracle.ops.call import Call
+from circlecheck.oracle.ops.context import Context
 
 _READERS = frozenset({"VAR_HANDLE", "READ_VARIABLE", "HASHTABLE", "HASHTABLE_FIND", "HASHTABLE_SIZE"})
 
@@ -35,12 +35,12 @@ def key_of(x: Interval, kind: str) -> Key:
     return key
 
 
-def contents(call: Call, key: Key) -> Any:
-    if key not in call.machine.state:
+def contents(ctx: Context, key: Key) -> Any:
+    if key not in ctx.machine.state:
         raise RuleViolation(f"reads a {key.kind} that has no contents yet")
-    if call.machine.state[key] is None:
+    if ctx.machine.state[key] is None:
         raise NotEvaluable(f"the contents of the {key.kind} are not known")
-    return call.machine.state[key]
+    return ctx.machine.state[key]
 
 
 def _with_nested(node: Node) -> list[Node]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from circlecheck.oracle.ir import Array, DType
 from circlecheck.oracle.numerics import Interval, integers, sums
-from circlecheck.oracle.ops.call import Call
+from circlecheck.oracle.ops.context import Context
 
 
 def reducer(ufunc: np.ufunc, start: Any, ids: Array, count: int) -> Callable[[Array], Array]:
@@ -28,14 +28,14 @@ def row_counts(ids: Array, count: int, like: Interval) -> Array:
     return np.bincount(ids, minlength=count).reshape((count,) + (1,) * (len(like.shape) - 1))
 
 
-def summed(call: Call, rows: Interval, ids: Array, count: int) -> Interval:
+def summed(ctx: Context, rows: Interval, ids: Array, count: int) -> Interval:
     """Sums in any order. A destination that gets at most one row has no error."""
     add = reducer(np.add, 0, ids, count)
     counts = row_counts(ids, count, rows)
     most = int(counts.max(initial=0))
-    if most < 2 or call.dtype is DType.BOOL:
+    if most < 2 or ctx.dtype is DType.BOOL:
         return rows.map(add)
     if not rows.is_float:
-        return integers.exactly(add, call.dtype, rows)
-    total = sums.total(add, rows, most, call.precision)
+        return integers.exactly(add, ctx.dtype, rows)
+    total = sums.total(add, rows, most, ctx.precision)
     return Interval.combine(lambda a, b: np.where(counts < 2, a, b), rows.map(add), total)

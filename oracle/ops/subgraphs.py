@@ -14,7 +14,7 @@ from circlecheck.oracle import limits
 from circlecheck.oracle.errors import NotEvaluable, RuleViolation
 from circlecheck.oracle.ir import DType, Graph, Node, Tensor, shapes
 from circlecheck.oracle.numerics import Interval
-from circlecheck.oracle.ops.call import Call
+from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.rules import operand
 
 #: The results of one way through a branch or a loop, and the state that it leaves.
@@ -75,16 +75,16 @@ def counting_trips() -> Iterator[None]:
         _trips.reset(token)
 
 
-def enter(call: Call, graph: Graph, inputs: Sequence[Interval]) -> list[Interval]:
+def enter(ctx: Context, graph: Graph, inputs: Sequence[Interval]) -> list[Interval]:
     """Run a subgraph as one trip. Calls count too: nesting multiplies them just like loops."""
     trips = _trips.get()
     if trips is None:
         with counting_trips():
-            return enter(call, graph, inputs)
+            return enter(ctx, graph, inputs)
     trips[0] += 1
     if trips[0] > limits.MAX_LOOP_TRIPS:
         raise RuleViolation(f"does not end within {limits.MAX_LOOP_TRIPS:,} trips")
-    return call.machine.run_subgraph(graph, inputs)
+    return ctx.machine.run_subgraph(graph, inputs)
 
 
 def single(x: Interval, what: str) -> tuple[Any, Any, Any]:
@@ -94,10 +94,10 @@ def single(x: Interval, what: str) -> tuple[Any, Any, Any]:
     return x.value.item(), x.lower.item(), x.upper.item()
 
 
-def join(call: Call, paths: Sequence[Path]) -> list[Interval]:
+def join(ctx: Context, paths: Sequence[Path]) -> list[Interval]:
     """Accept the results and the state of any of the paths. The first gives the reference values."""
     results, state = functools.reduce(_join_two, paths)
-    call.machine.state = state
+    ctx.machine.state = state
     if None in results:
         raise NotEvaluable("the condition may go either way, and the results then differ in shape")
     return results

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from circlecheck.oracle.dialects.circle.iteration import trip_count
 from circlecheck.oracle.errors import NotExportable
 from circlecheck.oracle.ir import Graph, Node, Tensor
 from circlecheck.oracle.ir.text import printable
-from circlecheck.oracle.ops.families.iteration import trip_count
 from circlecheck.oracle.ops.ports import Concatenated, Merged, Sliced
 from circlecheck.oracle.passes.block import Block
 from circlecheck.oracle.passes.inference import infer_types

@@ -6,10 +6,10 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from circlecheck.oracle.dialects.circle.weighted import WEIGHTED
 from circlecheck.oracle.ir import Tensor
 from circlecheck.oracle.ops import OPS
-from circlecheck.oracle.ops.weighted import WEIGHTED
-from circlecheck.oracle.ops.windows import Axis
+from circlecheck.oracle.semantics.windows import Axis
 from circlecheck.strategies import kinds, weights, windows
 from circlecheck.strategies.draft import Draft, Static
 from circlecheck.strategies.kinds import FLOAT16, FLOAT32, QINT8, QINT16, Kind

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import struct
 
-from circlecheck.oracle.ops.families.custom import BATCH_MATMUL, TRANSPOSE_CONV
+from circlecheck.oracle.dialects.circle.custom import BATCH_MATMUL, TRANSPOSE_CONV
 from circlecheck.strategies import kinds
 from circlecheck.strategies.draft import Draft
 from circlecheck.strategies.kinds import Kind

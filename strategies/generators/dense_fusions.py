@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from circlecheck.oracle.dialects.circle.weighted import WEIGHTED
 from circlecheck.oracle.ir import DType, Tensor
-from circlecheck.oracle.ops.weighted import WEIGHTED
-from circlecheck.oracle.ops.windows import Axis
+from circlecheck.oracle.semantics.windows import Axis
 from circlecheck.strategies import values, weights, windows
 from circlecheck.strategies.draft import Draft, Reject, Static
 from circlecheck.strategies.generators.convolution import convolve, filter_shape

@@ -6,7 +6,7 @@ import itertools
 import math
 
 from circlecheck.oracle.ir import Tensor
-from circlecheck.oracle.ops.call import UNCALIBRATED
+from circlecheck.oracle.ops.context import UNCALIBRATED
 from circlecheck.strategies import kinds, layouts, shapes
 from circlecheck.strategies.draft import Draft, Static
 from circlecheck.strategies.kinds import Kind

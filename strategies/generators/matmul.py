@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from circlecheck.oracle.formats.sparsity import mark_sparse
+from circlecheck.oracle.formats.tflite.sparsity import mark_sparse
 from circlecheck.oracle.ir import DType, Quantization, Tensor
-from circlecheck.oracle.ops.call import UNCALIBRATED
+from circlecheck.oracle.ops.context import UNCALIBRATED
 from circlecheck.strategies import kinds, shapes, values, weights
 from circlecheck.strategies.draft import Draft, Static
 from circlecheck.strategies.kinds import FLOAT32, INT8, QINT8, QINT16, QUINT8, Kind

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from circlecheck.oracle.ir import Tensor
-from circlecheck.oracle.ops.windows import Axis
+from circlecheck.oracle.semantics.windows import Axis
 from circlecheck.strategies import kinds, windows
 from circlecheck.strategies.draft import Draft
 from circlecheck.strategies.kinds import FLOAT16, FLOAT32, FLOAT64, INT8, UINT8, Kind

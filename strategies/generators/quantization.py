@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from circlecheck.oracle.formats.sparsity import mark_sparse
+from circlecheck.oracle.formats.tflite.sparsity import mark_sparse
 from circlecheck.oracle.ir import DType, Quantization, Tensor
-from circlecheck.oracle.ops.call import UNCALIBRATED
+from circlecheck.oracle.ops.context import UNCALIBRATED
 from circlecheck.strategies import kinds, values
 from circlecheck.strategies.draft import Draft, Reject
 from circlecheck.strategies.kinds import FLOAT16, FLOAT32, QINT8, QINT16, QUINT8, Kind

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from circlecheck.oracle.dialects.circle.recurrent_layout import GATES
 from circlecheck.oracle.ir import Array, DType, Quantization, Tensor
 from circlecheck.oracle.ops import OPS
-from circlecheck.oracle.ops.call import UNCALIBRATED
-from circlecheck.oracle.ops.recurrence import GATES
+from circlecheck.oracle.ops.context import UNCALIBRATED
 from circlecheck.strategies import values
 from circlecheck.strategies.draft import Draft
 from circlecheck.strategies.kinds import FLOAT32, QINT8, QINT16, Kind

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from circlecheck.oracle.dialects.circle.stablehlo_elementwise import COMPARISONS
 from circlecheck.oracle.ir import DType
-from circlecheck.oracle.ops.families.stablehlo_elementwise import COMPARISONS
 from circlecheck.strategies import kinds
 from circlecheck.strategies.draft import Draft
 from circlecheck.strategies.kinds import Kind

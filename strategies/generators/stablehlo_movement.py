@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from circlecheck.oracle.dialects.circle.hlo_geometry import Slices, without
 from circlecheck.oracle.ir import Array, DType, Tensor
-from circlecheck.oracle.ops.hlo_geometry import Slices, without
 from circlecheck.strategies import kinds
 from circlecheck.strategies.draft import Draft, Static
 from circlecheck.strategies.generators.stablehlo_elementwise import NUMBERS, PLAIN, stablehlo

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from circlecheck.oracle.dialects.circle.stablehlo_regions import identity
 from circlecheck.oracle.ir import DType, Graph, Node, Tensor
 from circlecheck.oracle.ops import OPS
-from circlecheck.oracle.ops.families.stablehlo_regions import identity
 from circlecheck.strategies.draft import Draft, Static
 from circlecheck.strategies.generators.stablehlo_elementwise import NUMBERS, PLAIN, stablehlo
 from circlecheck.strategies.generators.stablehlo_movement import (

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from circlecheck.backends import BackendSpec, list_backends
-from circlecheck.backends.repro import repro_script
+from circlecheck.findings.repro.script import repro_script
 from suites.backends.samples import difference_and_product, operands, serialize
 
 ROWS = {row["name"]: row for row in list_backends()}

@@ -9,7 +9,7 @@ from circle_schema import circle
 
 from circlecheck.oracle.builder import GraphBuilder
 from circlecheck.oracle.formats import detect_format, mark_sparse
-from circlecheck.oracle.formats.schema import schema_of
+from circlecheck.oracle.formats.tflite.schema import schema_of
 from circlecheck.oracle.ir import DType, Graph, Model, Node, Quantization, Signature, Tensor
 from suites.passes.support import counting_loop
 

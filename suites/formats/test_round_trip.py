@@ -8,8 +8,8 @@ from circlecheck.backends import Call
 from circlecheck.oracle.builder import GraphBuilder
 from circlecheck.oracle.errors import InputError, NotExportable
 from circlecheck.oracle.formats import detect_format, is_sparse, load_model, read_model, write_model
-from circlecheck.oracle.formats.option_tables import option_names
-from circlecheck.oracle.formats.schema import schema_of
+from circlecheck.oracle.formats.tflite.option_tables import option_names
+from circlecheck.oracle.formats.tflite.schema import schema_of
 from circlecheck.oracle.ir import DType, Graph, Node, Quantization, Tensor
 from circlecheck.oracle.ops import OPS
 from circlecheck.oracle.passes import lower_to_circle, validate

@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from circlecheck import stepwise
 from circlecheck.backends import BackendSpec
-from circlecheck.campaign.causes import Causes
+from circlecheck.findings.grouping import Causes
+from circlecheck.judging.steps import lookup_with_constants
 from circlecheck.oracle.builder import GraphBuilder
-from circlecheck.oracle.case import Case
+from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.ir import DType
-from circlecheck.runner import Runner
-from circlecheck.shrinking.operators import find_core
+from circlecheck.shrinking.isolate import find_core
 from circlecheck.shrinking.shrinker import shrink
+from circlecheck.targets.live import LiveTarget
 from suites.harness.faulty import Sound, WrongOnlyWhenFused
 
 
@@ -110,7 +110,7 @@ def test_shapes_shrink_through_the_constants_that_spell_them_out(op, operands, o
     g = GraphBuilder()
     x = g.input("x", DType.FLOAT32, (2, 10, 7, 6))
     case = Case.of(g.build(g.op(op, *operands(x), **options)), [np.ones(x.shape, np.float32)])
-    with Runner(BackendSpec("suites.harness.test_grouping:AlwaysOff")) as runner:
+    with LiveTarget(BackendSpec("suites.harness.test_grouping:AlwaysOff")) as runner:
         shrunk = shrink(runner, runner.check(case), lambda result: True).result
     assert shrunk.case.inputs[0].size == shrunk.outputs[0].actual.size == 1
 
@@ -131,7 +131,7 @@ def test_the_victim_of_a_wrong_rewrite_is_cut_away():
     g = GraphBuilder()
     x = g.input("x", DType.FLOAT32, (2,))
     case = Case.of(g.build(g.neg(g.add(g.mul(x, x), x))), [np.zeros(2, np.float32)])
-    with Runner(BackendSpec("suites.harness.test_grouping:FusedThenFatal")) as runner:
+    with LiveTarget(BackendSpec("suites.harness.test_grouping:FusedThenFatal")) as runner:
         whole = runner.check(case)
         core = find_core(runner, whole)
     assert whole.verdict == "crash"
@@ -142,7 +142,7 @@ def test_a_fault_is_traced_to_one_operator_on_the_backends_own_values():
     g = GraphBuilder()
     x = g.input("x", DType.FLOAT32, (1,))
     case = Case.of(g.build(g.neg(g.exp(x))), [np.ones(1, np.float32)])
-    with Runner(BackendSpec("suites.harness.test_grouping:TripsOnItsOwnRounding")) as runner:
+    with LiveTarget(BackendSpec("suites.harness.test_grouping:TripsOnItsOwnRounding")) as runner:
         assert [node.op for node in find_core(runner, runner.check(case)).nodes] == ["NEG"]
 
 
@@ -161,5 +161,5 @@ def test_chains_that_differ_only_at_their_ends_become_one_finding():
 def test_a_backends_stray_bool_bytes_are_not_fed_to_the_next_operator():
     g = GraphBuilder()
     flags = g.logical_not(g.input("x", DType.BOOL, (2,)))
-    lookup = stepwise.lookup_with_constants(g.build(flags), {flags: np.uint8([2, 0]).view(bool)})
+    lookup = lookup_with_constants(g.build(flags), {flags: np.uint8([2, 0]).view(bool)})
     assert lookup(flags).tobytes() == bytes([1, 0])

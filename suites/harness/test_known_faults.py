@@ -8,14 +8,15 @@ import numpy as np
 import pytest
 
 import circlecheck
-from circlecheck.arrays import graph_inputs, load_npz
 from circlecheck.backends import BackendSpec
-from circlecheck.encoding import keep_original
-from circlecheck.inspection import Inspection
+from circlecheck.files.matching import graph_inputs
+from circlecheck.files.models import open_model
+from circlecheck.files.npz import load_npz
 from circlecheck.ledger import Ledger
-from circlecheck.models import open_model
-from circlecheck.results import Summary
-from circlecheck.runner import Runner
+from circlecheck.oracle.formats.registry import keep_original
+from circlecheck.pipeline.model_check import Inspection
+from circlecheck.summary.summary import Summary
+from circlecheck.targets.live import LiveTarget
 
 FAULTS = Path(__file__).resolve().parents[3] / "shared/faults"
 #: Each backend as the table of faults calls it, and as a case's `right_on` does.
@@ -58,7 +59,7 @@ def runner_of():
     def start(backend):
         if backend not in runners:
             try:
-                runners[backend] = Runner(BackendSpec(backend))
+                runners[backend] = LiveTarget(BackendSpec(backend))
             except circlecheck.InputError as error:
                 pytest.skip(str(error))
         return runners[backend]

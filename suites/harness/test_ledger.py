@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from circlecheck import Case, Checker, GraphBuilder, InputError
-from circlecheck.findings import load_case
-from circlecheck.judging import Result
+from circlecheck.findings.folder import load_case
+from circlecheck.judging.verdicts import CaseResult
 from circlecheck.ledger import Ledger
 from circlecheck.ledger.conditions import GraphFacts
+from circlecheck.oracle.cases.bodies import subgraph_cases
 from circlecheck.oracle.ops.ports import Concatenated, Sliced
-from circlecheck.surgery import subgraph_cases
 from suites.oracle.control_helpers import graph_of, run
 
 ENTRY = """format_version = 1
@@ -138,7 +138,7 @@ def test_overlapping_alternatives_each_get_an_operator():
     graph = graph_of(lambda g, x: g.add(g.mul(g.abs(x), x), x), ("float32", [1]))
     entry = ENTRY.replace('["RSQRT"]', '["ADD", "ABS|MUL", "ABS|NEG"]').replace('where = "x.values == 0"', "")
     Path("ledger.toml").write_text(entry.replace('"values"', '"crash"'))
-    crash = Result("crash", Case.of(graph, [np.float32([2])]))
+    crash = CaseResult("crash", Case.of(graph, [np.float32([2])]))
     assert Ledger.load(["ledger.toml"], built_in=False).explain(crash)
 
 

@@ -4,10 +4,10 @@ import pickle
 
 import psutil
 
-from circlecheck import runner as runner_module
 from circlecheck.backends import BackendSpec
 from circlecheck.campaign.steering import Steering
-from circlecheck.runner import Runner
+from circlecheck.targets import live as runner_module
+from circlecheck.targets.live import LiveTarget
 
 
 def test_a_steering_arrives_whole_and_is_unpacked_once():
@@ -22,7 +22,7 @@ def test_an_idle_baseline_is_closed_and_starts_again(monkeypatch):
     def processes():
         return len(psutil.Process().children())
 
-    with Runner(BackendSpec("litert")) as runner:
+    with LiveTarget(BackendSpec("litert")) as runner:
         alone = processes()
         assert runner.baseline.info.name == "litert-builtin"
         runner.release_idle_baseline()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from circlecheck import Case, Checker, GraphBuilder, save_model
-from circlecheck.oracle.formats.onnx_export import LOWERINGS
+from circlecheck.oracle.formats.circle_to_onnx.export import LOWERINGS
 
 FLOAT_MODELS = ["hello_world_float", "mlperf_resnet_float", "hand_recrop", "rope", "torchaudio_conformer"]
 

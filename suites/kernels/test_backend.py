@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from circlecheck.backends.contract import describe
-from circlecheck.backends.lrn import LrnBackend
+from circlecheck.backends.runtimes.lrn import LrnBackend
 from circlecheck.oracle.builder import GraphBuilder
 from circlecheck.oracle.formats import write_model
 from circlecheck.oracle.kernels import LAYOUTS

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import circlecheck
-from circlecheck.oracle.case import Case
+from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.cases.expectation import expect
 from circlecheck.oracle.errors import NodeValidationFailure
-from circlecheck.oracle.expectation import expect
 from circlecheck.oracle.ir import Quantization
 from suites.oracle.pointwise_helpers import (
     Result,

@@ -5,7 +5,7 @@ from circlecheck.oracle.builder import GraphBuilder
 from circlecheck.oracle.errors import NodeValidationFailure
 from circlecheck.oracle.interpreter import Interpreter
 from circlecheck.oracle.ir import Quantization
-from circlecheck.oracle.ops import windows
+from circlecheck.oracle.semantics import windows
 from suites.oracle.dense_helpers import (
     accepts,
     corner_of,

@@ -9,19 +9,19 @@ import pytest
 
 import circlecheck
 from circlecheck.backends import BackendSpec, Call, Worker
-from circlecheck.findings import write_up
+from circlecheck.findings.folder import write_up
 from circlecheck.oracle import formats
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.interpreter import Interpreter
 from circlecheck.oracle.numerics.acceptance import accepted
 from circlecheck.oracle.numerics.statistics import error_statistics
-from circlecheck.runner import Runner
 from circlecheck.strategies.dot_products import (
     DOT_PRODUCT_OPS,
     dot_product_case,
     dot_product_complaint,
     dot_product_noise,
 )
+from circlecheck.targets.live import LiveTarget
 
 
 def result_of(graph, inputs):
@@ -126,7 +126,7 @@ def test_a_finding_has_a_script_that_shows_it(tmp_path, monkeypatch):
     monkeypatch.setenv(
         "PYTHONPATH", os.pathsep.join([str(tmp_path), str(Path(circlecheck.__file__).parents[1])])
     )
-    with Runner(BackendSpec("half_weights:Backend")) as runner:
+    with LiveTarget(BackendSpec("half_weights:Backend")) as runner:
         result = runner.check(replace(dot_product_case("FULLY_CONNECTED"), statistical=True))
         assert result.verdict == "mismatch" and not result.wrong_outputs
         folder = write_up(runner, result, {"needs": [], "stable": True, "origin": {}}).save(tmp_path)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from circlecheck.oracle.errors import NodeValidationFailure
-from circlecheck.oracle.formats.schema import schema_of
+from circlecheck.oracle.formats.tflite.schema import schema_of
 from circlecheck.oracle.ir import DType
 from circlecheck.oracle.ops import OPS
 from circlecheck.oracle.ops.nodes import output_types

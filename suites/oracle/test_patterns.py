@@ -3,11 +3,11 @@
 import pytest
 
 from circlecheck.backends import BackendSpec
+from circlecheck.findings.ledger_tools.verification import reproduce
 from circlecheck.ledger import Ledger
-from circlecheck.ledger.verification import reproduce
 from circlecheck.oracle.passes import validate
-from circlecheck.runner import Runner
-from circlecheck.triage import triage
+from circlecheck.pipeline.triage import triage
+from circlecheck.targets.live import LiveTarget
 from suites.oracle.pointwise_helpers import cases, recipes_of
 
 PATTERNS = recipes_of("rewrites", "fusions")
@@ -25,7 +25,7 @@ def test_a_pattern_is_valid_and_has_its_declared_size(name):
 
 @pytest.fixture(scope="module")
 def onnxruntime():
-    with Runner(BackendSpec("onnxruntime")) as runner:
+    with LiveTarget(BackendSpec("onnxruntime")) as runner:
         yield runner
 
 

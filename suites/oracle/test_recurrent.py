@@ -10,11 +10,11 @@ import pytest
 from circlecheck.backends import BackendSpec, Call, Worker
 from circlecheck.oracle import formats
 from circlecheck.oracle.builder import GraphBuilder
+from circlecheck.oracle.dialects.circle.recurrent_layout import prefix, time_axis
 from circlecheck.oracle.errors import CheckFailure, NodeValidationFailure, NotExportable
 from circlecheck.oracle.interpreter import Interpreter
 from circlecheck.oracle.ir import DType, Graph
 from circlecheck.oracle.numerics import acceptance
-from circlecheck.oracle.ops.recurrence import prefix, time_axis
 from circlecheck.oracle.passes import infer_types
 from circlecheck.oracle.passes.validation import validate
 from circlecheck.strategies.plan import select_recipes

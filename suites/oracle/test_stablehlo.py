@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from circlecheck.oracle.dialects.circle.stablehlo_regions import function_of
 from circlecheck.oracle.errors import NodeValidationFailure
 from circlecheck.oracle.interpreter import Interpreter
-from circlecheck.oracle.ops.families.stablehlo_regions import function_of
 from suites.oracle.control_helpers import accepts, apply, generated, graph_of, run
 
 REAL = ("float32", [])

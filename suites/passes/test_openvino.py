@@ -5,7 +5,7 @@ import importlib.util
 import numpy as np
 import pytest
 
-from circlecheck.backends.vino import import_runtime
+from circlecheck.backends.runtimes.openvino import import_runtime
 from circlecheck.oracle.builder import GraphBuilder
 from circlecheck.oracle.ops.ports import Concatenated, IterValue, Merged, Sliced
 from circlecheck.oracle.passes import convert_precision

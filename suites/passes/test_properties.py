@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from circlecheck.backends import BackendSpec
-from circlecheck.judging import FAILURES
+from circlecheck.judging.verdicts import FAILURES
 from circlecheck.ledger import Ledger
-from circlecheck.oracle.case import Case
+from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.errors import CheckFailure
 from circlecheck.oracle.ir import DType, Graph, shapes
 from circlecheck.oracle.numerics import acceptance
@@ -25,8 +25,8 @@ from circlecheck.oracle.passes import (
     specialize_function,
     validate,
 )
-from circlecheck.runner import Runner
-from circlecheck.triage import triage
+from circlecheck.pipeline.triage import triage
+from circlecheck.targets.live import LiveTarget
 from suites.passes.support import NESTING_OPS, accepts, intervals, random_cases
 
 COUNT = 200
@@ -136,7 +136,7 @@ def test_widening_keeps_every_value_within_the_original_interval(pairs):
 @pytest.mark.parametrize("backend", ["onnxruntime", "litert"])
 def test_a_converted_model_passes_on_the_runtimes(backend):
     verdicts, ledger = collections.Counter(), Ledger.load()
-    with Runner(BackendSpec(backend)) as runner:
+    with LiveTarget(BackendSpec(backend)) as runner:
         for case in random_cases("runtimes", 200, COMMON_OPS, size=3, dtypes=tuple(NARROWING)):
             converted = convert_precision(case.graph, NARROWING)
             result = runner.check(Case.of(converted, fed(converted, case.inputs)))

@@ -1,6 +1,6 @@
 import numpy as np
 
-from circlecheck.backends.lite import Lite
+from circlecheck.backends.runtimes.litert import Lite
 from circlecheck.oracle.formats import read_model
 
 

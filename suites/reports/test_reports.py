@@ -14,11 +14,11 @@ from circlecheck.backends import BackendInfo
 from circlecheck.cli import main
 from circlecheck.oracle.builder import GraphBuilder
 from circlecheck.oracle.formats import save_model
-from circlecheck.reports import write_reports
-from circlecheck.reports.drawing import MAX_NODES, draw_graph
-from circlecheck.reports.markdown import escape
-from circlecheck.reports.plot import draw_plot
-from circlecheck.results import Summary
+from circlecheck.reporting import write_reports
+from circlecheck.reporting.drawing import MAX_NODES, draw_graph
+from circlecheck.reporting.markdown import escape
+from circlecheck.reporting.plot import draw_plot
+from circlecheck.summary.summary import Summary
 from suites.reports.skewed import Skewed
 
 MARKUP = "</pre></title><script>document.title='changed'</script><img src=x> | [a](b) `\x00\u202e"

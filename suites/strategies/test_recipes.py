@@ -5,16 +5,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from circlecheck.encoding import native
-from circlecheck.judging import judge_case
-from circlecheck.operators import markdown, operator_rows
+from circlecheck.judging.verdicts import judge_case
 from circlecheck.oracle import formats, validate
-from circlecheck.oracle.case import Case
-from circlecheck.oracle.expectation import expect
-from circlecheck.oracle.formats.onnx_export import LOWERINGS
+from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.cases.expectation import expect
+from circlecheck.oracle.formats.circle_to_onnx.export import LOWERINGS
+from circlecheck.oracle.formats.registry import native
 from circlecheck.oracle.ir import shapes
 from circlecheck.oracle.numerics import acceptance
 from circlecheck.oracle.ops import OPS
+from circlecheck.reporting.operator_table import markdown, operator_rows
 from circlecheck.strategies.cases import PLAIN, generate
 from circlecheck.strategies.plan import Plan, select_recipes
 from circlecheck.strategies.source import SeededSource

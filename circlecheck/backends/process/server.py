@@ -1,0 +1,173 @@
+"""The loop that holds a backend and answers a worker's requests."""
+
+import ctypes
+import dataclasses
+import os
+import resource
+import socket
+import sys
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from circlecheck.backends.contract import BackendSpec, describe
+from circlecheck.backends.process import wire
+from circlecheck.oracle.errors import InputError
+
+_MEGABYTE = 1 << 20
+_LEAK_ALLOWANCE = 128 * _MEGABYTE
+_CASES_PER_LEAK_CHECK = 16
+
+
+class _BadResult(Exception):
+    """A backend returned something other than a list of numeric arrays."""
+
+
+def serve(spec: BackendSpec, factory: Callable[[], Any] | BaseException, channel: socket.socket) -> None:
+    """Greet the worker with the backend's declarations, then answer until the channel closes."""
+    try:
+        if isinstance(factory, BaseException):
+            raise factory
+        backend = _configured(factory(), spec)
+        info = describe(backend, spec.name)
+    except BaseException as error:
+        reason = str(error)
+        if not isinstance(error, InputError):
+            reason = f"backend {spec.name} failed to start: {_explain(error)}"
+        channel.sendall(wire.encode({"error": " ".join(reason.split())}))
+        return
+    _cap_memory(spec.memory_mb)
+    channel.sendall(wire.encode({"info": dataclasses.asdict(info)}))
+    served = settled_size = 0
+    while message := _receive(channel):
+        request, arrays = message
+        reply, outputs = _answer(backend, spec, request, arrays)
+        served += 1
+        if served % _CASES_PER_LEAK_CHECK == 0:
+            size = _resident_bytes()
+            settled_size = settled_size or size
+            if size > settled_size + _LEAK_ALLOWANCE:
+                reply["retire"] = True
+        channel.sendall(wire.encode(reply, outputs))
+    if callable(getattr(backend, "close", None)):
+        backend.close()
+
+
+def _configured(backend: Any, spec: BackendSpec) -> Any:
+    if spec.options:
+        if not callable(getattr(backend, "configure", None)):
+            raise InputError(f"backend {spec.name} takes no options; leave out {', '.join(spec.options)}")
+        backend.configure(dict(spec.options))
+    return backend
+
+
+def _answer(
+    backend: Any, spec: BackendSpec, request: dict[str, Any], arrays: list[np.ndarray]
+) -> wire.Message:
+    reply: dict[str, Any]
+    try:
+        if "accepts" in request:
+            return {"status": "ok", "accepts": bool(backend.accepts(*request["accepts"]))}, []
+        inputs = wire.split(arrays[1:], request["counts"])
+        results = _run(backend, arrays[0].tobytes(), inputs, request["signatures"])
+        offloaded = getattr(backend, "offloaded", None)
+        offloaded = offloaded() if callable(offloaded) else offloaded
+        reply = {"status": "ok", "counts": [len(result) for result in results]}
+        if offloaded is not None:
+            reply["offloaded"] = bool(offloaded)
+        return reply, [array for result in results for array in result]
+    except NotImplementedError as error:
+        reply = {"status": "unsupported", "message": str(error).strip() or "not supported"}
+    except _BadResult as error:
+        reply = {"status": "crash", "message": str(error)}
+    except MemoryError as error:
+        message = f"out of memory (the cap is {spec.memory_mb} MB): {_explain(error)}"
+        reply = {"status": "crash", "message": message, "retire": True}
+    except BaseException as error:
+        reply = {"status": "crash", "message": _explain(error)}
+    ctypes.CDLL(None).fflush(None)  # the reason may still be in C's buffer of standard output
+    return reply, []
+
+
+def _run(
+    backend: Any, model: bytes, inputs: list[list[np.ndarray]], signatures: list[str | None]
+) -> list[list[np.ndarray]]:
+    if signatures == [None]:
+        return [_checked(backend.run(model, inputs[0]))]
+    if not callable(getattr(backend, "load", None)):
+        raise NotImplementedError("several calls, or a signature, need a backend with load(model)")
+    session = backend.load(model)
+    results = []
+    for arrays, signature in zip(inputs, signatures, strict=True):
+        result = session.run(arrays) if signature is None else session.run(arrays, signature)
+        results.append([array.copy() for array in _checked(result)])  # the next call may reuse the buffers
+    return results
+
+
+def _checked(result: object) -> list[np.ndarray]:
+    if not isinstance(result, list | tuple):
+        raise _BadResult(f"run() returned {_kind(result)}; it must return a list of NumPy arrays")
+    for index, array in enumerate(result):
+        if not isinstance(array, np.ndarray | np.generic):
+            raise _BadResult(f"output {index} is {_kind(array)}; it must be a NumPy array")
+        if wire.dtype_name(array.dtype) is None:
+            raise _BadResult(f"output {index} has dtype {array.dtype}; it must be numeric or bool")
+    return [np.asarray(array) for array in result]
+
+
+def _kind(value: object) -> str:
+    return "None" if value is None else f"a value of type {type(value).__name__}"
+
+
+def _explain(error: BaseException) -> str:
+    """An exception in a line, with its place if that is in the user's code."""
+    text = f"{type(error).__name__}: {str(error).strip()}".removesuffix(": ")
+    frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    not_theirs = (os.path.dirname(os.path.dirname(__file__)), sys.prefix, sys.base_prefix, "<")
+    places = [
+        f" ({os.path.basename(file)}:{line})" for file, line in frames if not file.startswith(not_theirs)
+    ]
+    return text + "".join(places[-1:])
+
+
+def _receive(channel: socket.socket) -> wire.Message | None:
+    prefix = bytearray(wire.PREFIX.size)
+    if not _fill(channel, prefix):
+        return None
+    header_size, body_size = wire.sizes(prefix)
+    body = bytearray(body_size)
+    return wire.decode(body, header_size) if _fill(channel, body) else None
+
+
+def _fill(channel: socket.socket, buffer: bytearray) -> bool:
+    rest = memoryview(buffer)
+    while rest:
+        count = channel.recv_into(rest)
+        if not count:
+            return False
+        rest = rest[count:]
+    return True
+
+
+def _memory_field(index: int) -> int | None:
+    try:
+        with open("/proc/self/statm", "rb") as file:
+            return int(file.read().split()[index]) * resource.getpagesize()
+    except OSError:
+        return None
+
+
+def _resident_bytes() -> int:
+    # Without /proc this is macOS, which gives the peak in bytes.
+    return _memory_field(1) or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def _cap_memory(megabytes: int) -> None:
+    """Cap writable memory, beyond what starting took. A cap on address space would count mapped libraries."""
+    in_use = _memory_field(5)
+    if megabytes and in_use is not None:
+        hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
+        cap = in_use + megabytes * _MEGABYTE
+        resource.setrlimit(resource.RLIMIT_DATA, (cap if hard < 0 else min(cap, hard), hard))

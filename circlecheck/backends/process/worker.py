@@ -1,0 +1,186 @@
+"""A backend in a process of its own, so that a crash or a hang costs one case."""
+
+import os
+import re
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from circlecheck.backends import registry
+from circlecheck.backends.contract import BackendInfo, BackendSpec, Call, Outcome
+from circlecheck.backends.process import wire
+from circlecheck.backends.process.connection import Died, Link
+from circlecheck.oracle.errors import InputError
+
+_STARTUP_SECONDS = 180.0
+_CONSOLE_LINES = 8
+_MESSAGE_CHARACTERS = 4000
+#: What LiteRT prints once a process. It would make a message depend on which case came first.
+_GREETINGS = re.compile(r"INFO: |WARNING: \[npu_registry")
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
+
+
+class Worker:
+    """Runs models on one backend. It starts at once, in the background; use it from one thread at a time."""
+
+    def __init__(self, spec: BackendSpec) -> None:
+        if not hasattr(os, "fork"):
+            raise InputError("backends run only on Linux and macOS; on Windows, use WSL")
+        registry.locate(spec.name)
+        self.spec = spec
+        self._link: Link | None = Link(spec)
+        self._info: BackendInfo | None = None
+        self._greeted = False
+        self._request: bytes | None = None  # submitted, and not yet answered
+        self._outcomes: deque[Outcome] = deque()
+        self._accepted: dict[tuple[str, str], bool] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def info(self) -> BackendInfo:
+        """The backend's declarations. Waits for it to start, and raises InputError if it cannot."""
+        if self._info is None:
+            self._ready()
+        assert self._info is not None
+        return self._info
+
+    def run(self, model: bytes, calls: Sequence[Call]) -> Outcome:
+        """Load the model once and make the calls in order."""
+        self.submit(model, calls)
+        self._settle()
+        return self._outcomes.pop()
+
+    def submit(self, model: bytes, calls: Sequence[Call]) -> None:
+        """Start a run. This waits only if an earlier one is still going."""
+        self._settle()
+        header = {
+            "counts": [len(call.inputs) for call in calls],
+            "signatures": [call.signature for call in calls],
+        }
+        inputs = [np.asarray(array) for call in calls for array in call.inputs]
+        for array in inputs:
+            if wire.dtype_name(array.dtype) is None:
+                raise InputError(f"an input has dtype {array.dtype}; backends take numeric and bool arrays")
+        self._send(wire.encode(header, [np.frombuffer(model, np.uint8), *inputs]))
+
+    def collect(self) -> Outcome:
+        """The outcome of the oldest run not yet collected. The time limit counts from here."""
+        if not self._outcomes:
+            if self._request is None:
+                raise RuntimeError("collect() without submit()")
+            self._settle()
+        return self._outcomes.popleft()
+
+    def accepts(self, op: str, dtype: str) -> bool:
+        """Whether the backend wants this operator on this dtype; true if it does not say."""
+        if not self.info.has_accepts:
+            return True
+        if (op, dtype) not in self._accepted:
+            self._settle()
+            self._send(wire.encode({"accepts": [op, dtype]}))
+            reply, _ = self._reply()
+            if reply["status"] not in ("ok", "unsupported"):
+                reason = reply["message"].partition("\n")[0]
+                raise InputError(f"backend {self.spec.name} failed in accepts({op!r}, {dtype!r}): {reason}")
+            self._accepted[op, dtype] = reply.get("accepts", False)
+        return self._accepted[op, dtype]
+
+    def restart(self) -> None:
+        """Go on in a fresh process. The runtime is not imported again, so this is quick."""
+        self._settle()
+        self._outcomes.clear()
+        if self._link is not None and self._link.host_alive and self._greeted:
+            self._link.stop_runner(gently=True)
+            self._greeted = False
+            if self._link.host_alive:
+                self._link.start_runner()
+
+    def close(self) -> None:
+        """End the backend's processes. Using the worker again starts new ones."""
+        link, self._link = self._link, None
+        idle = self._greeted and self._request is None
+        self._greeted, self._request = False, None
+        if link is not None:
+            try:
+                if idle and link.host_alive:
+                    link.stop_runner(gently=True)
+            finally:
+                link.close()
+
+    def _send(self, request: bytes) -> None:
+        if self._link is None or not self._link.host_alive:
+            self.close()
+            self._link = Link(self.spec)
+        self._request = request
+        self._link.take_console()
+        self._link.send(request)
+
+    def _ready(self) -> Link:
+        """The link, once its runner has made the backend."""
+        link = self._link = self._link or Link(self.spec)
+        if self._greeted:
+            return link
+        limit = max(_STARTUP_SECONDS, self.spec.timeout)
+        failure = f"backend {self.spec.name} failed to start: its process"
+        try:
+            greeting, _ = link.receive(limit)
+        except TimeoutError:
+            greeting = {"error": f"{failure} was not ready after {limit:g} s"}
+        except Died as death:
+            last_words = _clean(link.take_console()).splitlines()[-1:]
+            greeting = {"error": ": ".join([f"{failure} {death}", *last_words])}
+        if "error" in greeting:
+            self.close()
+            raise InputError(greeting["error"])
+        self._info = self._info or BackendInfo(**greeting["info"])
+        self._greeted = True
+        return link
+
+    def _settle(self) -> None:
+        """Wait for the run in progress, if any, and queue its outcome."""
+        if self._request is not None:
+            reply, arrays = self._reply()
+            outputs = wire.split(arrays, reply.get("counts", ()))
+            outcome = Outcome(reply["status"], outputs, reply.get("message", ""), reply.get("offloaded"))
+            self._outcomes.append(outcome)
+
+    def _reply(self) -> wire.Message:
+        reply: dict[str, Any]
+        arrays: list[np.ndarray] = []
+        gone = True
+        try:
+            link = self._ready()
+            reply, arrays = link.receive(self.spec.timeout)
+            gone = False
+        except TimeoutError:
+            reply = {"status": "timeout", "message": f"no result within {self.spec.timeout:g} s"}
+        except Died as death:
+            reply = {"status": "crash", "message": f"the backend's process {death}"}
+        except BaseException:  # Ctrl-C amid a message leaves the channel out of step
+            self.close()
+            raise
+        self._request = None
+        if reply["status"] != "ok":
+            printed = _clean(link.take_console()).splitlines()
+            console = [line for line in printed if not _GREETINGS.match(line)][-_CONSOLE_LINES:]
+            reply["message"] = "\n".join([_clean(reply["message"])[:_MESSAGE_CHARACTERS], *console])
+        if reply.get("retire"):
+            link.stop_runner(gently=True)
+        if gone or reply.get("retire"):
+            self._greeted = False
+            if link.host_alive:
+                link.start_runner()
+        return reply, arrays
+
+
+def _clean(text: str) -> str:
+    """Text that is safe to print: no terminal codes, blank lines or lone surrogates."""
+    lines = _TERMINAL_CODES.sub("", text).encode(errors="replace").decode().splitlines()
+    return "\n".join(line.rstrip() for line in lines if line.strip())

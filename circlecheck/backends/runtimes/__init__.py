@@ -1,0 +1,1 @@
+"""The adapters of the built-in backends, each named after its runtime."""

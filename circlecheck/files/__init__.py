@@ -1,0 +1,1 @@
+"""Users' files: models, arrays and stored documents."""

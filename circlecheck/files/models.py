@@ -1,0 +1,51 @@
+"""Opens users' model files, and matches their arrays to a model's inputs and outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from circlecheck.files.matching import Arrays, conform, graph_inputs, in_order
+from circlecheck.oracle import formats
+from circlecheck.oracle.cases.case import Case, Invocation
+from circlecheck.oracle.errors import CheckFailure, InputError
+from circlecheck.oracle.ir import Array, Graph, Model, Tensor
+from circlecheck.oracle.passes import validate
+
+
+def open_model(path: Path) -> tuple[Model, bytes]:
+    """A valid model, with the bytes of its file."""
+    model, data = formats.load_with_bytes(path)
+    try:
+        validate(model)
+    except CheckFailure as failure:
+        raise InputError(f"{path} is not a valid model: {failure}") from None
+    return model, data
+
+
+def entry_graph(model: Model, signature: str | None) -> Graph:
+    keys = [each.key for each in model.signatures]
+    if signature is not None and signature not in keys:
+        raise InputError(
+            f"the model has no signature {signature!r}; it has {', '.join(map(repr, keys)) or 'none'}"
+        )
+    return model.entry(signature)
+
+
+def public_names(model: Model, graph: Graph, side: str) -> Mapping[str, Tensor]:
+    """The names that signatures give to a graph's ``inputs`` or ``outputs``."""
+    return {k: v for each in model.signatures if each.graph is graph for k, v in getattr(each, side).items()}
+
+
+def case_of(model: Model, inputs: Arrays, signature: str | None) -> Case:
+    """One call of a model with a user's arrays, given by name or in order."""
+    graph = entry_graph(model, signature)
+    arrays = graph_inputs(graph, inputs, public_names(model, graph, "inputs"))
+    return Case(model, [Invocation(arrays, signature)])
+
+
+def outputs_of(case: Case, outputs: Arrays) -> list[Array]:
+    """A user's results in the graph's order. A wrong shape is a verdict, so it is not an error here."""
+    tensors = case.graph.outputs
+    given = in_order(tensors, outputs, "output", public_names(case.model, case.graph, "outputs"))
+    return [conform(t, array, "output", check_shape=False) for t, array in zip(tensors, given, strict=True)]

@@ -1,0 +1,1 @@
+"""The repro.py of a finding: its writer, and the parts that go into it."""

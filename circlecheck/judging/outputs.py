@@ -1,0 +1,82 @@
+"""Compares one output with its interval."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from circlecheck.oracle.ir import Array, DType, Tensor
+from circlecheck.oracle.ir.shapes import format_shape
+from circlecheck.oracle.ir.text import printable
+from circlecheck.oracle.numerics import Interval, acceptance
+from circlecheck.oracle.ops import Settings
+
+
+@dataclass(slots=True)
+class OutputCheck:
+    """One output against its interval."""
+
+    tensor: Tensor
+    #: ``None`` where the oracle does not know even the shape.
+    interval: Interval | None
+    actual: Array
+    judged: int
+    undetermined: int
+    problem: Literal["dtype", "shape", "values"] | None = None
+    #: For wrong values, the elements outside their interval.
+    wrong: Array | None = None
+
+    def worst(self) -> tuple[int, ...]:
+        """The index of the wrong element that is furthest from its reference value."""
+        assert self.wrong is not None and self.interval is not None
+        distance: Any = self.wrong
+        if self.tensor.dtype.is_numeric:
+            with np.errstate(all="ignore"):
+                error = np.abs(self.actual.astype(np.complex128) - self.interval.value)
+            distance = np.where(self.wrong, np.nan_to_num(error, nan=np.inf), -1.0)
+        return tuple(map(int, np.unravel_index(np.argmax(distance), self.wrong.shape)))
+
+    def describe(self) -> str:
+        name = printable(self.tensor.name)
+        if self.problem == "dtype":
+            return f"{name} has type {self.actual.dtype}, not {self.tensor.dtype}"
+        assert self.interval is not None
+        if self.problem == "shape":
+            return (
+                f"{name} has shape {format_shape(self.actual.shape)}, not {format_shape(self.interval.shape)}"
+            )
+        index, dtype = self.worst(), self.tensor.dtype
+        element = self.interval[index]
+        low, high = (str(bound[()]) for bound in acceptance.stored_bounds(element, dtype))
+        accepted = f"only {low}" if low == high else f"[{low}, {high}]"
+        if low != high:
+            accepted += f" around {acceptance.stored_value(element, dtype)[()]!s}"
+        count = np.count_nonzero(self.wrong)  # type: ignore[arg-type]
+        place = f"{name}{format_shape(index) if index else ''}"
+        return (
+            f"{place} is {self.actual[index]!s}; accepted: {accepted} ({count} of {self.actual.size} wrong)"
+        )
+
+
+def check_output(tensor: Tensor, interval: Interval | None, actual: Array, settings: Settings) -> OutputCheck:
+    """NumPy's floating-point warnings must be off."""
+    dtype = tensor.dtype
+    if dtype.is_numeric and actual.dtype != dtype.numpy:
+        return OutputCheck(tensor, interval, actual, actual.size, 0, "dtype")
+    if interval is None or dtype in (DType.RESOURCE, DType.VARIANT):
+        return OutputCheck(tensor, None, actual, 0, actual.size)
+    if actual.shape != interval.shape:
+        return OutputCheck(tensor, interval, actual, interval.value.size, 0, "shape")
+    inside = acceptance.accepted(interval, actual, dtype)
+    size = actual.size
+    if np.count_nonzero(inside) == size:
+        judged = size
+        if not interval.exact:
+            judged = int(np.count_nonzero(acceptance.determined(interval, tensor, settings.precision)))
+        return OutputCheck(tensor, interval, actual, judged, size - judged)
+    # A value outside even a useless interval has been judged: it is wrong.
+    wrong = np.asarray(~inside)
+    judged = int(np.count_nonzero(acceptance.determined(interval, tensor, settings.precision) | wrong))
+    return OutputCheck(tensor, interval, actual, judged, size - judged, "values", wrong)

@@ -1,0 +1,95 @@
+"""How a case fails, coarsely enough to survive shrinking and finely enough to tell faults apart."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+
+from circlecheck.judging.outputs import OutputCheck
+from circlecheck.judging.verdicts import CaseResult
+from circlecheck.oracle.cases.case import Case
+
+#: An error under this share of its value is lost precision rather than wrong logic.
+_SLIGHT = 0.02
+#: So is one under so many widths of a float32 interval: where terms cancel, the width follows their size.
+_SLIGHT_WIDTHS = 2e4
+#: What float16 loses near zero.
+_TINY = 1e-6
+_VARYING = re.compile(r"'[^']*'|\"[^\"]*\"|\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|\S*\d\S*")
+
+GROSS, SLIGHT, NON_FINITE = "wrong values", "imprecise values", "wrong infinity or NaN"
+IMPRECISE_SUMS, WRONG_SHAPE = "imprecise sums", "wrong shape"
+
+
+def symptom(result: CaseResult) -> str:
+    """A few words; empty if the case did not fail."""
+    if result.verdict == "crash":
+        return "crash: " + " ".join(_VARYING.sub("", result.reason.partition("\n")[0]).split())[:100]
+    if result.verdict != "mismatch":
+        return "timeout" if result.verdict == "timeout" else ""
+    wrong = result.wrong_outputs
+    if not wrong:
+        return IMPRECISE_SUMS if result.outputs else "wrong output count"
+    problems = {output.problem for output in wrong}
+    if problems != {"values"}:
+        return "wrong dtype" if "dtype" in problems else WRONG_SHAPE
+    reach = _reach(result.case)
+    return min((_size_of_error(output, reach) for output in wrong), key=(GROSS, SLIGHT, NON_FINITE).index)
+
+
+def family(symptom: str) -> str:
+    """What must stay the same while operators are cut away: later ones amplify or hide an error."""
+    return "values" if symptom in (GROSS, SLIGHT, NON_FINITE) else symptom
+
+
+def errs_as_much(result: CaseResult, other: CaseResult) -> bool:
+    """Whether each wrong element of ``other`` is at least as far off in ``result``."""
+    if not other.wrong_outputs or len(result.outputs) != len(other.outputs):
+        return False
+    for a, b in zip(result.outputs, other.outputs, strict=True):
+        if b.problem is None:
+            continue
+        if (
+            a.wrong is None
+            or b.wrong is None
+            or a.wrong.shape != b.wrong.shape
+            or not b.tensor.dtype.is_float
+        ):
+            return False
+        assert a.interval is not None and b.interval is not None
+        errors = np.abs(a.actual - a.interval.value), np.abs(b.actual - b.interval.value)
+        if not (errors[0] >= 0.99 * errors[1])[b.wrong].all():
+            return False
+    return True
+
+
+def _reach(case: Case) -> float:
+    """The largest finite float that a case is given."""
+    arrays = [*case.inputs, *(t.data for t in case.graph.tensors() if t.data is not None)]
+    sizes = [np.abs(array) for array in arrays if array.dtype.kind == "f"]
+    return min(1e100, max((float(x.max(where=np.isfinite(x), initial=0)) for x in sizes), default=0.0))
+
+
+def _size_of_error(output: OutputCheck, reach: float) -> str:
+    assert output.interval is not None and output.wrong is not None
+    dtype = output.tensor.dtype
+    if not (dtype.is_float or dtype.is_integer):
+        return GROSS
+    with np.errstate(all="ignore"):
+        interval = output.interval
+        expected, actual = (x.astype(np.float64)[output.wrong] for x in (interval.value, output.actual))
+        error = np.abs(actual - expected)
+        if not (finite := np.isfinite(error)).any():
+            return NON_FINITE
+        allowed: Any
+        if output.tensor.quant is not None:
+            allowed = 0 if interval.exact else max(2, _SLIGHT * dtype.max / 2)
+        elif dtype.is_integer:
+            allowed = 1e-6 * np.abs(expected)
+        else:
+            width = np.asarray(interval.upper - interval.lower)[output.wrong] * (dtype.bits >= 32)
+            by_width = np.minimum(_SLIGHT_WIDTHS * width, _SLIGHT * max(1.0, reach) ** 2)
+            allowed = np.fmax(_SLIGHT * np.abs(expected), by_width) + _TINY
+        return SLIGHT if (error <= allowed)[finite].all() else GROSS

@@ -1,0 +1,254 @@
+"""The report as one HTML page that needs no other file and no network."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+from xml.etree.ElementTree import Element, tostring
+
+from circlecheck.findings.folder import replay_command
+from circlecheck.judging.verdicts import VERDICTS
+from circlecheck.reporting import changes
+from circlecheck.reporting.digest import (
+    MARKS,
+    STATUSES,
+    Report,
+    cell_text,
+    cells,
+    deviations,
+    judged_share,
+    operators,
+    tally_text,
+)
+from circlecheck.reporting.elements import Content, element
+from circlecheck.reporting.evidence import evidence
+
+_OPEN_UP_TO = 8
+_SHOWN_REASONS = 60
+
+
+def render(report: Report, folders: Mapping[str, Path]) -> str:
+    sections = {
+        "backends": ("Backends", _backends(report)),
+        "changes": ("Since the earlier run", _changes(report)),
+        "operators": ("Operators", _matrix(report)),
+        "findings": ("Findings", _findings(report, folders)),
+        "known": ("Known faults", _known(report)),
+        "budget": ("Error budget used", _budget(report)),
+        "reasons": ("What could not be judged", _reasons(report)),
+    }
+    sections = {key: section for key, section in sections.items() if section[1]}
+    style, script = (Path(__file__).with_suffix(suffix).read_text("utf-8") for suffix in (".css", ".js"))
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+    head = element(
+        "head",
+        element("meta", charset="utf-8"),
+        element("meta", http_equiv="Content-Security-Policy", content=policy),
+        element("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        element("title", f"Conformance report: {', '.join(report['backends'])}"),
+        element("style", style),
+    )
+    body = element(
+        "body",
+        element("header", element("h1", "Conformance report"), element("p", _origin(report), class_="quiet")),
+        element("nav", (element("a", title, href=f"#{key}") for key, (title, _) in sections.items())),
+        (element("section", element("h2", title), parts, id=key) for key, (title, parts) in sections.items()),
+        element("script", script),
+    )
+    return (
+        "<!doctype html>\n"
+        + tostring(element("html", head, body, lang="en"), "unicode", method="html")
+        + "\n"
+    )
+
+
+def _origin(report: Report) -> str:
+    commands = ", ".join(dict.fromkeys(str(run["command"]) for run in report["runs"]))
+    seeds = dict.fromkeys(str(run["details"]["seed"]) for run in report["runs"] if "seed" in run["details"])
+    return (
+        f"{report['cases']:,} cases · {report['operators']:,} operators · {report['seconds']:,.0f} s · "
+        f"circlecheck {report['circlecheck']} {commands}" + (f" · seed {', '.join(seeds)}" if seeds else "")
+    )
+
+
+def _table(headings: Iterable[Content], rows: Iterable[Element], kind: str | None = None) -> Element:
+    head = element("thead", element("tr", (element("th", heading, scope="col") for heading in headings)))
+    return element("div", element("table", head, element("tbody", rows), class_=kind), class_="scroll")
+
+
+def _row(heading: Content, *values: Content, **attributes: object) -> Element:
+    return element(
+        "tr", element("th", heading, scope="row"), (element("td", v) for v in values), **attributes
+    )
+
+
+def _chip(status: str, text: str, **attributes: object) -> Element:
+    tag = "a" if attributes.get("href") else "span"
+    return element(tag, f"{MARKS[status]} {text}", class_=f"chip {status}", **attributes)
+
+
+def _list(lines: Iterable[str]) -> Element | None:
+    items = [element("li", line) for line in lines]
+    return element("ul", items) if items else None
+
+
+def _backends(report: Report) -> list[Content]:
+    rows = [
+        _row(
+            [label, " ", element("span", backend["version"], class_="quiet")],
+            _chip(backend["status"], STATUSES[backend["status"]]),
+            *(_count(backend["verdicts"][verdict]) for verdict in VERDICTS),
+            judged_share(backend["elements"]),
+        )
+        for label, backend in report["backends"].items()
+    ]
+    lines = [
+        f"{label} declares: {line}" for label, row in report["backends"].items() for line in deviations(row)
+    ]
+    return [
+        _table(["Backend", "CaseResult", *VERDICTS, "Elements judged"], rows, "totals"),
+        _list(lines + report["notes"]),
+    ]
+
+
+def _count(count: int) -> Content:
+    return f"{count:,}" if count else element("span", "0", class_="zero")
+
+
+def _changes(report: Report) -> list[Content]:
+    if "changes" not in report:
+        return []
+    return [
+        element("details", element("summary", f"{title} ({len(lines)})"), _list(lines), open=_open(lines))
+        for title, lines in changes.sections(report["changes"])
+    ] or [element("p", changes.nothing_text(report["changes"]))]
+
+
+def _open(items: list[Any]) -> str | None:
+    return "" if len(items) <= _OPEN_UP_TO else None
+
+
+def _matrix(report: Report) -> list[Content]:
+    if not operators(report):
+        return []
+    anchors: dict[tuple[str, str, str | None], str] = {}
+    for index, finding in enumerate(report["findings"]):
+        for op in finding["ops"]:
+            for dtype in finding["dtype"], None:
+                anchors.setdefault((finding["backend"], op, dtype), f"#finding-{index}")
+
+    def chip(label: str, op: str, dtype: str, cell: dict[str, Any]) -> Element:
+        status = cell["status"]
+        tip = f"{cell_text(cell)}\nelements judged: {judged_share(cell['elements'])}"
+        finding = anchors.get((label, op, dtype)) or anchors.get((label, op, None))
+        return _chip(status, dtype, title=tip, href={"faulty": finding, "known": "#known"}.get(status))
+
+    rows = []
+    for op in operators(report):
+        found = {label: backend["matrix"].get(op, {}) for label, backend in report["backends"].items()}
+        dtypes = sorted({dtype for row in found.values() for dtype in row})
+        chips = [
+            [
+                chip(label, op, dtype, row[dtype]) if dtype in row else _chip("untested", dtype)
+                for dtype in dtypes
+            ]
+            for label, row in found.items()
+        ]
+        rows.append(_row(op, *chips, data_op=op))
+    controls = element(
+        "div",
+        element(
+            "input", type="search", id="filter", placeholder="Filter operators", aria_label="Filter operators"
+        ),
+        element("label", element("input", type="checkbox", id="faults-only"), " Faults only"),
+        element("span", (_chip(status, words) for status, words in STATUSES.items()), class_="legend"),
+        class_="controls",
+    )
+    untested = report["untested_operators"]
+    rest = element(
+        "details", element("summary", f"Untested on every backend ({len(untested)})"), ", ".join(untested)
+    )
+    return [controls, _table(["Operator", *report["backends"]], rows, "matrix"), rest if untested else None]
+
+
+def _findings(report: Report, folders: Mapping[str, Path]) -> list[Content]:
+    cards: list[Content] = []
+    for index, finding in enumerate(report["findings"]):
+        hits = f"{finding['hits']:,} hit{'s' * (finding['hits'] != 1)}"
+        facts = [f"blame: {finding['blame']}", hits, *["flaky"] * (finding["stable"] is False)]
+        heading: Content = [_chip("faulty", finding["verdict"]), " ", finding["title"], " "]
+        where: Content = None
+        if folder := finding["folder"]:
+            link = element("a", "report.md", href=f"./{quote(folder)}/report.md")
+            where = element("p", element("code", replay_command(folder)), " · ", link)
+        cards.append(
+            element(
+                "details",
+                element("summary", heading, element("span", " · ".join(facts), class_="quiet")),
+                element("pre", finding["message"]),
+                evidence(folders.get(finding["name"])),
+                where,
+                id=f"finding-{index}",
+                class_="finding",
+                open=_open(report["findings"]),
+            )
+        )
+    return cards
+
+
+def _known(report: Report) -> list[Content]:
+    met: dict[tuple[str, str], list[str]] = {}
+    for label, backend in report["backends"].items():
+        for key, entry in backend["known"].items():
+            met.setdefault((key, entry["reason"]), []).append(f"{label}: {entry['hits']:,}")
+    rows = [_row(key, reason, ", ".join(hits)) for (key, reason), hits in sorted(met.items())]
+    return [_table(["Ledger entry", "Reason", "Hits"], rows)] if rows else []
+
+
+def _budget(report: Report) -> list[Content]:
+    def bar(cell: dict[str, Any] | None) -> Content:
+        if not cell or cell["budget_used"] is None:
+            return None
+        share = cell["budget_used"]
+        fill = element("i", style=f"width:{min(share, 1):.1%}", class_="over" if share > 1 else None)
+        return [element("span", fill, class_="bar"), "<1%" if 0 < share < 0.01 else f"{share:.0%}"]
+
+    used = [cells(backend) for backend in report["backends"].values()]
+    places = sorted({place for each in used for place, cell in each.items() if cell["budget_used"]})
+    rows = [
+        _row(
+            [op, " ", element("span", dtype, class_="quiet")],
+            *(bar(each.get((op, dtype))) for each in used),
+            data_op=op,
+        )
+        for op, dtype in places
+    ]
+    note = "The largest error seen, as a share of what the element's interval allows. Exact results are left out."
+    return (
+        [element("p", note, class_="quiet"), _table(["Operator", *report["backends"]], rows, "budget")]
+        if rows
+        else []
+    )
+
+
+def _reasons(report: Report) -> list[Content]:
+    parts: list[Content] = []
+    for label, backend in report["backends"].items():
+        if reasons := list(backend["reasons"].items()):
+            rows = [_row(f"{count:,}", reason) for reason, count in reasons[:_SHOWN_REASONS]]
+            skipped = tally_text({key: backend["verdicts"][key] for key in ("unsupported", "undetermined")})
+            more = element("p", "report.json has the rarer reasons.") if len(reasons) > len(rows) else None
+            parts.append(
+                element(
+                    "details",
+                    element("summary", f"{label}: {skipped}"),
+                    _table(["Cases", "Reason"], rows),
+                    more,
+                )
+            )
+    return parts

@@ -1,0 +1,148 @@
+"""Finds the fewest operators of a failing case that still fail."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from circlecheck.judging.steps import lookup_with_constants
+from circlecheck.judging.symptom import family, symptom
+from circlecheck.judging.verdicts import CaseResult
+from circlecheck.oracle.cases.bodies import subgraph_cases
+from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.cases.extract import Lookup, extract, reference_lookups, single_calls, with_outputs
+from circlecheck.oracle.cases.parts import exposed
+from circlecheck.oracle.formats import read_model
+from circlecheck.oracle.formats.registry import encode
+from circlecheck.oracle.ir import Graph, Node, Tensor
+from circlecheck.oracle.passes.analysis import ancestors, from_constants
+from circlecheck.targets.live import LiveTarget
+
+#: Runs that one search may spend; a real model's would otherwise be quadratic in its size.
+_RUNS = 120
+#: Operators that reach a backend as several others, one of which is at fault.
+_LOWERED = ("GRU_CELL", "TENSOR_ITERATOR")
+
+
+@dataclass
+class Core:
+    """The part of a case that fails, and the nodes of the case that it stands for."""
+
+    result: CaseResult
+    nodes: list[Node]
+
+
+def find_core(runner: LiveTarget, failure: CaseResult) -> Core:
+    search = _Search(runner, failure)
+    case = failure.case
+    if len(case.calls) > 1 or case.calls[0].signature:
+        search.adopt_any(single_calls(case))
+    if len(search.best.case.entries()) > 1 or search.best.case.calls[0].signature:
+        return Core(search.best, [node for graph in case.entries() for node in graph.nodes])
+    nodes = search.fewest_nodes()
+    if len(search.best.case.calls) > 1:
+        # The state that gave a later call its operands may have been cut away.
+        search.adopt_any(single_calls(search.best.case))
+    if runner.info.format != "onnx" and any(node.op in _LOWERED for node in nodes):
+        lowered = Case(read_model(encode(search.best.case, runner.info.format)), search.best.case.calls)
+        if (inner := runner.check(lowered)).failed:
+            return Core(find_core(runner, inner).result, nodes)
+    if any(node.subgraphs() for node in nodes):
+        for body in subgraph_cases(search.best.case):
+            if (inner := runner.check(body)).failed:
+                return Core(find_core(runner, inner).result, nodes)
+    return Core(search.best, nodes)
+
+
+class _Search:
+    def __init__(self, runner: LiveTarget, failure: CaseResult) -> None:
+        self.runner, self.best = runner, failure
+        self.family = family(symptom(failure))
+        self.runs = _RUNS if failure.verdict != "timeout" else 12
+
+    def adopt(self, case: Case | None, *, any_failure: bool = False) -> bool:
+        if case is None or self.runs <= 0:
+            return False
+        self.runs -= 1
+        result = self.runner.check(case)
+        if not result.failed or not (any_failure or family(symptom(result)) == self.family):
+            return False
+        self.best = result
+        return True
+
+    def adopt_any(self, cases: Sequence[Case | None]) -> bool:
+        return any(self.adopt(case) for case in cases)
+
+    def fewest_nodes(self) -> list[Node]:
+        case = self.best.case
+        graph = case.graph
+        if len(graph.nodes) <= 1:
+            return list(graph.nodes)
+        lookups = reference_lookups(case)
+        wrong = [output.tensor for output in self.best.wrong_outputs[:1]]
+        suspects = ancestors(graph, wrong) if wrong else graph.nodes
+        # Most faults are one operator's. Whatever it does wrong alone is a fault in its own right.
+        for node in suspects[-_RUNS // 2 :]:
+            if self.adopt(extract(graph, [node], lookups), any_failure=True):
+                return [node]
+        nodes = list(graph.nodes)
+        if len(suspects) < len(nodes) and self.adopt(extract(graph, suspects, lookups)):
+            nodes = list(suspects)
+        nodes = self._cut_away(nodes, lookups, graph)
+        self._fewest_outputs()
+        if self._wrong_earlier():
+            self.family = family(symptom(self.best))
+            self.fewest_nodes()
+        else:
+            self._alone_on_own_values()
+        remaining = {tensor for node in self.best.case.graph.nodes for tensor in node.outputs}
+        return [node for node in nodes if not node.outputs or not remaining.isdisjoint(node.outputs)]
+
+    def _cut_away(self, nodes: list[Node], lookups: Sequence[Lookup], graph: Graph) -> list[Node]:
+        step = max(1, len(nodes) // 2)
+        while step and len(nodes) > 1:
+            start, before = 0, len(nodes)
+            while start < len(nodes) and len(nodes) > step:
+                rest = nodes[:start] + nodes[start + step :]
+                if self.adopt(extract(graph, rest, lookups)):
+                    nodes = rest
+                else:
+                    start += step
+            step = step // 2 if step > 1 or len(nodes) == before else 1
+        return nodes
+
+    def _wrong_earlier(self) -> bool:
+        """The last operators may only be the victims of a wrong rewrite, which can make them crash."""
+        case = self.best.case
+        hidden = from_constants(case.graph) | set(case.graph.outputs)
+        for node in case.graph.nodes[1:-1]:
+            results = [
+                t for t in node.outputs if t not in hidden and t.dtype.is_numeric and t.dtype.bits >= 8
+            ]
+            if results and self.adopt(with_outputs(case, results), any_failure=True):
+                return True
+        return False
+
+    def _alone_on_own_values(self) -> bool:
+        """One operator may fail on what the backend gives it, and not on the reference a rounding away."""
+        case = self.best.case
+        graph = case.graph
+        if len(graph.nodes) == 1 or len(case.calls) > 1 or self.best.verdict != "mismatch":
+            return False
+        opened = exposed(case)
+        outcome = self.runner.execute(opened)
+        if outcome.status != "ok" or len(outcome.outputs[0]) != len(opened.graph.outputs):
+            return False
+        actual = dict(
+            zip([*graph.inputs, *opened.graph.outputs], [*case.inputs, *outcome.outputs[0]], strict=True)
+        )
+        lookups = [lookup_with_constants(graph, actual)]
+        return self.adopt_any([extract(graph, [node], lookups) for node in graph.nodes[1:]])
+
+    def _fewest_outputs(self) -> None:
+        dropped: Tensor
+        for dropped in list(self.best.case.graph.outputs):
+            case = self.best.case
+            others = [tensor for tensor in case.graph.outputs if tensor is not dropped]
+            if others and len(others) < len(case.graph.outputs):
+                self.adopt(with_outputs(case, others))

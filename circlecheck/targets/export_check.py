@@ -1,0 +1,31 @@
+"""A second opinion on an exported ONNX model, so that our own lowering is never reported as a runtime's fault."""
+
+from __future__ import annotations
+
+import warnings
+
+import numpy as np
+
+from circlecheck.judging.verdicts import judge_case
+from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.formats.registry import encode
+from circlecheck.targets.live import LiveTarget
+
+
+def doubt_about_export(runner: LiveTarget, case: Case) -> str | None:
+    """Why a failure of this case cannot be laid at the backend's door; ``None`` if it can."""
+    if runner.info.format != "onnx":
+        return None
+    if runner.baseline and runner.baseline.check(case).verdict == "pass":
+        return None
+    import onnx
+    from onnx.reference import ReferenceEvaluator
+
+    model = onnx.load_from_string(encode(case, "onnx"))
+    feeds = {info.name: array for info, array in zip(model.graph.input, case.inputs, strict=True)}
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            outputs = [np.asarray(output) for output in ReferenceEvaluator(model).run(None, feeds)]
+    except Exception as error:  # the evaluator raises all sorts for what it lacks
+        return f"onnx.reference cannot run the export: {str(error).partition(chr(10))[0][:120]}"
+    return "onnx.reference disagrees with the export too" if judge_case(case, [outputs]).failed else None

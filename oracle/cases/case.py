@@ -1,0 +1,64 @@
+"""A model together with what to feed it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from circlecheck.oracle.ir import Array, Graph, Model
+from circlecheck.oracle.ir.text import format_graph, format_values, printable
+
+
+class Invocation(NamedTuple):
+    """One call of a loaded model, with arrays in the order of its graph's inputs."""
+
+    inputs: Sequence[Array]
+    signature: str | None = None
+
+
+@dataclass(eq=False, repr=False)
+class Case:
+    """A model and the calls to make on it in order; state carries over between them."""
+
+    model: Model
+    calls: list[Invocation]
+    #: Whether the data is independent and continuous, so that the errors' spread and bias are judged too.
+    statistical: bool = field(default=False, kw_only=True)
+    #: What the oracle expects under each of some settings, and the model's bytes by format. Both are kept once
+    #: they are worked out, so treat a case as immutable.
+    _expectations: list[tuple[Any, Any]] = field(default_factory=list, init=False)
+    _encodings: dict[str, bytes] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, subject: Graph | Model, inputs: Sequence[Array]) -> Case:
+        """A case with one call of the main graph."""
+        return cls(subject if isinstance(subject, Model) else Model(subject), [Invocation(list(inputs))])
+
+    @property
+    def graph(self) -> Graph:
+        """The graph of the first call."""
+        return self.model.entry(self.calls[0].signature)
+
+    @property
+    def inputs(self) -> list[Array]:
+        """The inputs of the first call."""
+        return list(self.calls[0].inputs)
+
+    def entries(self) -> list[Graph]:
+        """The graphs that the calls run, each once."""
+        return list(dict.fromkeys(self.model.entry(call.signature) for call in self.calls))
+
+    def __repr__(self) -> str:
+        lines = [format_graph(graph) for graph in self.entries()]
+        for call in self.calls:
+            tensors = self.model.entry(call.signature).inputs
+            arguments = [
+                f"{printable(t.name)}={format_values(x)}" for t, x in zip(tensors, call.inputs, strict=False)
+            ]
+            lines.append(f"call {printable(call.signature or self.model.graph.name)}({', '.join(arguments)})")
+        return "\n".join(lines)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """Hypothesis would otherwise print every field of every tensor."""
+        printer.text(repr(self))

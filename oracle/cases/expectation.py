@@ -1,0 +1,39 @@
+"""What the oracle expects of a whole case."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.interpreter import Interpreter, Values
+from circlecheck.oracle.ir import Node
+from circlecheck.oracle.ops import Settings
+
+DEFAULT_SETTINGS = Settings()
+
+
+@dataclass
+class Expectation:
+    #: Every tensor's interval, for each call.
+    values: list[Values]
+    #: Why a backend would be within its rights to fail.
+    undefined: list[str] = field(default_factory=list)
+    #: The nodes that the oracle has no answer for, and why.
+    unevaluated: dict[Node, str] = field(default_factory=dict)
+
+
+def expect(case: Case, settings: Settings = DEFAULT_SETTINGS) -> Expectation:
+    """Evaluate a valid case end to end. The result is kept with the case."""
+    for used, expectation in case._expectations:
+        if used is settings or used == settings:
+            return expectation
+    interpreter = Interpreter(settings)
+    values = [interpreter.run(case.model.entry(call.signature), call.inputs) for call in case.calls]
+    expectation = Expectation(values, interpreter.undefined, interpreter.unevaluated)
+    case._expectations.append((settings, expectation))
+    return expectation
+
+
+def remember(case: Case, values: Values) -> None:
+    """Spare ``expect`` the work for a single call that was evaluated while it was generated."""
+    case._expectations = [(DEFAULT_SETTINGS, Expectation([values]))]

@@ -1,0 +1,89 @@
+"""Cuts smaller cases out of a case."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from circlecheck.oracle.cases.case import Case, Invocation
+from circlecheck.oracle.cases.expectation import expect
+from circlecheck.oracle.ir import Array, Graph, Model, Node, Tensor, shapes
+from circlecheck.oracle.numerics import Interval, acceptance
+from circlecheck.oracle.passes.analysis import ancestors, from_constants
+
+#: A tensor's contents in one call, if they are known.
+Lookup = Callable[[Tensor], Array | None]
+
+
+def reference_lookups(case: Case) -> list[Lookup]:
+    """The oracle's reference values, for each call of a case with one entry graph."""
+
+    def lookup(given: Mapping[Tensor, Array], values: Mapping[Tensor, Interval]) -> Lookup:
+        return lambda tensor: (
+            given[tensor]
+            if tensor in given
+            else acceptance.stored_value(values[tensor], tensor.dtype)
+            if tensor in values
+            else None
+        )
+
+    return [
+        lookup(dict(zip(case.graph.inputs, call.inputs, strict=True)), values)
+        for call, values in zip(case.calls, expect(case).values, strict=True)
+    ]
+
+
+def extract(graph: Graph, nodes: Sequence[Node], lookups: Sequence[Lookup]) -> Case | None:
+    """Some of a graph's nodes as a case, fed with what the others gave them. ``None`` if that cannot be fed.
+
+    What was computed from constants becomes a constant, since backends treat weights apart.
+    """
+    kept = set(nodes)
+    produced = {tensor for node in nodes for tensor in node.outputs}
+    constant = from_constants(graph)
+    standing_in: dict[Tensor | None, Tensor] = {}
+    feeds: dict[Tensor, list[Array]] = {}
+    for tensor in dict.fromkeys(tensor for node in nodes for tensor in node.inputs):
+        if tensor is None or tensor in produced or tensor.data is not None or tensor.variable:
+            continue
+        arrays = [array for lookup in lookups if (array := lookup(tensor)) is not None]
+        if len(arrays) < len(lookups) or not tensor.dtype.is_numeric:
+            return None
+        new, shape = tensor, arrays[0].shape
+        if tensor in constant:
+            standing_in[tensor] = replace(tensor, shape=shape, shape_hint=None, data=arrays[0])
+            continue
+        if tensor.shape is None or not shapes.refines(shape, tensor.shape):
+            new = standing_in[tensor] = replace(tensor, shape=shape)
+        elif None in tensor.shape and tensor.shape_hint is None:
+            new = standing_in[tensor] = replace(tensor, shape_hint=shape)
+        feeds[new] = arrays
+    wanted = {*graph.outputs, *(tensor for node in graph.nodes if node not in kept for tensor in node.inputs)}
+    used = {tensor for node in nodes for tensor in node.inputs}
+    outputs = [
+        tensor
+        for node in nodes
+        for tensor in node.outputs
+        if tensor.dtype.is_numeric and (tensor in wanted or tensor not in used)
+    ]
+    if not outputs:
+        return None
+    if standing_in:
+        nodes = [replace(node, inputs=[standing_in.get(t, t) for t in node.inputs]) for node in nodes]
+    calls = [Invocation([arrays[index] for arrays in feeds.values()]) for index in range(len(lookups))]
+    return Case(Model(Graph(list(feeds), outputs, list(nodes))), calls)
+
+
+def with_outputs(case: Case, outputs: Sequence[Tensor]) -> Case:
+    """The same case with other outputs, and without what they do not need."""
+    old = case.graph
+    nodes = ancestors(old, outputs)
+    used = {*outputs, *(tensor for node in nodes for tensor in node.inputs)}
+    kept = [index for index, tensor in enumerate(old.inputs) if tensor in used]
+    graph = Graph([old.inputs[index] for index in kept], list(outputs), nodes)
+    return Case(Model(graph), [Invocation([call.inputs[index] for index in kept]) for call in case.calls])
+
+
+def single_calls(case: Case) -> list[Case]:
+    """Each call of a case as a case of its own, with no signature."""
+    return [Case.of(case.model.entry(call.signature), call.inputs) for call in case.calls]

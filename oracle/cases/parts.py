@@ -1,0 +1,68 @@
+"""Cuts a deep model into parts whose intervals stay narrow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.cases.extract import Lookup, extract
+from circlecheck.oracle.dialects.circle import recurrent_layout
+from circlecheck.oracle.ir import Graph, Model, Node
+from circlecheck.oracle.passes.analysis import ancestors, from_constants
+
+WINDOW_OPERATORS = 4
+
+
+PREFIX_STEPS = (1, 2, 4)
+
+
+def exposed(case: Case) -> Case:
+    """The first call of a case, with every intermediate as a further output.
+
+    What is computed from constants alone stays hidden: XNNPACK returns garbage for it.
+    """
+    graph = case.graph
+    hidden = from_constants(graph) | set(graph.outputs)
+    further = [
+        tensor
+        for node in graph.nodes
+        for tensor in node.outputs
+        if tensor not in hidden and tensor.dtype.is_numeric and tensor.dtype.bits >= 8
+    ]
+    return Case.of(Model(replace(graph, outputs=[*graph.outputs, *further])), case.inputs)
+
+
+def with_weights(graph: Graph, nodes: Sequence[Node]) -> list[Node]:
+    """Some nodes, with those that unpack their constants: a backend may fuse the two."""
+    hidden = from_constants(graph)
+    weights = [tensor for node in nodes for tensor in node.inputs if tensor and tensor in hidden]
+    kept = {*nodes, *(node for node in ancestors(graph, weights) if node.outputs)}
+    return [node for node in graph.nodes if node in kept]
+
+
+def windows(graph: Graph, lookup: Lookup, size: int = WINDOW_OPERATORS) -> Iterator[Case]:
+    """A deep graph as short ones fed with its real activations, in which the backend is free to fuse."""
+    hidden = from_constants(graph)
+    nodes = [node for node in graph.nodes if hidden.isdisjoint(node.outputs)]
+    # Each overlaps the next by one operator, so that every adjacent pair is in some window.
+    for start in range(0, max(1, len(nodes) - 1), size - 1):
+        if window := extract(graph, with_weights(graph, nodes[start : start + size]), [lookup]):
+            yield window
+
+
+def prefixes(graph: Graph, lookup: Lookup) -> Iterator[Case]:
+    """Each recurrent operator alone on the first few time steps, before its intervals have widened."""
+    for node in graph.nodes:
+        axis = recurrent_layout.time_axis(node)
+        for steps in PREFIX_STEPS if axis is not None else ():
+            if (short := recurrent_layout.prefix(node, steps)) is None:
+                continue
+            cut = {
+                new: array.take(range(steps), axis)
+                for new, old in zip(short.inputs, node.inputs, strict=True)
+                if old is not None and new is not old and (array := lookup(old)) is not None
+            }
+            alone = Graph([], short.outputs, [*with_weights(graph, [node])[:-1], short])
+            if case := extract(alone, alone.nodes, [lambda t, cut=cut: cut.get(t, lookup(t))]):
+                yield case

@@ -1,0 +1,161 @@
+"""Operators outside the schema. Those with a public definition are evaluated; the rest are as declared."""
+
+from __future__ import annotations
+
+import functools
+import struct
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from circlecheck.oracle.dialects.circle.matmul import batch_matmul_reference, batch_matmul_shape
+from circlecheck.oracle.errors import NotEvaluable, RuleViolation
+from circlecheck.oracle.ir import DType, Node, Shape, shapes
+from circlecheck.oracle.ir.text import printable
+from circlecheck.oracle.numerics import Interval, arithmetic
+from circlecheck.oracle.ops.borrowing import borrow, recast
+from circlecheck.oracle.ops.context import Context
+from circlecheck.oracle.ops.record import OPS, define, is_quantized
+from circlecheck.oracle.ops.rules import (
+    FLOATS,
+    REALS,
+    UnknownRank,
+    agreed,
+    declared,
+    declared_shapes,
+    dims,
+    operand,
+    require,
+)
+
+BATCH_MATMUL = "BatchMatMulV2"
+TRANSPOSE_CONV = "Convolution2DTransposeBias"
+
+
+@functools.lru_cache(64)
+def adjoints(custom_options: bytes) -> tuple[bool, bool]:
+    """``adj_x`` and ``adj_y``, from a FlexBuffers map."""
+    from flatbuffers import flexbuffers
+
+    def flag(name: str) -> bool:
+        try:
+            return bool(flexbuffers.GetRoot(custom_options).AsMap[name].AsBool)
+        except KeyError:
+            return False
+        except Exception:  # The library raises all sorts on bad bytes.
+            raise RuleViolation("its custom options are not a FlexBuffers map") from None
+
+    return (flag("adj_x"), flag("adj_y")) if custom_options else (False, False)
+
+
+def _matmul_shape(node: Node) -> Shape:
+    agreed(node, [0, 1], REALS)
+    return batch_matmul_shape(dims(node, 0), dims(node, 1), *adjoints(node.options["custom_options"]))
+
+
+def _matmul(ctx: Context, x: Interval, y: Interval) -> Interval:
+    return batch_matmul_reference(ctx, x, y, *adjoints(ctx["custom_options"]))
+
+
+def as_convolution(node: Node) -> Node:
+    """MediaPipe's transposed convolution, without its bias, as a plain one over a dilated input."""
+    raw = node.options["custom_options"]
+    require(len(raw) >= 12, "its custom options must hold the padding and two strides")
+    padding, stride_w, stride_h = struct.unpack_from("<3i", raw)
+    require(padding in (1, 2) and min(stride_w, stride_h) > 0, "its padding or a stride is not valid")
+    ends: list[int] = []
+    for size, taps, stride in zip(
+        dims(node, 0, 4)[1:], dims(node, 1, 4)[1:], (stride_h, stride_w), strict=False
+    ):
+        if size is None or taps is None:
+            raise UnknownRank
+        # MediaPipe's SAME takes the remainder from the input's size, not from the output's.
+        cropped = max(0, taps - (size - 1) % stride - 1) if padding == 1 else 0
+        ends += [taps - 1 - cropped // 2, taps - 1 - (cropped - cropped // 2)]
+    return recast(
+        node,
+        "STABLEHLO_CONVOLUTION",
+        node.inputs[:2],
+        padding=tuple(ends),
+        lhs_dilation=(stride_h, stride_w),
+        window_reversal=(1, 1),
+        **{f"{part}_spatial_dimensions": (1, 2) for part in ("input", "kernel", "output")},
+        **{f"{part}_feature_dimension": 3 for part in ("input", "kernel_input", "output")},
+    )
+
+
+def _transpose_conv_shape(node: Node) -> Shape:
+    agreed(node, [0, 1, 2], FLOATS)
+    shapes.merge_dim(dims(node, 1, 4)[0], dims(node, 2, 1)[0], "the counts of filters and of biases")
+    return OPS["STABLEHLO_CONVOLUTION"].shape(as_convolution(node))  # type: ignore[return-value]
+
+
+def _transpose_conv(ctx: Context, x: Interval, weights: Interval, bias: Interval) -> Interval:
+    plain = as_convolution(ctx.node)
+    return arithmetic.add(borrow(ctx, plain.op, x, weights, **plain.options), bias, ctx.precision)
+
+
+class _Definition(NamedTuple):
+    operands: int
+    shape: Callable[[Node], Shape]
+    reference: Callable[..., Interval]
+
+
+_KNOWN = {
+    BATCH_MATMUL: _Definition(2, _matmul_shape, _matmul),
+    TRANSPOSE_CONV: _Definition(3, _transpose_conv_shape, _transpose_conv),
+}
+
+
+def known_shape(node: Node) -> Shape:
+    """The result's shape by the operator's public definition."""
+    code = node.options["custom_code"]
+    if code not in _KNOWN:
+        raise NotEvaluable(f"the custom operator '{printable(code)}' has no known definition")
+    count = _KNOWN[code].operands
+    require(
+        len(node.inputs) == count and len(node.outputs) == 1, f"{code} takes {count} operands and gives 1"
+    )
+    if any(map(is_quantized, node.inputs)):
+        raise NotEvaluable(f"{code} is not defined on quantized operands")
+    return _KNOWN[code].shape(node)
+
+
+def _dtypes(node: Node) -> DType | list[DType]:
+    code = node.options["custom_code"]
+    undeclared = any(tensor.dtype is DType.DYNAMIC for tensor in node.outputs)
+    return (
+        operand(node, 0).dtype if code == BATCH_MATMUL or (code in _KNOWN and undeclared) else declared(node)
+    )
+
+
+def _shapes(node: Node) -> Any:
+    """luci checks nothing here, so a file that contradicts a definition still loads."""
+    try:
+        shape = known_shape(node)
+    except (NotEvaluable, RuleViolation, UnknownRank):
+        return declared_shapes(node)
+    try:
+        shapes.merge(shape, node.outputs[0].shape)
+    except RuleViolation:
+        return shapes.generalize(shape, node.outputs[0].shape)
+    return shape
+
+
+@define(
+    "CUSTOM",
+    "inputs*",
+    dtype=_dtypes,
+    shape=_shapes,
+    options={"custom_code": "", "custom_options": b""},
+    outputs=lambda node: len(node.outputs),
+    quantized="stored",
+)
+def custom(ctx: Context, *inputs: Interval) -> Interval:
+    actual = [
+        tensor and replace(tensor, shape=x.shape) for tensor, x in zip(ctx.node.inputs, inputs, strict=True)
+    ]
+    results = [replace(tensor, shape=None) for tensor in ctx.node.outputs]
+    ctx.node = replace(ctx.node, inputs=actual, outputs=results)
+    known_shape(ctx.node)
+    return _KNOWN[ctx["custom_code"]].reference(ctx, *inputs)

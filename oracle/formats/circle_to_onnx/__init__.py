@@ -1,0 +1,1 @@
+"""Converts Circle graphs to ONNX, for backends that read nothing else."""

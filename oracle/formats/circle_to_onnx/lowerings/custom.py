@@ -1,0 +1,30 @@
+"""The custom operators that have a public definition."""
+
+from __future__ import annotations
+
+from circlecheck.oracle.dialects.circle.custom import BATCH_MATMUL, adjoints, as_convolution, known_shape
+from circlecheck.oracle.errors import NotEvaluable, NotExportable, RuleViolation
+from circlecheck.oracle.formats.circle_to_onnx.emitter import LOWERINGS, Emitter, lowering
+from circlecheck.oracle.ir import Node, Tensor
+from circlecheck.oracle.ops.borrowing import recast
+from circlecheck.oracle.ops.rules import UnknownRank
+
+
+@lowering("CUSTOM")
+def custom(b: Emitter, node: Node, *operands: Tensor) -> str:
+    try:
+        known_shape(node)
+    except (NotEvaluable, RuleViolation, UnknownRank) as cause:
+        raise NotExportable(str(cause) or "a custom operator's shapes must be known") from None
+    if node.options["custom_code"] == BATCH_MATMUL:
+        adj_x, adj_y = adjoints(node.options["custom_options"])
+        product = recast(node, "BATCH_MATMUL", adj_x=adj_x, adj_y=adj_y)
+        return str(LOWERINGS[product.op].function(b, product, *operands))
+    x, weights, bias = operands
+    options, taps = as_convolution(node).options, b.shape(weights)[1:3]
+    ends = options["padding"]
+    cropped = [size - 1 - end for size, end in zip(taps * 2, ends[::2] + ends[1::2], strict=True)]
+    first = b.transpose(x, (0, 3, 1, 2)), b.transpose(weights, (3, 0, 1, 2))
+    return b.transpose(
+        b.op("ConvTranspose", *first, bias, strides=options["lhs_dilation"], pads=cropped), (0, 2, 3, 1)
+    )

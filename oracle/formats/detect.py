@@ -1,0 +1,57 @@
+"""Tells model files apart, and reads one from the disk."""
+
+from __future__ import annotations
+
+import stat
+from pathlib import Path
+
+from circlecheck.oracle.errors import InputError
+from circlecheck.oracle.formats.tflite.schema import IDENTIFIERS, Format
+
+_CONVERT = "convert it to .tflite or .circle first"
+_FOREIGN = (
+    (b"version https://git-lfs", "a Git LFS pointer; fetch the model with `git lfs pull`"),
+    (b"/annex/objects", "a git-annex pointer; fetch the model with `git annex get`"),
+    (b"PK\x03\x04", "a zip archive (.npz, .keras, .pt, .task); give the .tflite or .circle file itself"),
+    (b"\x1f\x8b", "a gzip archive; unpack it first"),
+    (b"\x93NUMPY", "a NumPy array; give a .tflite or .circle file"),
+    (b"\x89HDF", f"an HDF5 (Keras) file; {_CONVERT}"),
+    (b"GGUF", f"a GGUF file; {_CONVERT}"),
+    (b"<", "a web page or XML; download the model file itself"),
+    (b"\x08", f"a protocol buffer, such as ONNX, which is written but not read; {_CONVERT}"),
+)
+
+
+def detect_format(data: bytes) -> Format:
+    """The format that the bytes claim to be in, or an ``InputError`` that says what they look like."""
+    for format, identifier in IDENTIFIERS.items():
+        if data[4:8] == identifier:
+            return format
+    if not data:
+        raise InputError("the model is empty; copy or convert it again")
+    head = bytes(data[:64]).lstrip(b" \r\n")
+    for magic, what in _FOREIGN:
+        if head.startswith(magic):
+            raise InputError(f"not a model but {what}")
+    raise InputError(
+        "not a TF Lite or Circle model (it has no TFL3 or CIR0 mark); give a .tflite or .circle file"
+    )
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        mode = path.stat().st_mode
+        if stat.S_ISDIR(mode):
+            raise InputError("this is a folder; give a .tflite or .circle file")
+        with path.open("rb") as file:
+            # Refuse a foreign file, or an endless device, before reading all of it.
+            head = file.read(64)
+            detect_format(head)
+            if not stat.S_ISREG(mode):
+                return head + file.read()
+            file.seek(0)
+            return file.read()
+    except FileNotFoundError:
+        raise InputError("no such file; check the path") from None
+    except OSError as error:
+        raise InputError(f"cannot be read ({error.strerror}); check the path and its permissions") from None

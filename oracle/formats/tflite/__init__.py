@@ -1,0 +1,1 @@
+"""Reads and writes the FlatBuffers of .tflite and .circle files."""

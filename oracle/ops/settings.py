@@ -1,0 +1,26 @@
+"""What a backend declares about its arithmetic."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from circlecheck.oracle.ir import DType
+from circlecheck.oracle.numerics import Precision
+from circlecheck.oracle.numerics.precision import FLOAT32, PRECISIONS
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a backend declares about its arithmetic."""
+
+    #: The narrower type in which float32 models are computed.
+    precision: DType | None = None
+    #: Demand this bit-exact fixed-point result from the operators that define one.
+    rounding: Literal["single", "double"] | None = None
+    #: Further error by operator, as ``absolute``, ``relative`` and quantization ``steps``.
+    budgets: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+
+    def precision_of(self, dtype: DType) -> Precision:
+        return PRECISIONS.get(self.precision or dtype if dtype is DType.FLOAT32 else dtype, FLOAT32)

@@ -1,0 +1,31 @@
+"""Answers questions about a graph's data flow."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from circlecheck.oracle.ir import Graph, Node, Tensor
+from circlecheck.oracle.ops import OPS
+
+
+def from_constants(graph: Graph) -> set[Tensor]:
+    """The results that are computed from constants alone."""
+    found: set[Tensor] = set()
+    for node in graph.nodes:
+        op = OPS.get(node.op)
+        pure = op and not op.stateful and not op.bind and any(node.inputs)
+        if pure and all(
+            tensor is None or tensor.data is not None or tensor in found for tensor in node.inputs
+        ):
+            found.update(node.outputs)
+    return found
+
+
+def ancestors(graph: Graph, tensors: Sequence[Tensor]) -> list[Node]:
+    """The nodes that some tensors depend on, in order. A node with side effects is always among them."""
+    needed, nodes = set(tensors), []
+    for node in reversed(graph.nodes):
+        if not node.outputs or not needed.isdisjoint(node.outputs):
+            nodes.append(node)
+            needed.update(tensor for tensor in node.inputs if tensor is not None)
+    return nodes[::-1]
