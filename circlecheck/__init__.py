@@ -37,7 +37,7 @@ __getattr__ = lazy_exports(
         "circlecheck.api": "Expected Judgement evaluate judge",
         "circlecheck.checker": "Checker",
         "circlecheck.oracle.builder": "GraphBuilder",
-        "circlecheck.oracle.case": "Case",
+        "circlecheck.oracle.cases.case": "Case",
         "circlecheck.oracle.errors": "CheckFailure CirclecheckError InputError NodeValidationFailure",
         "circlecheck.oracle.formats": "load_model save_model",
         "circlecheck.oracle.ir": "DType Quantization",

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from circlecheck.oracle.dialects.circle.bit_exact import BIT_EXACT_OPS
+from circlecheck.oracle.dialects.circle import bit_exact
 from circlecheck.oracle.errors import NotEvaluable, RuleViolation
 from circlecheck.oracle.ir import Array, Dim, DType, Node, Tensor, shapes
 from circlecheck.oracle.numerics import Interval, dynamic_range, integers, sums
@@ -206,7 +206,7 @@ def _fixed_point(ctx: Context, product: Product, bias: Interval | None) -> Inter
     elif bias is not None and not bias.is_float:
         raise NotEvaluable("its bias has no scale")
     result = bounded(ctx, product, bias)
-    if x_tensor.dtype.bits > 8 and ctx.node.op not in BIT_EXACT_OPS:
+    if x_tensor.dtype.bits > 8 and ctx.node.op not in bit_exact.BIT_EXACT_OPS:
         result = result.widened(np.abs(result.value) * _SHORT_MULTIPLIER)
     if scale is None:
         return result
