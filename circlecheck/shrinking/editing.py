@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from circlecheck.oracle.cases.case import Case, Invocation
-from circlecheck.oracle.dialects.circle.refitting import REFITS
 from circlecheck.oracle.errors import CheckFailure
 from circlecheck.oracle.ir import Array, Graph, Model, Node, Tensor
 from circlecheck.oracle.ops import OPS
+from circlecheck.oracle.ops.registry import traits_of
 from circlecheck.oracle.passes import infer_types, validate
 from circlecheck.strategies.cases import with_other_data
 
@@ -70,7 +70,7 @@ class Editor:
         """``rebuild``, with the sizes and indices that the changes have put out of range made to fit."""
         changes = dict(changes)
         for position, node in enumerate(self.graph.nodes):
-            if node.op in REFITS:
+            if traits_of(node.op).refit:
                 with contextlib.suppress(LookupError, ValueError, TypeError, CheckFailure):
                     changes |= self._refitted(position, changes)
         return self.rebuild(changes)
@@ -87,7 +87,7 @@ class Editor:
         old: Any = [self.leaves[t].shape if t in self.leaves else t and t.shape for t in node.inputs]
         operands = [replace(t, data=contents[t]) if t and t in contents else t for t in node.inputs]
         new: Any = [shapes.get(tensor) for tensor in node.inputs]
-        refitted = REFITS[node.op](replace(node, inputs=operands), old, new)
+        refitted = traits_of(node.op).refit(replace(node, inputs=operands), old, new)
         return {t: (t, refitted[i]) for i, t in enumerate(node.inputs) if t and i in refitted}
 
     def rebuild(

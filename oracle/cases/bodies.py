@@ -12,10 +12,11 @@ from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.extract import extract, reference_lookups
 from circlecheck.oracle.errors import NotExportable
 from circlecheck.oracle.interpreter import Interpreter
-from circlecheck.oracle.ir import Graph, Model
+from circlecheck.oracle.ir import Graph, Model, Node
+from circlecheck.oracle.ir.rewrite import substitute
 from circlecheck.oracle.numerics import Interval, acceptance
-from circlecheck.oracle.passes.block import Block
-from circlecheck.oracle.passes.expansion import expand_iterator
+from circlecheck.oracle.ops.registry import traits_of
+from circlecheck.oracle.passes.legalization import legalize_node
 
 
 class _Recorder(Interpreter):
@@ -37,11 +38,12 @@ def subgraph_cases(case: Case) -> Iterator[Case]:
     values = recorder.run(case.graph, case.inputs)
     # Runtimes prepare every branch and body, taken or not.
     for node in case.graph.nodes:
+        operands_of = traits_of(node.op).subgraph_operands
+        if operands_of is None:
+            continue
         for graph in node.subgraphs():
-            given = [
-                t and recorder.read(t, values) for t in node.inputs[len(node.inputs) - len(graph.inputs) :]
-            ]
-            if graph not in recorder.entered and node.op in ("IF", "WHILE", "STABLEHLO_CASE") and all(given):
+            given = [tensor and recorder.read(tensor, values) for tensor in operands_of(node, graph)]
+            if graph not in recorder.entered and all(given):
                 recorder.entered[graph] = [given]  # type: ignore[list-item]
     for graph, trips in recorder.entered.items():
         for intervals in trips:
@@ -54,20 +56,21 @@ def subgraph_cases(case: Case) -> Iterator[Case]:
                 yield lifted
                 if inlined := _with_constants(lifted, case.graph):
                     yield inlined
-    if any(node.op == "TENSOR_ITERATOR" for node in case.graph.nodes):
+    if any(map(_is_unrolled, case.graph.nodes)):
         with contextlib.suppress(NotExportable):
             yield _without_iterators(case)
+
+
+def _is_unrolled(node: Node) -> bool:
+    traits = traits_of(node.op)
+    return traits.is_loop and traits.is_expanded
 
 
 def _without_iterators(case: Case) -> Case:
     """A case as a backend is given it: the trips of an unrolled iterator meet in one graph."""
     graph, nodes = case.graph, []
     for node in graph.nodes:
-        if node.op == "TENSOR_ITERATOR":
-            block = Block(node.name)
-            nodes += block.ending_in(expand_iterator(block, node), node.outputs)
-        else:
-            nodes.append(node)
+        nodes += legalize_node(node) if _is_unrolled(node) else [node]
     return Case(Model(Graph(graph.inputs, graph.outputs, nodes)), case.calls)
 
 
@@ -82,6 +85,6 @@ def _with_constants(body: Case, outer: Graph) -> Case | None:
     }
     if not fixed:
         return None
-    nodes = [replace(node, inputs=[t and fixed.get(t, t) for t in node.inputs]) for node in body.graph.nodes]
+    nodes = substitute(body.graph, fixed).nodes
     inputs = [tensor for tensor in feeds if tensor not in fixed]
     return Case.of(Graph(inputs, body.graph.outputs, nodes), [feeds[tensor] for tensor in inputs])

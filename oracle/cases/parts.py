@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.extract import Lookup, extract
-from circlecheck.oracle.dialects.circle import recurrent_layout
 from circlecheck.oracle.ir import Graph, Model, Node
+from circlecheck.oracle.ops.registry import traits_of
 from circlecheck.oracle.passes.analysis import ancestors, from_constants
 
 WINDOW_OPERATORS = 4
@@ -54,9 +54,12 @@ def windows(graph: Graph, lookup: Lookup, size: int = WINDOW_OPERATORS) -> Itera
 def prefixes(graph: Graph, lookup: Lookup) -> Iterator[Case]:
     """Each recurrent operator alone on the first few time steps, before its intervals have widened."""
     for node in graph.nodes:
-        axis = recurrent_layout.time_axis(node)
-        for steps in PREFIX_STEPS if axis is not None else ():
-            if (short := recurrent_layout.prefix(node, steps)) is None:
+        traits = traits_of(node.op)
+        if traits.time_axis is None or traits.prefix is None:
+            continue
+        axis = traits.time_axis(node)
+        for steps in PREFIX_STEPS:
+            if (short := traits.prefix(node, steps)) is None:
                 continue
             cut = {
                 new: array.take(range(steps), axis)

@@ -1,4 +1,4 @@
-"""The scratch pad on which lowerings write nodes."""
+"""Collects the nodes that stand in for one that a file cannot hold."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from circlecheck.oracle.ir import DType, Graph, Node, Quantization, Tensor
+from circlecheck.oracle.ir.rewrite import substitute_node
 from circlecheck.oracle.ops import OPS
 from circlecheck.oracle.ops.nodes import make_node
 
@@ -29,14 +30,7 @@ class Block:
             if result not in produced or result in moved or result.quant != output.quant:
                 result = self.copy(result)
             moved[result] = output
-        return [
-            replace(
-                n,
-                inputs=[t and moved.get(t, t) for t in n.inputs],
-                outputs=[moved.get(t, t) for t in n.outputs],
-            )
-            for n in self.nodes
-        ]
+        return [substitute_node(node, moved) for node in self.nodes]
 
     def name(self, what: str) -> str:
         self._count += 1
@@ -61,7 +55,6 @@ class Block:
     def inline(self, graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
         moved = dict(zip(graph.inputs, inputs, strict=True))
         for node in graph.nodes:
-            operands = [tensor and moved.get(tensor, tensor) for tensor in node.inputs]
             moved.update({tensor: replace(tensor, name=self.name(tensor.name)) for tensor in node.outputs})
-            self.nodes.append(replace(node, inputs=operands, outputs=[moved[t] for t in node.outputs]))
+            self.nodes.append(substitute_node(node, moved))
         return [moved.get(tensor, tensor) for tensor in graph.outputs]

@@ -37,7 +37,7 @@ def lower_to_circle(subject: Subject) -> Subject:
     def rewrite(graph: Graph) -> Graph:
         nodes = []
         for node in graph.nodes:
-            nodes += _lowered(
+            nodes += legalize_node(
                 replace(node, options=options_with_subgraphs(node, lambda _, each: lower(each)))
             )
         return Graph(list(graph.inputs), list(graph.outputs), nodes, graph.name)
@@ -54,8 +54,8 @@ def _misfits(node: Node) -> dict[int, DType]:
     }
 
 
-def _lowered(node: Node) -> list[Node]:
-    """What stands for a node. Its output tensors stay the same objects."""
+def legalize_node(node: Node) -> list[Node]:
+    """The nodes that stand for a node in a file. Its output tensors stay the same objects."""
     if node.op in _EXPANSIONS:
         block = Block(node.name)
         return block.ending_in(_EXPANSIONS[node.op](block, node), node.outputs)

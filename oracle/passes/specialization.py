@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from circlecheck.oracle.errors import CheckFailure, InputError
 from circlecheck.oracle.ir import Array, Dim, DType, DTypeLike, Graph, Shape, Tensor
+from circlecheck.oracle.ir.rewrite import substitute
 from circlecheck.oracle.ir.shapes import element_count, format_shape, is_static, refines
 from circlecheck.oracle.ir.text import printable
 from circlecheck.oracle.passes.inference import refine_types
@@ -44,8 +45,7 @@ def specialize_function(
         if value is not None and dtype is not DType.DYNAMIC and is_static(shape):
             new = replace(new, name=f"{old.name}_value", shape_hint=None, data=_stored(new, value))
         moved[old] = new
-    nodes = [replace(node, inputs=[t and moved.get(t, t) for t in node.inputs]) for node in graph.nodes]
-    result = refine_types(Graph(inputs, [moved.get(t, t) for t in graph.outputs], nodes, graph.name))
+    result = refine_types(replace(substitute(graph, moved), inputs=inputs))
     validate(result)
     return result
 
