@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from circlecheck.oracle.errors import NotEvaluable, RuleViolation
+from circlecheck.oracle.errors import NotEvaluable
 from circlecheck.oracle.ir import DType, Graph, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops import resources, subgraphs
@@ -17,12 +16,8 @@ from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.options import SUBGRAPH, SUBGRAPHS, Choice
 from circlecheck.oracle.ops.record import InferSubgraph, Op, define
 from circlecheck.oracle.ops.rules import operand, require
-from circlecheck.oracle.ops.subgraphs import Path, match_types, operands, subgraph
-
-#: A loop whose condition stays open for this many trips is one that intervals cannot follow.
-_MAX_OPEN_TRIPS = 64
-#: The trip at which a loop is checked for being stuck, long before the limit would end it.
-_STUCK_CHECK = 64
+from circlecheck.oracle.ops.subgraphs import match_types, operands, subgraph
+from circlecheck.oracle.semantics import control
 
 Branches = dict[str, Graph]
 
@@ -78,18 +73,6 @@ def _named(*options: str) -> Callable[[Node], Branches]:
     return lambda node: {option: subgraph(node, option) for option in options}
 
 
-def _run_any(ctx: Context, graphs: Sequence[Graph], inputs: Sequence[Interval]) -> list[Interval]:
-    """The first graph is the one that the reference takes; a backend may take any."""
-    if len(graphs) == 1:
-        return subgraphs.enter(ctx, graphs[0], inputs)
-    before, paths = ctx.machine.state, []
-    with subgraphs.counting_trips():
-        for graph in graphs:
-            ctx.machine.state = dict(before)
-            paths.append((subgraphs.enter(ctx, graph, inputs), ctx.machine.state))
-    return subgraphs.join(ctx, paths)
-
-
 @_branching(
     "IF",
     DType.BOOL,
@@ -97,9 +80,10 @@ def _run_any(ctx: Context, graphs: Sequence[Graph], inputs: Sequence[Interval]) 
     table="IfOptions",
     options={"then_subgraph": SUBGRAPH, "else_subgraph": SUBGRAPH},
 )
-def if_(ctx: Context, condition: Interval, *inputs: Interval) -> list[Interval]:
-    sides = dict.fromkeys(subgraphs.single(condition, "condition"))
-    return _run_any(ctx, [ctx["then_subgraph" if side else "else_subgraph"] for side in sides], inputs)
+def if_(
+    ctx: Context, condition: Interval, *inputs: Interval, then_subgraph: Graph, else_subgraph: Graph
+) -> list[Interval]:
+    return control.branch(ctx.machine, condition, then_subgraph, else_subgraph, inputs)
 
 
 def _cases(node: Node) -> Branches:
@@ -115,19 +99,20 @@ def _cases(node: Node) -> Branches:
     table="StablehloCaseOptions",
     options={"branch_subgraph": SUBGRAPHS},
 )
-def case(ctx: Context, index: Interval, *inputs: Interval) -> list[Interval]:
-    graphs = ctx["branch_subgraph"]
-    value, low, high = subgraphs.single(index, "index")
-    possible = (value, low, high, *range(max(low, 0), min(high, len(graphs))))
+def case(
+    ctx: Context, index: Interval, *inputs: Interval, branch_subgraph: Sequence[Graph]
+) -> list[Interval]:
+    count = len(branch_subgraph)
+    value, low, high = control.single(index, "index")
+    possible = (value, low, high, *range(max(low, 0), min(high, count)))
     # An index out of range takes the last branch.
-    return _run_any(
-        ctx, [*dict.fromkeys(graphs[i if 0 <= i < len(graphs) else -1] for i in possible)], inputs
-    )
+    graphs = dict.fromkeys(branch_subgraph[i if 0 <= i < count else -1] for i in possible)
+    return control.run_any(ctx.machine, list(graphs), inputs)
 
 
 @_branching("CALL", None, _named("subgraph"), table="CallOptions", options={"subgraph": SUBGRAPH})
-def call_(ctx: Context, *inputs: Interval) -> list[Interval]:
-    return subgraphs.enter(ctx, ctx["subgraph"], inputs)
+def call_(ctx: Context, *inputs: Interval, subgraph: Graph) -> list[Interval]:
+    return control.enter(ctx.machine, subgraph, inputs)
 
 
 @_branching(
@@ -143,8 +128,8 @@ def call_(ctx: Context, *inputs: Interval) -> list[Interval]:
         "composite_attributes_format": Choice("FLEXBUFFERS"),
     },
 )
-def composite(ctx: Context, *inputs: Interval) -> list[Interval]:
-    return subgraphs.enter(ctx, ctx["decomposition_subgraph"], inputs)
+def composite(ctx: Context, *inputs: Interval, decomposition_subgraph: Graph) -> list[Interval]:
+    return control.enter(ctx.machine, decomposition_subgraph, inputs)
 
 
 def _no_results(node: Node) -> list[DType]:
@@ -168,12 +153,11 @@ def _bind_initializer(node: Node, infer: InferSubgraph) -> None:
     bind=_bind_initializer,
     stateful=True,
 )
-def call_once(ctx: Context) -> list[Interval]:
-    graph = ctx["init_subgraph"]
-    if graph not in ctx.machine.state:
-        ctx.machine.state[graph] = True
-        subgraphs.enter(ctx, graph, [])
-    elif ctx.machine.state[graph] is None:
+def call_once(ctx: Context, *, init_subgraph: Graph) -> list[Interval]:
+    if init_subgraph not in ctx.machine.state:
+        ctx.machine.state[init_subgraph] = True
+        control.enter(ctx.machine, init_subgraph, [])
+    elif ctx.machine.state[init_subgraph] is None:
         raise NotEvaluable("it may or may not have run before")
     return []
 
@@ -232,25 +216,15 @@ def _loop(name: str, table: str) -> Op:
 
 @_loop("WHILE", "WhileOptions")
 @_loop("STABLEHLO_WHILE", "StablehloWhileOptions")
-def while_(ctx: Context, *inputs: Interval) -> list[Interval]:
-    machine, carried = ctx.machine, list(inputs)
-    taken: list[Path] = []
-    others: list[Path] = []
-    with subgraphs.counting_trips():
-        for trip in itertools.count():
-            (condition,) = machine.run_subgraph(ctx["cond_subgraph"], carried)
-            value, certain, possible = subgraphs.single(condition, "the condition")
-            if not certain:
-                (others if value or taken else taken).append((carried, dict(machine.state)))
-            if not possible:
-                break
-            if len(others) > _MAX_OPEN_TRIPS:
-                ctx.undefined("the loop may not end")
-                raise NotEvaluable(f"the condition may go either way on more than {_MAX_OPEN_TRIPS} trips")
-            before, carried = carried, subgraphs.enter(ctx, ctx["body_subgraph"], carried)
-            if trip == _STUCK_CHECK and certain and _is_stuck(ctx.node, before, carried):
-                raise RuleViolation("never ends: nothing that its condition depends on changes")
-    return subgraphs.join(ctx, taken + others)
+def while_(ctx: Context, *inputs: Interval, cond_subgraph: Graph, body_subgraph: Graph) -> list[Interval]:
+    return control.loop(
+        ctx.machine,
+        list(inputs),
+        condition=lambda carried: ctx.machine.run_subgraph(cond_subgraph, carried)[0],
+        body=lambda carried: control.enter(ctx.machine, body_subgraph, carried),
+        undefined=ctx.undefined,
+        is_stuck=functools.partial(_is_stuck, ctx.node),
+    )
 
 
 def _is_stuck(node: Node, before: Sequence[Interval], after: Sequence[Interval]) -> bool:

@@ -8,10 +8,10 @@ import numpy as np
 
 from circlecheck.oracle.ir import DType, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval, arithmetic, budgets
+from circlecheck.oracle.numerics.arithmetic import complex_from
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.record import define
 from circlecheck.oracle.ops.rules import COMPLEX, agreed, dims, like_first, require, values
-from circlecheck.oracle.ops.subgraphs import from_parts
 
 _PART_OF = {DType.COMPLEX64: DType.FLOAT32, DType.COMPLEX128: DType.FLOAT64}
 _COMPLEX_OF = {part: whole for whole, part in _PART_OF.items()}
@@ -77,4 +77,4 @@ def rfft2d(ctx: Context, x: Interval, lengths: Interval) -> Interval:
         magnitude * relative + x.radius().sum((-2, -1), keepdims=True) + height * width * ctx.precision.tiny
     )
     parts = [Interval(part, part - error, part + error) for part in (value.real, value.imag)]
-    return from_parts(*parts).undetermined_where(~(magnitude < ctx.precision.dtype.max / 4))
+    return complex_from(*parts).undetermined_where(~(magnitude < ctx.precision.dtype.max / 4))
