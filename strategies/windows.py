@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from circlecheck.oracle.dialects.circle.windows import CircleAxis
 from circlecheck.oracle.ir import Tensor
-from circlecheck.oracle.semantics.windows import Axis
 from circlecheck.strategies import shapes
 from circlecheck.strategies.draft import Draft, Static
 from circlecheck.strategies.kinds import Kind
@@ -38,17 +38,19 @@ def image_shape(d: Draft, rank: int = 4) -> Static:
     return *dims, d.dim(1, max(1, min(129, shapes.MAX_ELEMENTS // max(1, math.prod(dims)))))
 
 
-def window(d: Draft, sizes: Sequence[int], *, dilated: bool = True, transposed: bool = False) -> list[Axis]:
+def window(
+    d: Draft, sizes: Sequence[int], *, dilated: bool = True, transposed: bool = False
+) -> list[CircleAxis]:
     """A window that fits ``sizes``; if ``transposed``, one that takes that many positions."""
     source = d.source
     same, square = source.chance(0.55), source.chance(0.45)
-    along: list[Axis] = []
+    along: list[CircleAxis] = []
     for size in sizes:
         if not (square and along):
             drawn = source.weighted(_KERNELS), source.weighted(_STRIDES)
             dilation = source.weighted(_DILATIONS) if dilated else 1
         kernel, stride = drawn if len(sizes) < 3 else (min(drawn[0], 3), min(drawn[1], 3))
-        axis = Axis(size, kernel, stride, dilation, same)
+        axis = CircleAxis(size, kernel, stride, dilation, same)
         if transposed:
             # Several sizes convolve to the same one; models mostly take the one that the stride scales to.
             spare = source.integer(0, stride - 1) if source.chance(0.4) else 0
@@ -61,7 +63,7 @@ def window(d: Draft, sizes: Sequence[int], *, dilated: bool = True, transposed: 
     return along
 
 
-def options_of(along: Sequence[Axis], *, dilated: bool = True) -> dict[str, Any]:
+def options_of(along: Sequence[CircleAxis], *, dilated: bool = True) -> dict[str, Any]:
     options: dict[str, Any] = {"padding": "SAME" if along[0].same else "VALID"}
     for name, axis in zip("dhw"[-len(along) :], along, strict=True):
         options[f"stride_{name}"] = axis.stride

@@ -1,7 +1,7 @@
 """What a backend must offer, and the records that pass between it and the checker."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -11,6 +11,8 @@ from circlecheck.oracle.errors import InputError
 
 FORMATS = ("tflite", "circle", "onnx")
 PRECISIONS = ("float16", "bfloat16")
+ACCUMULATORS = ("float32", *PRECISIONS)
+ALGORITHMS = ("fft", "winograd")
 BUDGET_TERMS = ("absolute", "relative", "steps")
 
 Status = Literal["ok", "unsupported", "crash", "timeout"]
@@ -49,6 +51,11 @@ class BackendInfo:
     has_accepts: bool = False
     has_load: bool = False
     baseline: str | None = None
+    accumulator: str | None = None
+    algorithms: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "algorithms", tuple(sorted(self.algorithms)))
 
 
 class Call(NamedTuple):
@@ -83,6 +90,15 @@ def describe(backend: Any, label: str) -> BackendInfo:
     require(callable(member("run")), "give it a method run(self, model, inputs)")
     precision = None if member("precision") == "float32" else member("precision")
     require(precision in (None, *PRECISIONS), f"its precision is {precision!r}; use {_choices(PRECISIONS)}")
+    accumulator, algorithms = member("accumulator"), member("algorithms") or ()
+    require(
+        accumulator in (None, *ACCUMULATORS),
+        f"its accumulator is {accumulator!r}; use {_choices(ACCUMULATORS)}",
+    )
+    require(
+        isinstance(algorithms, Collection) and all(name in ALGORITHMS for name in algorithms),
+        f"its algorithms are {algorithms!r}; give a set of {_choices(ALGORITHMS)}",
+    )
     jobs = member("max_jobs")
     require(jobs is None or (type(jobs) is int and jobs > 0), "max_jobs must be a whole number above 0")
     require(isinstance(member("baseline"), str | None), "baseline must be the name of another backend")
@@ -105,6 +121,8 @@ def describe(backend: Any, label: str) -> BackendInfo:
         has_accepts=callable(member("accepts")),
         has_load=callable(member("load")),
         baseline=member("baseline"),
+        accumulator=accumulator,
+        algorithms=tuple(algorithms),
     )
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from circlecheck.oracle.errors import RuleViolation
 from circlecheck.oracle.ir import DType, Graph, Node, Shape, Tensor
 from circlecheck.oracle.numerics import Interval
+from circlecheck.oracle.numerics.fixed_point import Rounding
 from circlecheck.oracle.ops import options as option_specs
 
 if TYPE_CHECKING:
@@ -28,6 +29,15 @@ _F = TypeVar("_F", bound=Reference)
 DEFAULT_SLACK = 0.25
 
 
+class BitExact(NamedTuple):
+    """An operator's public fixed-point method. Both functions give ``None`` where it does not apply."""
+
+    #: The stored result, bit for bit, under a rounding.
+    result: Callable[[Context, Rounding], Interval | None]
+    #: The steps beyond the nearest that the method may stray from a real result; it replaces ``Op.slack``.
+    slack: Callable[[Node, Interval], Any]
+
+
 class Op:
     """One operator.
 
@@ -44,6 +54,7 @@ class Op:
         and its results are rounded to stored integers within ``slack`` steps beyond the nearest.
         With ``"stored"`` it deals in stored integers. ``"moves"`` is ``"stored"`` when all parameters
         are equal and ``"real"`` otherwise.
+    :param bit_exact: its fixed-point method, where that is public.
     :param bind: for an operator with subgraphs, replaces them in ``node.options`` by newly inferred ones.
     :param stateful: whether the operator does more than compute its outputs from its operands.
     :param reason: why there is no reference.
@@ -64,6 +75,7 @@ class Op:
         lead: str | None = None,
         quantized: Literal["real", "stored", "moves"] = "real",
         slack: float | Callable[[Context], Any] = DEFAULT_SLACK,
+        bit_exact: BitExact | None = None,
         bind: Callable[[Node, InferSubgraph], None] | None = None,
         stateful: bool = False,
         reason: str = "",
@@ -83,6 +95,7 @@ class Op:
         data = [index for index in range(len(specs)) if index not in self.structural + self.integers]
         self.lead = self.operands.index(lead) if lead else data[0] if data else 0
         self.quantized, self.slack = quantized, slack
+        self.bit_exact = bit_exact
         self.bind = bind
         self.stateful = stateful
         self.reason = reason

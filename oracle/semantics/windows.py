@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from circlecheck.oracle.errors import NotEvaluable, RuleViolation
-from circlecheck.oracle.ir import Array, Dim, Dims
+from circlecheck.oracle.errors import NotEvaluable
+from circlecheck.oracle.ir import Array
 
 #: Output positions times taps. Real models stay a hundred times below this.
 _MAX_READS = 2**27
@@ -20,13 +20,17 @@ _OUTSIDE = 2**30
 
 
 class Axis(NamedTuple):
-    """A window along one axis. Output ``i`` reads ``i * stride + tap * dilation - before``."""
+    """A window along one axis. Tap ``t`` of output ``i`` reads ``i * stride + t * dilation - before``."""
 
     size: int
     kernel: int
-    stride: int
-    dilation: int
-    same: bool
+    stride: int = 1
+    dilation: int = 1
+    #: The padding at both ends. A negative one crops.
+    before: int = 0
+    after: int = 0
+    #: How far apart the input's elements are set, with padding between them.
+    spacing: int = 1
 
     @property
     def span(self) -> int:
@@ -35,49 +39,18 @@ class Axis(NamedTuple):
     @property
     def count(self) -> int:  # type: ignore[override]
         """How many positions the window takes."""
-        return max(0, -(-(self.size if self.same else self.size - self.span + 1) // self.stride))
+        padded = self.before + max((self.size - 1) * self.spacing + 1, 0) + self.after
+        return max((padded - self.span) // self.stride + 1, 0)
 
-    @property
-    def padding(self) -> tuple[int, int]:
-        """Before and after; an odd element goes after."""
-        total = max(0, (self.count - 1) * self.stride + self.span - self.size) if self.same else 0
-        return total // 2, total - total // 2
+    def padded_to(self, count: int, *, odd_before: bool = False) -> Axis:
+        """This axis, padded evenly with the least that gives the window ``count`` positions."""
+        total = max(0, (count - 1) * self.stride + self.span - self.size)
+        before = (total + odd_before) // 2
+        return Axis(self.size, self.kernel, self.stride, self.dilation, before, total - before)
 
-
-def steps(options: Mapping[str, Any], rank: int) -> list[tuple[int, int]]:
-    """The stride and the dilation of each of ``rank`` spatial axes."""
-    found = [(options[stride], options.get(dilation, 1)) for stride, dilation in _STEP_OPTIONS[-rank:]]
-    if min(map(min, found)) < 1:
-        raise RuleViolation(f"strides and dilations must be positive, but their pairs are {found}")
-    return found
-
-
-_STEP_OPTIONS = [(f"stride_{axis}", f"dilation_{axis}_factor") for axis in "dhw"]
-
-
-def axes(options: Mapping[str, Any], sizes: Sequence[int], kernel: Sequence[int]) -> list[Axis]:
-    same = options["padding"] == "SAME"
-    return [
-        Axis(size, taps, stride, dilation, same)
-        for size, taps, (stride, dilation) in zip(sizes, kernel, steps(options, len(kernel)), strict=True)
-    ]
-
-
-def output_sizes(options: Mapping[str, Any], sizes: Dims, kernel: Dims) -> list[Dim]:
-    """The shape rule of the spatial axes."""
-    same = options["padding"] == "SAME"
-    counts: list[Dim] = []
-    for size, taps, (stride, dilation) in zip(sizes, kernel, steps(options, len(kernel)), strict=True):
-        if taps is not None and taps < 1:
-            raise RuleViolation(f"a window must have at least one element along each axis, not {taps}")
-        if size is None or (taps is None and not same):
-            counts.append(None)
-            continue
-        axis = Axis(size, taps or 1, stride, dilation, same)
-        if not same and axis.span > size + stride:
-            raise RuleViolation(f"a window that spans {axis.span} does not fit in {size} without padding")
-        counts.append(axis.count)
-    return counts
+    def sources(self) -> Array:
+        """The ``[count, kernel]`` positions that are read; ``size`` stands for the padding."""
+        return np.minimum(_reads(self, None), self.size)
 
 
 class Window:
@@ -88,30 +61,31 @@ class Window:
     """
 
     def __init__(self, along: Sequence[Axis], sources: Sequence[int] | None = None) -> None:
-        self.sizes = tuple(axis.count if sources is None else axis.size for axis in along)
+        self.along = along
+        self.transposed = sources is not None
+        self.sizes = tuple(axis.size if self.transposed else axis.count for axis in along)
         self.taps = math.prod(axis.kernel for axis in along)
         if math.prod(size or 1 for size in self.sizes) * self.taps > _MAX_READS:
             raise NotEvaluable(f"a window of {self.taps:,} elements at so many positions is too much work")
         self._inputs = 1
-        reads = None
+        self._reads = _ONLY_ELEMENT
         for index, axis in enumerate(along):
             size = axis.size if sources is None else sources[index]
-            find = _reads if axis.size * axis.kernel > 512 else _small_reads
-            more = find(axis, size, sources is not None)
-            if reads is not None:
-                shape = len(reads) * len(more), reads.shape[1] * axis.kernel
-                more = (np.minimum(reads * size, _OUTSIDE)[:, None, :, None] + more[:, None]).reshape(shape)
-            reads = more
+            find = _reads if self.sizes[index] * axis.kernel > 512 else _small_reads
+            reads = find(axis, size if self.transposed else None)
+            if index:
+                outer = np.minimum(self._reads * size, _OUTSIDE)
+                shape = len(outer) * len(reads), outer.shape[1] * axis.kernel
+                reads = (outer[:, None, :, None] + reads[:, None]).reshape(shape)
+            self._reads = reads
             self._inputs *= size
-        assert reads is not None
-        self._reads = reads
 
     def coverage(self) -> Array:
         """How many taps fall inside the input, shaped to broadcast against the result."""
         return (self._reads < _OUTSIDE).sum(1).reshape(*self.sizes, 1)
 
     def slide(self, x: Array, reduce: Callable[[Array], Array], fill: Any = 0) -> Array:
-        """``reduce`` turns patches [batch, positions, taps, channels] into [batch, positions, outputs]."""
+        """Apply ``reduce``, from [batch, positions, taps, channels] to [batch, positions, outputs]."""
         batch, channels = x.shape[0], x.shape[-1]
         # All padding is one more position after the last, to which indices beyond are clipped.
         flat = np.empty((batch, self._inputs + 1, channels), x.dtype)
@@ -125,15 +99,23 @@ class Window:
         result = parts[0] if len(parts) == 1 else np.concatenate(parts, 1)
         return result.reshape(batch, *self.sizes, result.shape[-1])
 
+    def patches(self, x: Array, fill: Any) -> Array:
+        """The ``[*sizes, taps]`` elements under a window that has an axis for each of ``x``."""
+        return self.slide(x[None, ..., None], lambda patches: patches[..., 0], fill)[0]
 
-def _reads(axis: Axis, size: int, transposed: bool) -> Array:
-    offsets = np.arange(axis.kernel) * axis.dilation - axis.padding[0]
-    if transposed:
-        index, between = np.divmod(np.arange(axis.size)[:, None] - offsets, axis.stride)
-        index[between != 0] = -1
+
+_ONLY_ELEMENT: Array = np.zeros((1, 1), np.int64)
+
+
+def _reads(axis: Axis, sources: int | None) -> Array:
+    """The positions read along one axis; by the transposed window if that has ``sources`` inputs."""
+    offsets = np.arange(axis.kernel) * axis.dilation - axis.before
+    if sources is None:
+        position, step, size = np.arange(axis.count)[:, None] * axis.stride + offsets, axis.spacing, axis.size
     else:
-        index = np.arange(axis.count)[:, None] * axis.stride + offsets
-    return np.where((index >= 0) & (index < size), index, _OUTSIDE)
+        position, step, size = np.arange(axis.size)[:, None] - offsets, axis.stride, sources
+    index, between = np.divmod(position, step)
+    return np.where((between == 0) & (index >= 0) & (index < size), index, _OUTSIDE)
 
 
 _small_reads = functools.lru_cache(4096)(_reads)

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from circlecheck.oracle.dialects.circle.weighted import WEIGHTED
+from circlecheck.oracle.dialects.circle.windows import CircleAxis
 from circlecheck.oracle.ir import Tensor
 from circlecheck.oracle.ops import OPS
-from circlecheck.oracle.semantics.windows import Axis
 from circlecheck.strategies import kinds, weights, windows
 from circlecheck.strategies.draft import Draft, Static
 from circlecheck.strategies.kinds import FLOAT16, FLOAT32, QINT8, QINT16, Kind
@@ -20,7 +20,7 @@ _FOUR_BITS = tuple(kind.with_variant("w4") for kind in (FLOAT32, QINT8, QINT16))
 _GROUPED = tuple(kind.with_variant("groups") for kind in (FLOAT32, *kinds.QUANTIZED))
 
 
-def filter_shape(d: Draft, op: str, channels: int, along: Sequence[Axis], *, groups: int = 1) -> Static:
+def filter_shape(d: Draft, op: str, channels: int, along: Sequence[CircleAxis], *, groups: int = 1) -> Static:
     kernel = [axis.kernel for axis in along]
     positions = math.prod(axis.size if "TRANSPOSE" in op else axis.count for axis in along)
     if op == "DEPTHWISE_CONV_2D":
@@ -36,7 +36,7 @@ def convolve(
     op: str,
     kind: Kind,
     x: Tensor,
-    along: Sequence[Axis] | None = None,
+    along: Sequence[CircleAxis] | None = None,
     filters: Tensor | Callable[[Static], Tensor] | None = None,
     *,
     groups: int = 1,

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from circlecheck.oracle.dialects.circle.weighted import WEIGHTED
+from circlecheck.oracle.dialects.circle.windows import CircleAxis
 from circlecheck.oracle.ir import DType, Tensor
-from circlecheck.oracle.semantics.windows import Axis
 from circlecheck.strategies import values, weights, windows
 from circlecheck.strategies.draft import Draft, Reject, Static
 from circlecheck.strategies.generators.convolution import convolve, filter_shape
@@ -174,7 +174,7 @@ def residual(d: Draft, op: str, kind: Kind) -> None:
     along = [axis._replace(stride=1, same=True) for axis in windows.window(d, sizes)]
     change = d.source.choice(("none", "none", "none", "one channel", "one pixel", "twice"))
     if change == "one pixel":
-        along = [Axis(size, size, 1, 1, False) for size in sizes]
+        along = [CircleAxis(size, size, 1, 1, False) for size in sizes]
     shape = (
         1 if op != "CONV_2D" or change == "one channel" else channels,
         along[0].kernel,
@@ -259,14 +259,16 @@ def shared(d: Draft, op: str, kind: Kind) -> None:
         return
     kernel = [d.source.integer(1, min(size, 3)) for size in dims[1:3]]
     shape = filter_shape(
-        d, op, dims[3], [Axis(n, k, 1, 1, True) for n, k in zip(dims[1:3], kernel, strict=True)]
+        d, op, dims[3], [CircleAxis(n, k, 1, 1, True) for n, k in zip(dims[1:3], kernel, strict=True)]
     )
     filters = weights.weights(d, kind, shape, WEIGHTED[op].channel_axis)
     # The two convolutions have one layout, so a filter may serve both.
     second = "CONV_2D" if op == "TRANSPOSE_CONV" and d.source.chance(0.3) else op
     for each, operand in ((op, x), (second, other)):
         stride, same = d.source.integer(1, 2), d.source.chance(0.5)
-        along = [Axis(size, taps, stride, 1, same) for size, taps in zip(dims[1:3], kernel, strict=True)]
+        along = [
+            CircleAxis(size, taps, stride, 1, same) for size, taps in zip(dims[1:3], kernel, strict=True)
+        ]
         if each == "TRANSPOSE_CONV":
             along = [
                 a._replace(size=a.size * stride if same else (a.size - 1) * stride + a.span) for a in along

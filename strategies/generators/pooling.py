@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from circlecheck.oracle.dialects.circle.windows import CircleAxis
 from circlecheck.oracle.ir import Tensor
-from circlecheck.oracle.semantics.windows import Axis
 from circlecheck.strategies import kinds, windows
 from circlecheck.strategies.draft import Draft
 from circlecheck.strategies.kinds import FLOAT16, FLOAT32, FLOAT64, INT8, UINT8, Kind
 from circlecheck.strategies.recipes import generator
 
 
-def pool(d: Draft, op: str, kind: Kind, x: Tensor, along: Sequence[Axis]) -> Tensor:
+def pool(d: Draft, op: str, kind: Kind, x: Tensor, along: Sequence[CircleAxis]) -> Tensor:
     return d.emit(
         op,
         x,
@@ -36,7 +36,7 @@ def pooling(d: Draft, op: str, kind: Kind) -> None:
         x = windows.image(d, kind)
     sizes = d.shape_of(x)[1:3]
     if d.source.chance(0.6 if min(sizes) > 15 else 0.12):
-        along = [Axis(size, size, d.source.choice((1, size)), 1, False) for size in sizes]
+        along = [CircleAxis(size, size, d.source.choice((1, size)), 1, False) for size in sizes]
     else:
         along = windows.window(d, sizes, dilated=False)
     pool(d, op, kind, x, along)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from circlecheck.oracle.dialects.circle import bit_exact
 from circlecheck.oracle.errors import NotEvaluable
 from circlecheck.oracle.ir import DType, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval
@@ -38,17 +39,17 @@ def _sum_slack(ctx: Context) -> float:
 _SUM_OPTIONS = {"activation": ACTIVATION, "pot_scale_int16": False}
 
 
-@_binary("ADD", "AddOptions", options=_SUM_OPTIONS, slack=_sum_slack)
+@_binary("ADD", "AddOptions", options=_SUM_OPTIONS, slack=_sum_slack, bit_exact=bit_exact.ADD)
 def add(ctx: Context, x: Interval, y: Interval, *, activation: str) -> Interval:
     return activate(arithmetic.add(x, y, ctx.dtype, ctx.precision), activation, ctx.precision)
 
 
-@_binary("SUB", "SubOptions", options=_SUM_OPTIONS, slack=_sum_slack)
+@_binary("SUB", "SubOptions", options=_SUM_OPTIONS, slack=_sum_slack, bit_exact=bit_exact.SUB)
 def sub(ctx: Context, x: Interval, y: Interval, *, activation: str) -> Interval:
     return activate(arithmetic.subtract(x, y, ctx.dtype, ctx.precision), activation, ctx.precision)
 
 
-@_binary("MUL", "MulOptions", REALS | COMPLEX, options={"activation": ACTIVATION})
+@_binary("MUL", "MulOptions", REALS | COMPLEX, options={"activation": ACTIVATION}, bit_exact=bit_exact.MUL)
 def mul(ctx: Context, x: Interval, y: Interval, *, activation: str) -> Interval:
     if ctx.dtype.is_complex and activation != "NONE":
         raise NotEvaluable("complex numbers have no order to clamp by")

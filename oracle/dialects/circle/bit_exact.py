@@ -1,99 +1,95 @@
-"""The operators whose fixed-point method is public: the slack that it needs, and its bit-exact results."""
+"""TF Lite's public fixed-point methods: their bit-exact results, and the slack that they need."""
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from circlecheck.oracle.dialects.circle import weighted
-from circlecheck.oracle.ir import Array, DType, Node
+from circlecheck.oracle.ir import Array, DType, Node, Tensor
 from circlecheck.oracle.numerics import Interval, fixed_point
 from circlecheck.oracle.numerics.fixed_point import Rounding
 from circlecheck.oracle.ops.context import Context
+from circlecheck.oracle.ops.record import BitExact
+from circlecheck.oracle.semantics import quantization
 from circlecheck.oracle.semantics.activations import CLAMPS
-
-_WEIGHTED = frozenset({"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED"})
-_SUMS = frozenset({"ADD", "SUB"})
-BIT_EXACT_OPS = _WEIGHTED | _SUMS | {"MUL"}
-
-#: In steps. A multiplier of only 16 bits stays within it over the whole of an 8-bit range.
-MARGIN = 2.0**-6
+from circlecheck.oracle.semantics.quantization import MARGIN as MARGIN
 
 
 class _Scales(NamedTuple):
+    """The scales of both main operands and of the result of a node that runs on integers alone."""
+
     x: float
     #: One for each output channel where the weights have that.
     y: Any
     result: float
 
 
-def _scales(node: Node) -> _Scales | None:
-    """The scales of both main operands and of the result, if the node runs on integers alone."""
-    x, y = weighted.tensors(node)[:2] if node.op in _WEIGHTED else node.inputs
-    result = node.outputs[0]
-    if not (
-        x and y and x.quant and y.quant and result.quant and x.quant.per_tensor and result.quant.per_tensor
-    ):
-        return None
-    if not (x.dtype.is_integer and y.dtype.is_integer and result.dtype.is_integer and result.quant.scale[0]):
-        return None
-    if y.quant.per_tensor:
-        return _Scales(x.quant.scale.item(), y.quant.scale.item(), result.quant.scale.item())
-    if node.op not in _WEIGHTED or weighted.accumulator_scale(node) is None:
-        return None
-    return _Scales(x.quant.scale.item(), y.quant.scale.astype(np.float64), result.quant.scale.item())
+#: Gives the result in steps from its zero point, once for each variant of the method that applies.
+_Kernel = Callable[[Context, _Scales, Rounding], list[Array]]
 
 
-def slack(node: Node, real: Interval) -> Any:
-    """How many steps beyond the nearest a sound kernel may stray; ``None`` if the method is not known."""
-    scales = _scales(node)
-    if scales is None:
+def _scale(tensor: Tensor | None) -> float | None:
+    if tensor is None or tensor.quant is None or not (tensor.quant.per_tensor and tensor.dtype.is_integer):
         return None
-    bits = node.outputs[0].dtype.bits
-    if node.op in _SUMS:
-        # Each addend is rescaled apart, so its error follows its own scale: 20-bit multipliers over an
-        # 8-bit range, or float32 roundings over a 16-bit one. Both exceed what the left shift leaves.
-        ratio = max(scales.x, scales.y) / scales.result
-        return MARGIN + ratio * (2.0**-11 if bits <= 8 else 2.0**-6)
-    steps = MARGIN + fixed_point.double_rounding_slack(scales.x * scales.y / scales.result)
-    if bits > 8 and node.op in _WEIGHTED:
-        # A 64-bit accumulator leaves room for only 15 bits of multiplier.
-        return steps + real.magnitude() * (2.0**-15 / scales.result)
-    return steps
+    return tensor.quant.scale.item()
 
 
-def bit_exact(ctx: Context, rounding: Rounding) -> Interval | None:
-    """TF Lite's very result, or ``None`` where an operand is not exact or no integer kernel applies."""
-    node, result = ctx.node, ctx.node.outputs[0]
-    scales = _scales(node)
-    activation = node.options.get("activation", "NONE")
-    if (
-        scales is None
-        or result.dtype.bits > 16
-        or (activation != "NONE" and activation not in CLAMPS)
-        or any(x is not None and (x.is_float or not x.is_point()) for x in ctx.operands)
-    ):
+def _elementwise_scales(node: Node) -> _Scales | None:
+    x, y, result = map(_scale, (*node.inputs, node.outputs[0]))
+    return None if x is None or y is None or not result else _Scales(x, y, result)
+
+
+def _weighted_scales(node: Node) -> _Scales | None:
+    x, weights, _ = weighted.tensors(node)
+    x_scale, result = _scale(x), _scale(node.outputs[0])
+    if x_scale is None or not result or weights.quant is None or not weights.dtype.is_integer:
         return None
-    results = list((_sums if node.op in _SUMS else _products)(ctx, scales, rounding))
-    if not results:
+    if weights.quant.per_tensor:
+        return _Scales(x_scale, weights.quant.scale.item(), result)
+    if weighted.accumulator_scale(node) is None:
         return None
-    assert result.quant is not None
-    zero_point = result.quant.zero_point.item()
-    low, high = (
-        _activation_limit(end, scales.result) for end in CLAMPS.get(activation, (-math.inf, math.inf))
-    )
-    stored = [
-        np.clip(np.clip(steps, low, high) + zero_point, result.dtype.min, result.dtype.max).astype(
-            result.dtype.numpy
-        )
-        for steps in results
-    ]
-    if np.array_equal(stored[0], stored[-1]):
-        return Interval(stored[0])
-    return Interval(stored[0]).hull(Interval(stored[-1]))
+    return _Scales(x_scale, weights.quant.scale.astype(np.float64), result)
+
+
+def _method(
+    scales_of: Callable[[Node], _Scales | None],
+    kernel: _Kernel,
+    slack_of: Callable[[_Scales, Interval, int], Any],
+) -> BitExact:
+    def result(ctx: Context, rounding: Rounding) -> Interval | None:
+        output, scales = ctx.node.outputs[0], scales_of(ctx.node)
+        activation = ctx.node.options.get("activation", "NONE")
+        if (
+            scales is None
+            or output.dtype.bits > 16
+            or (activation != "NONE" and activation not in CLAMPS)
+            or any(x is not None and (x.is_float or not x.is_point()) for x in ctx.operands)
+        ):
+            return None
+        variants = kernel(ctx, scales, rounding)
+        if not variants:
+            return None
+        first, last = (_stored(steps, output, activation) for steps in (variants[0], variants[-1]))
+        return Interval(first) if np.array_equal(first, last) else Interval(first).hull(Interval(last))
+
+    def slack(node: Node, real: Interval) -> Any:
+        scales = scales_of(node)
+        return None if scales is None else slack_of(scales, real, node.outputs[0].dtype.bits)
+
+    return BitExact(result, slack)
+
+
+def _stored(steps: Array, output: Tensor, activation: str) -> Array:
+    assert output.quant is not None
+    scale, zero_point = output.quant.parameters(())
+    low, high = (_activation_limit(end, scale) for end in CLAMPS.get(activation, (-math.inf, math.inf)))
+    stored = np.clip(np.clip(steps, low, high) + zero_point, output.dtype.min, output.dtype.max)
+    return np.asarray(stored).astype(output.dtype.numpy)
 
 
 def _centred(ctx: Context, index: int) -> Array:
@@ -107,51 +103,69 @@ def _activation_limit(real: float, scale: float) -> int:
     return int(math.copysign(math.floor(steps + 0.5), real))
 
 
-def _sums(ctx: Context, scales: _Scales, rounding: Rounding) -> Iterator[Array]:
+def _sum(combine: np.ufunc, ctx: Context, scales: _Scales, rounding: Rounding) -> list[Array]:
     x, y = _centred(ctx, 0), _centred(ctx, 1)
-    combine = np.add if ctx.node.op == "ADD" else np.subtract
     wide = ctx.node.outputs[0].dtype.bits > 8
     if wide and ctx["pot_scale_int16"] and all(math.frexp(scale)[0] == 0.5 for scale in scales):
         # Powers of two need no multiplier. Kernels take one operand at the result's scale and one finer.
         shifts = [round(math.log2(scales.result / scale)) for scale in scales[:2]]
-        if min(shifts) == 0 and max(shifts) < 32:
-            yield combine(
-                fixed_point.shift_half_away(x, shifts[0]), fixed_point.shift_half_away(y, shifts[1])
-            )
-        return
+        if min(shifts) != 0 or max(shifts) >= 32:
+            return []
+        return [combine(fixed_point.shift_half_away(x, shifts[0]), fixed_point.shift_half_away(y, shifts[1]))]
     headroom, common = 15 if wide else 20, 2 * max(scales.x, scales.y)
-    if 0 < common < scales.result * 2**headroom:
-        total = combine(
-            fixed_point.rescale(x << headroom, scales.x / common, rounding),
-            fixed_point.rescale(y << headroom, scales.y / common, rounding),
-        )
-        yield fixed_point.rescale(total, common / (scales.result * 2**headroom), rounding)
+    if not 0 < common < scales.result * 2**headroom:
+        return []
+    total = combine(
+        fixed_point.rescale(x << headroom, scales.x / common, rounding),
+        fixed_point.rescale(y << headroom, scales.y / common, rounding),
+    )
+    return [fixed_point.rescale(total, common / (scales.result * 2**headroom), rounding)]
 
 
-def _products(ctx: Context, scales: _Scales, rounding: Rounding) -> Iterator[Array]:
+def _product(ctx: Context, scales: _Scales, rounding: Rounding) -> list[Array]:
+    """One result for a multiplier derived in float64, as TF Lite Micro does, and one for float32."""
+    narrow = float(np.float32(scales.x) * np.float32(scales.y) / np.float32(scales.result))
+    multipliers = [scales.x * scales.y / scales.result, narrow]
+    return _rescaled(_centred(ctx, 0) * _centred(ctx, 1), multipliers, rounding, wide=False)
+
+
+def _sums_of_products(ctx: Context, scales: _Scales, rounding: Rounding) -> list[Array]:
     """One result for each way in which TF Lite and TF Lite Micro derive the multiplier."""
     node = ctx.node
     multipliers = [scales.x * scales.y / scales.result]
-    narrow_product = np.float32(scales.x) * np.float32(scales.y)
-    if node.op == "MUL":
-        multipliers.append(float(narrow_product / np.float32(scales.result)))
-        total, wide = _centred(ctx, 0) * _centred(ctx, 1), False
-    else:
-        if node.op == "FULLY_CONNECTED" or node.outputs[0].dtype is DType.UINT8:
-            multipliers.append(narrow_product.astype(np.float64) / scales.result)
-        total, wide = weighted.accumulators(ctx).value, _accumulates_wide(node)
-    if np.max(multipliers) >= 2.0 ** (7 if wide else 30) or np.abs(total).max(initial=0) >> (
-        47 if wide else 31
-    ):
-        return
-    for multiplier in multipliers:
-        if wide:
-            yield fixed_point.rescale_wide(total, multiplier)
-        else:
-            yield fixed_point.rescale(total, multiplier, rounding)
+    if node.op == "FULLY_CONNECTED" or node.outputs[0].dtype is DType.UINT8:
+        multipliers.append((np.float32(scales.x) * np.float32(scales.y)).astype(np.float64) / scales.result)
+    return _rescaled(weighted.accumulators(ctx).value, multipliers, rounding, wide=_accumulates_wide(node))
+
+
+def _rescaled(total: Array, multipliers: list[Any], rounding: Rounding, *, wide: bool) -> list[Array]:
+    multiplier_bits, total_bits = (7, 47) if wide else (30, 31)
+    if np.max(multipliers) >= 2.0**multiplier_bits or np.abs(total).max(initial=0) >> total_bits:
+        return []
+    if wide:
+        return [fixed_point.rescale_wide(total, multiplier) for multiplier in multipliers]
+    return [fixed_point.rescale(total, multiplier, rounding) for multiplier in multipliers]
 
 
 def _accumulates_wide(node: Node) -> bool:
     x, _, bias = weighted.tensors(node)
     declared = bias.dtype if bias else node.options.get("quantized_bias_type")
     return x.dtype.bits > 8 and declared is not DType.INT32
+
+
+def _sum_slack(scales: _Scales, real: Interval, bits: int) -> Any:
+    return quantization.sum_slack(max(scales.x, scales.y), scales.result, bits)
+
+
+def _product_slack(scales: _Scales, real: Interval, bits: int) -> Any:
+    return quantization.rescaling_slack(scales.x * scales.y / scales.result)
+
+
+def _weighted_slack(scales: _Scales, real: Interval, bits: int) -> Any:
+    return quantization.product_slack(real, scales.x * scales.y, scales.result, bits)
+
+
+ADD = _method(_elementwise_scales, functools.partial(_sum, np.add), _sum_slack)
+SUB = _method(_elementwise_scales, functools.partial(_sum, np.subtract), _sum_slack)
+MUL = _method(_elementwise_scales, _product, _product_slack)
+WEIGHTED = _method(_weighted_scales, _sums_of_products, _weighted_slack)

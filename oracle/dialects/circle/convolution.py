@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
+from typing import Any
 
-import numpy as np
-
-from circlecheck.oracle.dialects.circle.weighted import Product, input_type, output_channels, weighted
+from circlecheck.oracle.dialects.circle import bit_exact, windows
+from circlecheck.oracle.dialects.circle.weighted import input_type, output_channels, weighted
 from circlecheck.oracle.errors import RuleViolation
-from circlecheck.oracle.ir import Array, Dim, DType, Node, Shape, shapes
+from circlecheck.oracle.ir import Dim, DType, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.options import ACTIVATION, PADDING
 from circlecheck.oracle.ops.record import Op, ShapeRule, define
 from circlecheck.oracle.ops.rules import dims, require, values
-from circlecheck.oracle.semantics import windows
-from circlecheck.oracle.semantics.windows import Window
+from circlecheck.oracle.semantics import products
+from circlecheck.oracle.semantics.products import Product
 
 _STRIDED = {"padding": PADDING, "stride_w": 1, "stride_h": 1, "activation": ACTIVATION}
 _DILATED = {**_STRIDED, "dilation_w_factor": 1, "dilation_h_factor": 1}
@@ -76,11 +74,13 @@ def _transposed_shape(node: Node) -> Shape:
     )
 
 
-def _forward(name: str, shape: ShapeRule, table: str, options: dict[str, object]) -> Op:
-    return define(name, "input filter bias?", dtype=input_type, shape=shape, table=table, options=options)
+def _forward(name: str, shape: ShapeRule, table: str, options: dict[str, object], **record: Any) -> Op:
+    return define(
+        name, "input filter bias?", dtype=input_type, shape=shape, table=table, options=options, **record
+    )
 
 
-def _transposed(name: str, table: str, options: dict[str, object]) -> Op:
+def _transposed(name: str, table: str, options: dict[str, object], **record: Any) -> Op:
     return define(
         name,
         "output_shape filter input bias?",
@@ -91,78 +91,52 @@ def _transposed(name: str, table: str, options: dict[str, object]) -> Op:
         structural="output_shape",
         integers="output_shape",
         lead="input",
+        **record,
     )
 
 
-def _product(
-    x: Interval, weights: Interval, window: Window, terms: int, reduce: Callable[[Array, Array], Array]
-) -> Product:
-    def apply(array: Array, filters: Array) -> Array:
-        return window.slide(array, lambda patches: reduce(patches, filters))
-
-    # A filter of one tap is a matrix product, whose rows are pixels.
-    image = math.prod(x.shape[1:])
-    return Product(x, weights, apply, terms, (image, x.shape[-1] if window.taps == 1 else image))
-
-
-def _dense(patches: Array, filters: Array) -> Array:
-    """Filters are [outputs, taps..., channels of one group]."""
-    batch, count, taps, channels = patches.shape
-    outputs, width = filters.shape[0], filters.shape[-1]
-    if width == channels:
-        rows = patches.reshape(batch * count, taps * width)
-        return (rows @ filters.reshape(outputs, taps * width).T).reshape(batch, count, outputs)
-    groups = channels // width
-    parts = patches.reshape(batch * count, taps, groups, width).transpose(2, 0, 1, 3)
-    columns = filters.reshape(groups, outputs // groups, taps * width).transpose(0, 2, 1)
-    result = parts.reshape(groups, batch * count, taps * width) @ columns
-    return result.transpose(1, 0, 2).reshape(batch, count, outputs)
-
-
-def _depthwise(patches: Array, filters: Array) -> Array:
-    batch, count, taps, channels = patches.shape
-    outputs = filters.shape[-1]
-    if outputs == channels:
-        return np.einsum("nptc,tc->npc", patches, filters.reshape(taps, channels))
-    result = np.einsum("nptc,tcm->npcm", patches, filters.reshape(taps, channels, outputs // channels))
-    return result.reshape(batch, count, outputs)
-
-
-def _window(ctx: Context, x: Interval, kernel: tuple[int, ...]) -> Window:
-    return Window(windows.axes(ctx.node.options, x.shape[1:-1], kernel))
-
-
-@weighted(_forward("CONV_2D", _conv_shape, "Conv2DOptions", _DILATED | _BIAS_TYPE), channel_axis=0)
+@weighted(
+    _forward("CONV_2D", _conv_shape, "Conv2DOptions", _DILATED | _BIAS_TYPE, bit_exact=bit_exact.WEIGHTED),
+    channel_axis=0,
+)
 def conv_2d(ctx: Context, x: Interval, weights: Interval) -> Product:
-    return _product(x, weights, _window(ctx, x, weights.shape[1:3]), math.prod(weights.shape[1:]), _dense)
+    return products.convolution(
+        x, weights, windows.axes(ctx.node.options, x.shape[1:-1], weights.shape[1:-1])
+    )
 
 
 # The shapes say what the multiplier is; kernels have ignored the option since TensorFlow 2.1.
 @weighted(
     _forward(
-        "DEPTHWISE_CONV_2D", _depthwise_shape, "DepthwiseConv2DOptions", _DILATED | {"depth_multiplier": 1}
+        "DEPTHWISE_CONV_2D",
+        _depthwise_shape,
+        "DepthwiseConv2DOptions",
+        _DILATED | {"depth_multiplier": 1},
+        bit_exact=bit_exact.WEIGHTED,
     ),
     channel_axis=3,
 )
 def depthwise_conv_2d(ctx: Context, x: Interval, weights: Interval) -> Product:
-    window = _window(ctx, x, weights.shape[1:3])
-    return _product(x, weights, window, window.taps, _depthwise)
+    along = windows.axes(ctx.node.options, x.shape[1:-1], weights.shape[1:-1])
+    return products.depthwise_convolution(x, weights, along)
 
 
 @weighted(_forward("CONV_3D", _conv_3d_shape, "Conv3DOptions", _SPATIAL), channel_axis=4)
 def conv_3d(ctx: Context, x: Interval, weights: Interval) -> Product:
-    filters = weights.map(lambda array: array.transpose(4, 0, 1, 2, 3))
-    return _product(x, filters, _window(ctx, x, weights.shape[:3]), math.prod(weights.shape[:4]), _dense)
+    return conv_2d(ctx, x, weights.map(lambda array: array.transpose(4, 0, 1, 2, 3)))
 
 
-@weighted(_transposed("TRANSPOSE_CONV", "TransposeConvOptions", _STRIDED | _BIAS_TYPE), channel_axis=0)
+@weighted(
+    _transposed(
+        "TRANSPOSE_CONV", "TransposeConvOptions", _STRIDED | _BIAS_TYPE, bit_exact=bit_exact.WEIGHTED
+    ),
+    channel_axis=0,
+)
 def transpose_conv(ctx: Context, x: Interval, weights: Interval) -> Product:
     wanted = ctx.operands[0]
     assert wanted is not None
     along = windows.axes(ctx.node.options, wanted.value[1:-1].tolist(), weights.shape[1:-1])
-    # Only the taps that lie a whole number of strides apart meet in one output.
-    taps = math.prod(-(-axis.kernel * math.gcd(axis.stride, axis.dilation) // axis.stride) for axis in along)
-    return _product(x, weights, Window(along, x.shape[1:-1]), taps * x.shape[-1], _dense)
+    return products.transposed_convolution(x, weights, along)
 
 
 @weighted(_transposed("CONV_3D_TRANSPOSE", "Conv3DOptions", _SPATIAL), channel_axis=3)

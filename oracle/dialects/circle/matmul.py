@@ -4,22 +4,17 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
-from circlecheck.oracle.dialects.circle.weighted import (
-    Product,
-    bounded,
-    input_type,
-    output_channels,
-    weighted,
-)
+from circlecheck.oracle.dialects.circle import bit_exact
+from circlecheck.oracle.dialects.circle.weighted import input_type, output_channels, weighted
 from circlecheck.oracle.errors import NotEvaluable, RuleViolation
 from circlecheck.oracle.ir import Array, Dims, DType, Node, Shape, shapes
-from circlecheck.oracle.numerics import Interval, integers
+from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.options import ACTIVATION, Choice
 from circlecheck.oracle.ops.record import define
 from circlecheck.oracle.ops.rules import dims, operand, require
+from circlecheck.oracle.semantics import products
+from circlecheck.oracle.semantics.products import Product
 
 
 def _fully_connected_type(node: Node) -> DType:
@@ -61,6 +56,7 @@ def _fully_connected_shape(node: Node) -> Shape:
             "asymmetric_quantize_inputs": False,
             "quantized_bias_type": DType.FLOAT32,
         },
+        bit_exact=bit_exact.WEIGHTED,
     ),
     channel_axis=0,
 )
@@ -72,9 +68,10 @@ def fully_connected(ctx: Context, x: Interval, weights: Interval) -> Product:
         )
     elif ctx["weights_format"] != "DEFAULT":
         raise NotEvaluable(f"the weights format {ctx['weights_format']} is private to one kernel")
-    rows = x.value.size // inner if inner else math.prod(x.shape[:-1])
-    shape = (*x.shape[:-1], units) if ctx["keep_num_dims"] else (rows, units)
-    return Product(x, weights, lambda a, w: (a.reshape(rows, inner) @ w.T).reshape(shape), inner, (inner,))
+    if not ctx["keep_num_dims"]:
+        rows = x.value.size // inner if inner else math.prod(x.shape[:-1])
+        x = x.map(lambda array: array.reshape(rows, inner))
+    return products.dense(x, weights)
 
 
 def batch_matmul_shape(x: Dims, y: Dims, adj_x: bool, adj_y: bool) -> Dims:
@@ -91,13 +88,12 @@ def batch_matmul_reference(ctx: Context, x: Interval, y: Interval, adj_x: bool, 
     """The product of two float operands, or of two plain integer ones."""
     product = _matrices(x, y, adj_x, adj_y)
     if x.is_float:
-        return bounded(ctx, product)
-    return integers.exactly(np.matmul, ctx.dtype, product.x, product.weights)
+        return products.bounded(product, None, ctx.precision)
+    return products.exact(product, None, ctx.dtype)
 
 
 def _matrices(x: Interval, y: Interval, adj_x: bool, adj_y: bool) -> Product:
-    x, y = x.map(_transposed) if adj_x else x, y.map(_transposed) if adj_y else y
-    return Product(x, y, np.matmul, x.shape[-1], x.shape[-1:])
+    return products.matmul(x.map(_transposed) if adj_x else x, y.map(_transposed) if adj_y else y)
 
 
 def _transposed(array: Array) -> Array:

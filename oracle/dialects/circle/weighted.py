@@ -1,34 +1,21 @@
-"""What convolutions and matrix products share: their types, their bound and their integer accumulators."""
+"""What Circle's convolutions and matrix products share: their operands' places and types, and one reference."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from circlecheck.oracle.dialects.circle import bit_exact
 from circlecheck.oracle.errors import NotEvaluable, RuleViolation
 from circlecheck.oracle.ir import Array, Dim, DType, Node, Tensor, shapes
-from circlecheck.oracle.numerics import Interval, dynamic_range, integers, sums
+from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.record import OPS, Op, is_quantized
 from circlecheck.oracle.ops.rules import REALS, agreed, operand, optional
+from circlecheck.oracle.semantics import products, quantization
 from circlecheck.oracle.semantics.activations import activate
-
-
-class Product(NamedTuple):
-    """A node's sums of products, with the output's channels on the last axis."""
-
-    x: Interval
-    weights: Interval
-    #: Linear in ``x.value`` and in ``weights.value``.
-    apply: Callable[[Array, Array], Array]
-    #: The most products in one sum.
-    terms: int
-    #: How many consecutive elements of ``x`` may share a scale when it is quantized on the fly.
-    rows: tuple[int, ...]
-
+from circlecheck.oracle.semantics.products import Product
 
 ProductRule = Callable[[Context, Interval, Interval], Product]
 
@@ -50,8 +37,6 @@ _WEIGHT_TYPES = {
     DType.INT16: _NARROW,
 }
 _WIDE = frozenset({DType.INT32, DType.INT64})
-#: The 16-bit kernels shorten their multiplier to 15 bits, so that it fits beside a 48-bit accumulator.
-_SHORT_MULTIPLIER = 2.0**-15
 
 
 def weighted(op: Op, channel_axis: int) -> Callable[[ProductRule], ProductRule]:
@@ -114,85 +99,49 @@ def accumulator_scale(node: Node) -> Array | None:
     return weights.quant.scale.astype(np.float64).ravel() * x.quant.scale.item()
 
 
-def accumulators(ctx: Context) -> Interval:
-    """``sum((x - its zero point) * (w - its zero point)) + bias`` in int64, shaped like the output.
-
-    It is exact when the stored operands are, and spans all that they allow otherwise.
-    """
-    x, weights, bias = _operands(
-        ctx, [_centred(*pair) for pair in zip(ctx.node.inputs, ctx.operands, strict=False)]
-    )
-    product = WEIGHTED[ctx.node.op].product(ctx, x, weights)
-    x, weights = product.x, product.weights
-    # Products of 16-bit integers, and sums of 2**21 of them, are exact in float64.
-    total = Interval(product.apply(x.value, weights.value))
-    if not (x.is_point() and weights.is_point()):
-        spread = product.apply(x.radius(), weights.magnitude())
-        total = total.widened(spread + product.apply(np.abs(x.value), weights.radius()))
-    total = total.map(lambda array: array.astype(np.int64))
-    if bias is None:
-        return total
-    stored = ctx.operands[positions(ctx.node)[2]]
-    assert stored is not None
-    return Interval.combine(lambda a, b: a + b.ravel(), total, stored)
-
-
-def _centred(tensor: Tensor | None, stored: Interval | None) -> Interval | None:
-    if tensor is None or stored is None:
-        return None
-    zero_point = tensor.quant.parameters(stored.shape)[1] if tensor.quant else 0
-    return stored.map(lambda array: array.astype(np.float64) - zero_point)
-
-
-def _operands(ctx: Context, operands: list[Interval | None]) -> tuple[Interval, Interval, Interval | None]:
+def product_of(ctx: Context, operands: Sequence[Interval | None]) -> tuple[Product, Interval | None]:
+    """The node's sums of products over these operands, and its bias as a vector."""
     x, weights, bias = (operands[index] if index < len(operands) else None for index in positions(ctx.node))
     assert x is not None and weights is not None
-    return x, weights, bias
+    if bias is not None and bias.value.ndim != 1:
+        bias = bias.map(np.ravel)
+    return WEIGHTED[ctx.node.op].product(ctx, x, weights), bias
+
+
+def accumulators(ctx: Context) -> Interval:
+    """``sum((x - its zero point) * (w - its zero point)) + bias`` in int64, shaped like the output."""
+    operands = list(ctx.operands)
+    for index in positions(ctx.node)[:2]:
+        stored = operands[index]
+        assert stored is not None
+        operands[index] = quantization.centred(stored, operand(ctx.node, index).quant)
+    return products.accumulators(*product_of(ctx, operands))
 
 
 def _reference(ctx: Context, *operands: Interval | None) -> Interval:
-    x, weights, bias = _operands(ctx, list(operands))
-    x_tensor, weight_tensor, _ = tensors(ctx.node)
+    x, weights, _ = tensors(ctx.node)
     output = ctx.node.outputs[0]
-    if x_tensor.dtype.bits == 8 and output.dtype is DType.INT32 and output.quant is None:
+    if x.dtype.bits == 8 and output.dtype is DType.INT32 and output.quant is None:
         return _plain_sums(ctx)
-    if not x.is_float == weights.is_float == ctx.dtype.is_float:
+    product, bias = product_of(ctx, operands)
+    if not product.x.is_float == product.weights.is_float == ctx.dtype.is_float:
         raise NotEvaluable("quantization parameters are missing from some of its tensors")
-    product = WEIGHTED[ctx.node.op].product(ctx, x, weights)
-    if bias is not None and bias.value.ndim != 1:
-        bias = bias.map(np.ravel)
-    if not x.is_float:
-        result = integers.exactly(
-            lambda a, b, c=0: product.apply(a, b) + c, ctx.dtype, *product[:2], *([bias] if bias else [])
-        )
-    elif is_quantized(x_tensor):
+    if not product.x.is_float:
+        result = products.exact(product, bias, ctx.dtype)
+    elif is_quantized(x):
         result = _fixed_point(ctx, product, bias)
+    elif is_quantized(weights):
+        result = products.bounded_dynamic_range(product, bias, ctx.precision)
     else:
-        result = bounded(ctx, product, bias)
-        if is_quantized(weight_tensor) and product.x.value.size:
-            for length in set(product.rows):
-                for rounded in dynamic_range.quantized_rows(product.x, length):
-                    result = result.hull(bounded(ctx, product._replace(x=rounded), bias))
-                    if not rounded.finite:
-                        # An infinite scale multiplies even the sum of a window that holds only padding.
-                        terms = product.apply(np.ones(rounded.shape), np.ones(product.weights.shape))
-                        result = result.undetermined_where(terms == 0)
-            result.depth = product.terms
+        result = products.bounded(product, bias, ctx.precision)
     return activate(result, ctx.node.options.get("activation", "NONE"), ctx.precision)
 
 
 def _plain_sums(ctx: Context) -> Interval:
     """An int32 result without a scale: the product of the stored integers."""
-    x, weights, _ = _operands(ctx, list(ctx.operands))
-    product = WEIGHTED[ctx.node.op].product(ctx, x, weights)
-    result = integers.exactly(product.apply, DType.INT32, product.x, product.weights)
+    result = products.exact(product_of(ctx, ctx.operands)[0], None, DType.INT32)
     # It comes from a TensorFlow operator that knows no zero points, so nothing says whether they count.
     return result.undetermined_where(any(t and t.quant and t.quant.zero_point.any() for t in ctx.node.inputs))
-
-
-def bounded(ctx: Context, product: Product, bias: Interval | None = None) -> Interval:
-    """The sums in floating point, in any order."""
-    return sums.bilinear(product.apply, product.x, product.weights, bias, product.terms, ctx.precision)
 
 
 def _fixed_point(ctx: Context, product: Product, bias: Interval | None) -> Interval:
@@ -205,9 +154,9 @@ def _fixed_point(ctx: Context, product: Product, bias: Interval | None) -> Inter
         bias = stored.map(lambda array: array.ravel() * scale)
     elif bias is not None and not bias.is_float:
         raise NotEvaluable("its bias has no scale")
-    result = bounded(ctx, product, bias)
-    if x_tensor.dtype.bits > 8 and ctx.node.op not in bit_exact.BIT_EXACT_OPS:
-        result = result.widened(np.abs(result.value) * _SHORT_MULTIPLIER)
+    result = products.bounded(product, bias, ctx.precision)
+    if x_tensor.dtype.bits > 8 and ctx.op.bit_exact is None:
+        result = result.widened(np.abs(result.value) * quantization.SHORT_MULTIPLIER)
     if scale is None:
         return result
     wide = DType.INT64 in (bias_tensor and bias_tensor.dtype, ctx.node.options.get("quantized_bias_type"))

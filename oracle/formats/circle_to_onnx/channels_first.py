@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from circlecheck.oracle.dialects.circle import weighted
+from circlecheck.oracle.dialects.circle import weighted, windows
 from circlecheck.oracle.formats.circle_to_onnx.emitter import Emitter
 from circlecheck.oracle.ir import Dims, Node, Quantization, Tensor
 from circlecheck.oracle.ops.record import is_quantized
-from circlecheck.oracle.semantics import windows
 
 
 def requantized(b: Emitter, value: str, like: Tensor) -> str:
@@ -46,7 +45,7 @@ def window_attributes(node: Node, x: Tensor, kernel: Sequence[int]) -> dict[str,
         return attributes | {"auto_pad": "SAME_UPPER"}
     # With a stride of 1 the padding does not depend on the size.
     along = windows.axes(node.options, [size or 1 for size in sizes], kernel)
-    return attributes | {"pads": [axis.padding[side] for side in (0, 1) for axis in along]}
+    return attributes | {"pads": [axis.before for axis in along] + [axis.after for axis in along]}
 
 
 def weights_of(b: Emitter, node: Node, perm: Sequence[int] | None = None) -> str:

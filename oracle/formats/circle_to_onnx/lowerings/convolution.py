@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from circlecheck.oracle.dialects.circle import windows
 from circlecheck.oracle.errors import NotExportable
 from circlecheck.oracle.formats.circle_to_onnx.channels_first import (
     bias_of,
@@ -12,7 +13,6 @@ from circlecheck.oracle.formats.circle_to_onnx.channels_first import (
 )
 from circlecheck.oracle.formats.circle_to_onnx.emitter import Emitter, lowering
 from circlecheck.oracle.ir import Node, Tensor
-from circlecheck.oracle.semantics import windows
 
 #: The order of a filter's axes in ONNX.
 _LAYOUTS = {
@@ -61,7 +61,7 @@ def transposed(
         kernel_shape=kernel,
         strides=[axis.stride for axis in along],
         dilations=[axis.dilation for axis in along],
-        pads=[axis.padding[side] for side in (0, 1) for axis in along],
+        pads=[axis.before for axis in along] + [axis.after for axis in along],
         output_padding=[max(0, axis.size - (axis.count - 1) * axis.stride - axis.span) for axis in along],
     )
     return channels_last(b, result, node, len(layout))
