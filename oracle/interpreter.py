@@ -64,6 +64,10 @@ class Interpreter:
             return arithmetic.rounded_once(interval, self.settings.precision_of(tensor.dtype))
         return interval
 
+    def carry(self, state: Interval) -> Interval:
+        """The float state with which a recurrent operator begins its next time step."""
+        return state
+
     def read(self, tensor: Tensor, values: Mapping[Tensor, Interval]) -> Interval | None:
         if tensor.variable:
             if tensor not in self.state:

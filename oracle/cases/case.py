@@ -25,9 +25,12 @@ class Case:
     calls: list[Invocation]
     #: Whether the data is independent and continuous, so that the errors' spread and bias are judged too.
     statistical: bool = field(default=False, kw_only=True)
+    #: Whether outputs whose intervals are useless are judged by the sampled spread.
+    by_spread: bool = field(default=False, kw_only=True)
     #: What the oracle expects under each of some settings, and the model's bytes by format. Both are kept once
     #: they are worked out, so treat a case as immutable.
     _expectations: list[tuple[Any, Any]] = field(default_factory=list, init=False)
+    _spreads: list[tuple[Any, Any]] = field(default_factory=list, init=False)
     _encodings: dict[str, bytes] = field(default_factory=dict, init=False)
 
     @classmethod

@@ -26,6 +26,8 @@ class Machine(Protocol):
 
     def run_subgraph(self, graph: Graph, inputs: Sequence[Interval]) -> list[Interval]: ...
 
+    def carry(self, state: Interval) -> Interval: ...
+
 
 #: Stands on a generated tensor until its values are known.
 UNCALIBRATED = Quantization(1.0)

@@ -36,6 +36,8 @@ class Traits:
     batch_axis: int | None = None
     #: Whether it ignores its operand's values, so that a runtime may compute it while it loads the model.
     reads_only_shape: bool = False
+    #: Whether a float result can jump at the least change of an operand. Indices and truth values always can.
+    jumps: bool = False
     #: Whether a file holds it as several other operators, one of which may be at fault.
     is_expanded: bool = False
 

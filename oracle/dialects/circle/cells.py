@@ -44,6 +44,7 @@ class Cell:
     def __init__(self, ctx: Context, tensors: dict[str, Tensor], quantizes: bool = False) -> None:
         self.ctx, self.tensors, self.quantizes = ctx, tensors, quantizes
         self.precision = ctx.precision
+        self.carry = ctx.machine.carry
         stored = dict(zip(ctx.node.inputs, ctx.operands, strict=False))
         self.real = {name: _real(tensor, stored[tensor]) for name, tensor in tensors.items()}
 

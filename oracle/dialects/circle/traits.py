@@ -132,3 +132,4 @@ declare(
     time_axis=recurrent_layout.time_axis,
     prefix=recurrent_layout.prefix,
 )
+declare("FLOOR CEIL ROUND SIGN FLOOR_DIV FLOOR_MOD", jumps=True)

@@ -52,6 +52,7 @@ def lstm_steps(cell: Cell, state: State, times: range) -> Iterator[State]:
         # Only the output gate's peephole sees the new cell state.
         emit = cell.logistic(argument("output", time, hidden, memory))
         hidden = cell.project(cell.multiply(emit, cell.activate(memory)))
+        hidden, memory = cell.carry(hidden), cell.carry(memory)
         yield {"output_state": hidden, "cell_state": memory}
 
 
@@ -65,7 +66,7 @@ def rnn_steps(cell: Cell, state: State, times: range) -> Iterator[State]:
         fed.append(cell.product(real["aux_input"], real["aux_weights"], None, terms, "aux_weights"))
     for time in times:
         carried = cell.product(hidden, real["recurrent_weights"], None, terms, "recurrent_weights")
-        hidden = cell.activate(cell.total([carried, *(part[time] for part in fed)]))
+        hidden = cell.carry(cell.activate(cell.total([carried, *(part[time] for part in fed)])))
         yield {"hidden_state": hidden}
 
 
