@@ -9,7 +9,7 @@ import numpy as np
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import Array, Graph, Tensor
 from circlecheck.oracle.ir.text import printable
-from circlecheck.oracle.ops import OPS
+from circlecheck.oracle.ops.registry import named_operands, traits_of
 
 
 def seeded_array(tensor: Tensor, rng: np.random.Generator) -> Array:
@@ -37,10 +37,8 @@ def _fed_shapes(graph: Graph) -> dict[Tensor, Array]:
     """For an operand that spells out a result's shape, the shape that the result is declared with."""
     found = {}
     for node in graph.nodes:
-        op = OPS.get(node.op)
-        for index, tensor in enumerate(node.inputs) if op else ():
-            if op and tensor and index in op.structural and op.operands[index].endswith(("shape", "dims")):
-                shape = node.outputs[0].shape_hint or node.outputs[0].shape
-                if shape and None not in shape and tensor.shape == (len(shape),):
-                    found[tensor] = np.array(shape, tensor.dtype.numpy)
+        for tensor in named_operands(node, traits_of(node.op).shape_operand):
+            shape = node.outputs[0].shape_hint or node.outputs[0].shape
+            if shape and None not in shape and tensor.shape == (len(shape),):
+                found[tensor] = np.array(shape, tensor.dtype.numpy)
     return found

@@ -70,12 +70,12 @@ def investigate(
     runner: LiveTarget, ledger: Ledger, core: CaseResult, origin: dict[str, Any]
 ) -> Finding | None:
     """Shrink a new fault and write it up. ``None`` for a seeming hang that ends within the full limit."""
-    shrunk = shrink(runner, core, lambda result: not ledger.explain(result))
+    shrunk = shrink(runner.check, core, lambda result: not ledger.explain(result))
     if len(nodes := shrunk.result.case.graph.nodes) > 1 and core.verdict != "timeout":
         # Shrinking may have left an operator with nothing to do.
         fewer = find_core(runner, shrunk.result).result
         if len(fewer.case.graph.nodes) < len(nodes) and not ledger.explain(fewer):
-            shrunk = shrink(runner, fewer, lambda result: not ledger.explain(result))
+            shrunk = shrink(runner.check, fewer, lambda result: not ledger.explain(result))
     result = shrunk.result
     if result is not core and doubt_about_export(runner, result.case):
         result = core

@@ -17,6 +17,7 @@ _SLIGHT = 0.02
 _SLIGHT_WIDTHS = 2e4
 #: What float16 loses near zero.
 _TINY = 1e-6
+#: The parts of an error message that vary from case to case: names, shapes and numbers.
 _VARYING = re.compile(r"'[^']*'|\"[^\"]*\"|\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|\S*\d\S*")
 
 GROSS, SLIGHT, NON_FINITE = "wrong values", "imprecise values", "wrong infinity or NaN"
@@ -24,23 +25,25 @@ IMPRECISE_SUMS, WRONG_SHAPE = "imprecise sums", "wrong shape"
 
 
 def symptom(result: CaseResult) -> str:
-    """A few words; empty if the case did not fail."""
+    """How a case failed, in a few words; empty if it did not."""
     if result.verdict == "crash":
         return "crash: " + " ".join(_VARYING.sub("", result.reason.partition("\n")[0]).split())[:100]
+    if result.verdict == "timeout":
+        return "timeout"
     if result.verdict != "mismatch":
-        return "timeout" if result.verdict == "timeout" else ""
+        return ""
     wrong = result.wrong_outputs
     if not wrong:
         return IMPRECISE_SUMS if result.outputs else "wrong output count"
     problems = {output.problem for output in wrong}
     if problems != {"values"}:
         return "wrong dtype" if "dtype" in problems else WRONG_SHAPE
-    reach = _reach(result.case)
-    return min((_size_of_error(output, reach) for output in wrong), key=(GROSS, SLIGHT, NON_FINITE).index)
+    largest = _largest_operand(result.case)
+    return min((_size_of_error(output, largest) for output in wrong), key=(GROSS, SLIGHT, NON_FINITE).index)
 
 
 def family(symptom: str) -> str:
-    """What must stay the same while operators are cut away: later ones amplify or hide an error."""
+    """The part of a symptom that must stay while operators are cut away: later ones amplify or hide an error."""
     return "values" if symptom in (GROSS, SLIGHT, NON_FINITE) else symptom
 
 
@@ -65,14 +68,15 @@ def errs_as_much(result: CaseResult, other: CaseResult) -> bool:
     return True
 
 
-def _reach(case: Case) -> float:
+def _largest_operand(case: Case) -> float:
     """The largest finite float that a case is given."""
     arrays = [*case.inputs, *(t.data for t in case.graph.tensors() if t.data is not None)]
     sizes = [np.abs(array) for array in arrays if array.dtype.kind == "f"]
     return min(1e100, max((float(x.max(where=np.isfinite(x), initial=0)) for x in sizes), default=0.0))
 
 
-def _size_of_error(output: OutputCheck, reach: float) -> str:
+def _size_of_error(output: OutputCheck, largest: float) -> str:
+    """Whether an output's wrong elements are gross, slight or not finite."""
     assert output.interval is not None and output.wrong is not None
     dtype = output.tensor.dtype
     if not (dtype.is_float or dtype.is_integer):
@@ -89,7 +93,7 @@ def _size_of_error(output: OutputCheck, reach: float) -> str:
         elif dtype.is_integer:
             allowed = 1e-6 * np.abs(expected)
         else:
-            width = np.asarray(interval.upper - interval.lower)[output.wrong] * (dtype.bits >= 32)
-            by_width = np.minimum(_SLIGHT_WIDTHS * width, _SLIGHT * max(1.0, reach) ** 2)
+            width = np.asarray(interval.upper - interval.lower)[output.wrong] if dtype.bits >= 32 else 0.0
+            by_width = np.minimum(_SLIGHT_WIDTHS * width, _SLIGHT * max(1.0, largest) ** 2)
             allowed = np.fmax(_SLIGHT * np.abs(expected), by_width) + _TINY
         return SLIGHT if (error <= allowed)[finite].all() else GROSS

@@ -12,12 +12,9 @@ import numpy as np
 import simpleeval
 
 from circlecheck.oracle.cases.extract import Lookup
-from circlecheck.oracle.dialects.circle import custom
 from circlecheck.oracle.ir import Array, DType, Graph, Node, Tensor
-from circlecheck.oracle.ops import OPS
 from circlecheck.oracle.ops.record import lead_tensor, type_label
-
-_BRANCHING = ("IF", "STABLEHLO_CASE")
+from circlecheck.oracle.ops.registry import record_of, traits_of
 
 
 class TensorFacts:
@@ -66,12 +63,12 @@ class GraphFacts:
         folded: set[Tensor] = set()
         for node in graph.nodes:
             constant = all(t is None or t.data is not None or t in folded for t in node.inputs)
-            if constant or node.op in ("SHAPE", "RANK"):
+            if constant or traits_of(node.op).reads_only_shape:
                 folded.update(node.outputs)
         self.folded_output = not folded.isdisjoint(graph.outputs)
         self.nested = [GraphFacts(each) for each in graph.walk()[1:]]
         self.constant_branch: bool = any(each.constant_branch for each in self.nested) or any(
-            node.op in _BRANCHING and (selector.data is not None or selector in folded)
+            traits_of(node.op).is_branch and (selector.data is not None or selector in folded)
             for node in graph.nodes
             for selector in node.inputs[:1]
             if selector is not None
@@ -79,7 +76,7 @@ class GraphFacts:
         self.repeating_branch = any(
             _repeats_output(each)
             for node in graph.all_nodes()
-            if node.op in (*_BRANCHING, "STABLEHLO_COMPOSITE")
+            if traits_of(node.op).is_inlined
             for each in node.subgraphs()
         )
 
@@ -99,10 +96,10 @@ class NodeFacts:
 
         names = vars(self)
         names.update({name: _option(value) for name, value in node.options.items()})
-        if node.options.get("custom_code") == custom.BATCH_MATMUL:
-            names["adj_x"], names["adj_y"] = custom.adjoints(node.options["custom_options"])
+        if packed_options := traits_of(node.op).packed_options:
+            names.update(packed_options(node))
         inputs = [facts(tensor) for tensor in node.inputs]
-        if op := OPS.get(node.op):
+        if op := record_of(node):
             names.update(zip(op.operands, inputs + [None] * len(op.operands), strict=False))
         outputs = [facts(tensor) for tensor in node.outputs]
         names["subgraphs"] = [GraphFacts(each) for each in node.subgraphs()]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,8 +12,9 @@ import numpy as np
 from circlecheck.oracle.cases.case import Case, Invocation
 from circlecheck.oracle.errors import CheckFailure
 from circlecheck.oracle.ir import Array, Graph, Model, Node, Tensor
-from circlecheck.oracle.ops import OPS
-from circlecheck.oracle.ops.registry import traits_of
+from circlecheck.oracle.ir.rewrite import substitute
+from circlecheck.oracle.ops.registry import record_of, traits_of
+from circlecheck.oracle.ops.traits import Contents
 from circlecheck.oracle.passes import infer_types, validate
 from circlecheck.strategies.cases import with_other_data
 
@@ -22,11 +23,9 @@ Change = tuple[Tensor, Array]
 #: What a move yields; ``None`` stands for a variant that was not valid.
 Proposals = Iterator[Case | None]
 
-_AXES = ("axis", "axes", "perm", "split_dim")
-
 
 class Editor:
-    """The leaves (inputs, constants, state) of a case.
+    """The *leaves* of a case, which are its inputs, constants and state, and ways to change them.
 
     A rebuilt case repeats its first call; if the calls differed, its second is on other data made from that.
     """
@@ -42,53 +41,32 @@ class Editor:
         #: And those that pick elements, whose own shape is free.
         self.indices: set[Tensor] = set()
         for node in self.graph.nodes:
-            op = OPS.get(node.op)
             for index, tensor in enumerate(node.inputs):
-                if tensor is None or not tensor.dtype.is_numeric:
-                    continue
-                if tensor.variable:
-                    self.leaves[tensor] = np.zeros(
-                        [size or 0 for size in tensor.shape or ()], tensor.dtype.numpy
-                    )
-                elif tensor.data is not None:
-                    self.leaves[tensor] = tensor.data
-                if op and index in op.structural + op.integers:
-                    self.structural.add(tensor)
-                    if op.operands[index] in _AXES and tensor in self.leaves:
-                        self.axes[tensor] = node
-                    elif index not in op.structural or op.operands[index] == "segment_ids":
-                        self.indices.add(tensor)
+                if tensor is not None and tensor.dtype.is_numeric:
+                    self._note_operand(node, index, tensor)
+        #: The leaves that hold data.
         self.data = {t: x for t, x in self.leaves.items() if t not in self.structural and t.dtype.is_numeric}
+
+    def _note_operand(self, node: Node, index: int, tensor: Tensor) -> None:
+        if tensor.variable:
+            self.leaves[tensor] = np.zeros([size or 0 for size in tensor.shape or ()], tensor.dtype.numpy)
+        elif tensor.data is not None:
+            self.leaves[tensor] = tensor.data
+        record = record_of(node)
+        if record is None or index not in record.structural + record.integers:
+            return
+        self.structural.add(tensor)
+        name, traits = record.operands[index], traits_of(node.op)
+        if name == traits.axis_operand and tensor in self.leaves:
+            self.axes[tensor] = node
+        elif name == traits.index_operand or index not in record.structural:
+            self.indices.add(tensor)
 
     def untried(self, *key: Hashable) -> bool:
         """True only once for a key, so that a move that starts again skips what did not work before."""
-        fresh = key not in self._tried
+        is_new = key not in self._tried
         self._tried.add(key)
-        return fresh
-
-    def resized(self, changes: Mapping[Tensor, Change]) -> Case | None:
-        """``rebuild``, with the sizes and indices that the changes have put out of range made to fit."""
-        changes = dict(changes)
-        for position, node in enumerate(self.graph.nodes):
-            if traits_of(node.op).refit:
-                with contextlib.suppress(LookupError, ValueError, TypeError, CheckFailure):
-                    changes |= self._refitted(position, changes)
-        return self.rebuild(changes)
-
-    def _refitted(self, position: int, changes: Mapping[Tensor, Change]) -> dict[Tensor, Change]:
-        node = self.graph.nodes[position]
-        contents = {t: changes[t][1] if t in changes else x for t, x in self.leaves.items()}
-        shapes: dict[Tensor | None, Any] = {tensor: array.shape for tensor, array in contents.items()}
-        if any(tensor and tensor not in shapes for tensor in node.inputs):
-            earlier = self.graph.nodes[:position]
-            inferred = infer_types(self._edited(changes, earlier, []))
-            for before, after in zip(earlier, inferred.nodes, strict=True):
-                shapes.update(zip(before.outputs, (tensor.shape for tensor in after.outputs), strict=True))
-        old: Any = [self.leaves[t].shape if t in self.leaves else t and t.shape for t in node.inputs]
-        operands = [replace(t, data=contents[t]) if t and t in contents else t for t in node.inputs]
-        new: Any = [shapes.get(tensor) for tensor in node.inputs]
-        refitted = traits_of(node.op).refit(replace(node, inputs=operands), old, new)
-        return {t: (t, refitted[i]) for i, t in enumerate(node.inputs) if t and i in refitted}
+        return is_new
 
     def rebuild(
         self,
@@ -100,43 +78,80 @@ class Editor:
         """The case with the changes made and its types inferred again; ``None`` if it is no longer valid."""
         changes = changes or {}
         try:
-            graph = infer_types(self._edited(changes, self.graph.nodes, self.graph.outputs, options, results))
+            graph = infer_types(_edited(self.graph, changes, options, results))
             validate(graph)
         except CheckFailure:
             return None
         feeds = [_stored(changes[t]) if t in changes else self.leaves[t] for t in self.graph.inputs]
-        if has_varying_inputs(self.case):
+        if _has_varying_inputs(self.case):
             return with_other_data(graph, feeds)
         return Case(Model(graph), [Invocation(feeds)] * len(self.case.calls))
 
-    def _edited(
-        self,
-        changes: Mapping[Tensor, Change],
-        nodes: list[Node],
-        outputs: list[Tensor],
-        options: Mapping[Node, Mapping[str, Any]] | None = None,
-        results: Callable[[Tensor], Tensor] | None = None,
-    ) -> Graph:
-        renamed: dict[Tensor | None, Tensor] = {
-            old: _holding(change[0], _stored(change)) for old, change in changes.items()
-        }
-        if results:
-            renamed.update({tensor: results(tensor) for node in nodes for tensor in node.outputs})
-        edited = []
-        for node in nodes:
-            inputs = [renamed.get(tensor, tensor) for tensor in node.inputs]
-            settings = {**node.options, **(options or {}).get(node, {})}
-            # RESHAPE may give its shape twice.
-            if settings.get("new_shape") and inputs[-1] and inputs[-1].data is not None and len(inputs) > 1:
-                settings["new_shape"] = tuple(inputs[-1].data.ravel().tolist())
-            produced = [renamed.get(tensor, tensor) for tensor in node.outputs]
-            edited.append(replace(node, inputs=inputs, outputs=produced, options=settings))
-        return Graph(
-            [renamed.get(t, t) for t in self.graph.inputs], [renamed.get(t, t) for t in outputs], edited
-        )
+    def with_option(self, node: Node, name: str, value: Any) -> Case | None:
+        """``rebuild`` with one option changed, and with the operands that depend on it made to fit."""
+        changes = {}
+        if refit := traits_of(node.op).refit_for_option:
+            changes = _as_changes(node, refit(_with_contents(node, self.leaves), name, value))
+        return self.rebuild(changes, options={node: {name: value}})
+
+    def resized(self, changes: Mapping[Tensor, Change]) -> Case | None:
+        """``rebuild``, with the sizes and indices that the changes have put out of range made to fit."""
+        changes = dict(changes)
+        for position, node in enumerate(self.graph.nodes):
+            refit = traits_of(node.op).refit
+            if refit is None:
+                continue
+            contents = {t: changes[t][1] if t in changes else x for t, x in self.leaves.items()}
+            with contextlib.suppress(LookupError, ValueError, TypeError, CheckFailure):
+                old: Any = [self.leaves[t].shape if t in self.leaves else t and t.shape for t in node.inputs]
+                new = self._new_shapes(position, changes, contents)
+                changes |= _as_changes(node, refit(_with_contents(node, contents), old, new))
+        return self.rebuild(changes)
+
+    def _new_shapes(
+        self, position: int, changes: Mapping[Tensor, Change], contents: Mapping[Tensor, Array]
+    ) -> Sequence[Any]:
+        """The shapes that the operands of the node at a position have after some changes."""
+        node = self.graph.nodes[position]
+        shapes: dict[Tensor | None, Any] = {tensor: array.shape for tensor, array in contents.items()}
+        if any(tensor and tensor not in shapes for tensor in node.inputs):
+            earlier = replace(self.graph, outputs=[], nodes=self.graph.nodes[:position])
+            inferred = infer_types(_edited(earlier, changes))
+            for before, after in zip(earlier.nodes, inferred.nodes, strict=True):
+                shapes.update(zip(before.outputs, (tensor.shape for tensor in after.outputs), strict=True))
+        return [shapes.get(tensor) for tensor in node.inputs]
 
 
-def has_varying_inputs(case: Case) -> bool:
+def _edited(
+    graph: Graph,
+    changes: Mapping[Tensor, Change],
+    options: Mapping[Node, Mapping[str, Any]] | None = None,
+    results: Callable[[Tensor], Tensor] | None = None,
+) -> Graph:
+    """A copy of a graph with new leaves, options and results, whose types are yet to be inferred."""
+    replaced = {old: _holding(change[0], _stored(change)) for old, change in changes.items()}
+    if results:
+        replaced.update({tensor: results(tensor) for node in graph.nodes for tensor in node.outputs})
+    edited = substitute(graph, replaced)
+    for old, new in zip(graph.nodes, edited.nodes, strict=True):
+        new.options = {**old.options, **(options or {}).get(old, {})}
+        if refit := traits_of(new.op).refit_options:
+            new.options.update(refit(new))
+    return Graph(edited.inputs, edited.outputs, edited.nodes)
+
+
+def _with_contents(node: Node, contents: Mapping[Tensor, Array]) -> Node:
+    """A node as a refit sees it: with the values of its leaves as their data."""
+    return replace(
+        node, inputs=[replace(t, data=contents[t]) if t and t in contents else t for t in node.inputs]
+    )
+
+
+def _as_changes(node: Node, refitted: Contents) -> dict[Tensor, Change]:
+    return {t: (t, refitted[index]) for index, t in enumerate(node.inputs) if t and index in refitted}
+
+
+def _has_varying_inputs(case: Case) -> bool:
     return any(
         a.tobytes() != b.tobytes()
         for call in case.calls[1:]
@@ -145,10 +160,12 @@ def has_varying_inputs(case: Case) -> bool:
 
 
 def _stored(change: Change) -> Array:
-    return np.array(change[1], change[0].dtype.numpy, order="C")
+    tensor, array = change
+    return np.array(array, tensor.dtype.numpy, order="C")
 
 
 def _holding(tensor: Tensor, array: Array) -> Tensor:
+    """A leaf with the shape of an array, and with its values if it is a constant. Dynamic axes stay so."""
     if tensor.data is not None:
         # A sparse layout belongs to one shape.
         storage = tensor.storage if array.shape == tensor.data.shape else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from circlecheck.judging.steps import lookup_with_constants
@@ -13,15 +13,15 @@ from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.extract import Lookup, extract, reference_lookups, single_calls, with_outputs
 from circlecheck.oracle.cases.parts import exposed
 from circlecheck.oracle.formats import read_model
-from circlecheck.oracle.formats.registry import encode
-from circlecheck.oracle.ir import Graph, Node, Tensor
+from circlecheck.oracle.formats.registry import encode, is_converted
+from circlecheck.oracle.ir import Graph, Node
+from circlecheck.oracle.ops.registry import traits_of
 from circlecheck.oracle.passes.analysis import ancestors, from_constants
 from circlecheck.targets.live import LiveTarget
 
 #: Runs that one search may spend; a real model's would otherwise be quadratic in its size.
 _RUNS = 120
-#: Operators that reach a backend as several others, one of which is at fault.
-_LOWERED = ("GRU_CELL", "TENSOR_ITERATOR")
+_RUNS_AFTER_TIMEOUT = 12
 
 
 @dataclass
@@ -32,8 +32,9 @@ class Core:
     nodes: list[Node]
 
 
-def find_core(runner: LiveTarget, failure: CaseResult) -> Core:
-    search = _Search(runner, failure)
+def find_core(target: LiveTarget, failure: CaseResult) -> Core:
+    """Cut a failure down to the fewest calls and operators, and then look inside those that are left."""
+    search = _Search(target, failure)
     case = failure.case
     if len(case.calls) > 1 or case.calls[0].signature:
         search.adopt_any(single_calls(case))
@@ -43,28 +44,32 @@ def find_core(runner: LiveTarget, failure: CaseResult) -> Core:
     if len(search.best.case.calls) > 1:
         # The state that gave a later call its operands may have been cut away.
         search.adopt_any(single_calls(search.best.case))
-    if runner.info.format != "onnx" and any(node.op in _LOWERED for node in nodes):
-        lowered = Case(read_model(encode(search.best.case, runner.info.format)), search.best.case.calls)
-        if (inner := runner.check(lowered)).failed:
-            return Core(find_core(runner, inner).result, nodes)
-    if any(node.subgraphs() for node in nodes):
-        for body in subgraph_cases(search.best.case):
-            if (inner := runner.check(body)).failed:
-                return Core(find_core(runner, inner).result, nodes)
+    for case in _insides(search.best.case, nodes, target.info.format):
+        if (inner := target.check(case)).failed:
+            return Core(find_core(target, inner).result, nodes)
     return Core(search.best, nodes)
 
 
+def _insides(case: Case, nodes: Sequence[Node], format: str) -> Iterator[Case]:
+    """The operators that a file holds in place of some nodes, and the nodes' subgraphs, as cases."""
+    if any(traits_of(node.op).is_expanded for node in nodes) and not is_converted(case, format):
+        yield Case(read_model(encode(case, format)), case.calls)
+    if any(node.subgraphs() for node in nodes):
+        yield from subgraph_cases(case)
+
+
 class _Search:
-    def __init__(self, runner: LiveTarget, failure: CaseResult) -> None:
-        self.runner, self.best = runner, failure
+    def __init__(self, target: LiveTarget, failure: CaseResult) -> None:
+        self.target, self.best = target, failure
         self.family = family(symptom(failure))
-        self.runs = _RUNS if failure.verdict != "timeout" else 12
+        self.runs_left = _RUNS_AFTER_TIMEOUT if failure.verdict == "timeout" else _RUNS
 
     def adopt(self, case: Case | None, *, any_failure: bool = False) -> bool:
-        if case is None or self.runs <= 0:
+        """Make a case the best so far, if it fails in the same family of symptoms."""
+        if case is None or self.runs_left <= 0:
             return False
-        self.runs -= 1
-        result = self.runner.check(case)
+        self.runs_left -= 1
+        result = self.target.check(case)
         if not result.failed or not (any_failure or family(symptom(result)) == self.family):
             return False
         self.best = result
@@ -74,6 +79,7 @@ class _Search:
         return any(self.adopt(case) for case in cases)
 
     def fewest_nodes(self) -> list[Node]:
+        """Cut operators away from the best case, and return those of its nodes that remain."""
         case = self.best.case
         graph = case.graph
         if len(graph.nodes) <= 1:
@@ -99,6 +105,7 @@ class _Search:
         return [node for node in nodes if not node.outputs or not remaining.isdisjoint(node.outputs)]
 
     def _cut_away(self, nodes: list[Node], lookups: Sequence[Lookup], graph: Graph) -> list[Node]:
+        """Delta debugging: drop runs of nodes, halving their length down to single ones."""
         step = max(1, len(nodes) // 2)
         while step and len(nodes) > 1:
             start, before = 0, len(nodes)
@@ -108,11 +115,12 @@ class _Search:
                     nodes = rest
                 else:
                     start += step
-            step = step // 2 if step > 1 or len(nodes) == before else 1
+            if step > 1 or len(nodes) == before:
+                step //= 2
         return nodes
 
     def _wrong_earlier(self) -> bool:
-        """The last operators may only be the victims of a wrong rewrite, which can make them crash."""
+        """Look for a failure in the middle of the case. Later operators may only be victims of a wrong rewrite."""
         case = self.best.case
         hidden = from_constants(case.graph) | set(case.graph.outputs)
         for node in case.graph.nodes[1:-1]:
@@ -124,13 +132,13 @@ class _Search:
         return False
 
     def _alone_on_own_values(self) -> bool:
-        """One operator may fail on what the backend gives it, and not on the reference a rounding away."""
+        """Try each operator alone on the backend's own operands: it may pass on the reference, a rounding away."""
         case = self.best.case
         graph = case.graph
         if len(graph.nodes) == 1 or len(case.calls) > 1 or self.best.verdict != "mismatch":
             return False
         opened = exposed(case)
-        outcome = self.runner.execute(opened)
+        outcome = self.target.execute(opened)
         if outcome.status != "ok" or len(outcome.outputs[0]) != len(opened.graph.outputs):
             return False
         actual = dict(
@@ -140,7 +148,6 @@ class _Search:
         return self.adopt_any([extract(graph, [node], lookups) for node in graph.nodes[1:]])
 
     def _fewest_outputs(self) -> None:
-        dropped: Tensor
         for dropped in list(self.best.case.graph.outputs):
             case = self.best.case
             others = [tensor for tensor in case.graph.outputs if tensor is not dropped]

@@ -2,59 +2,71 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from circlecheck.judging.symptom import symptom
 from circlecheck.judging.verdicts import CaseResult
 from circlecheck.oracle.cases.case import Case
-from circlecheck.oracle.cases.extract import reference_lookups
+from circlecheck.oracle.cases.extract import Lookup, reference_lookups
 from circlecheck.oracle.errors import CheckFailure
 from circlecheck.oracle.ir import Graph, Node, Tensor
-from circlecheck.oracle.ops import OPS
 from circlecheck.oracle.ops.record import lead_tensor
+from circlecheck.oracle.ops.registry import find_op, traits_of
+from circlecheck.oracle.ops.traits import PROBES, Probes
 from circlecheck.oracle.passes import infer_types, validate
-from circlecheck.targets.live import LiveTarget
 
 #: Stands among a finding's needs when unrelated operators fail on its data in the same way.
 ANY_OPERATOR = "other operators too"
 
-_UNARY = ("NEG", "ABS", "SQUARE", "LEAKY_RELU", "TANH")
-_BINARY = ("ADD", "MAXIMUM", "MUL", "SQUARED_DIFFERENCE", "MINIMUM")
-_WITNESSES, _MOST_PASSES = 3, 1
+#: So many probes must fail alike, before more than so many have passed.
+_FAILURES, _MOST_PASSES = 3, 1
 
 
-def others_fail_alike(runner: LiveTarget, failure: CaseResult, allowed: Callable[[CaseResult], bool]) -> bool:
+def others_fail_alike(
+    check: Callable[[Case], CaseResult], failure: CaseResult, allowed: Callable[[CaseResult], bool]
+) -> bool:
+    """Whether the dialect's probe operators show the same symptom on a failing operator's data."""
     case = failure.case
     if len(case.graph.nodes) != 1 or len(case.calls) > 1 or failure.verdict == "timeout":
         return False
     (node,), (lookup,) = case.graph.nodes, reference_lookups(case)
-    elementwise = OPS[node.op].operands == OPS["ADD"].operands if node.op in OPS else False
+    probes = PROBES.get("circle", Probes())
+    trials: list[tuple[Sequence[str], Sequence[Tensor | None]]] = []
+    if traits_of(node.op).elementwise and len(node.inputs) == 2:
+        trials.append((probes.binary, node.inputs))
     # Most shared faults are in how results are written, but an input's size or values may set one off too.
-    trials: list[tuple[tuple[str, ...], list[Any]]] = [(_BINARY, node.inputs)] if elementwise else []
-    trials += [(_UNARY, [tensor]) for tensor in (*node.outputs[:1], lead_tensor(node))]
+    trials += [(probes.unary, [tensor]) for tensor in (*node.outputs[:1], lead_tensor(node))]
     for ops, operands in trials:
-        arrays: list[Any] = [t and (lookup(t) if t.data is None else t.data) for t in operands]
-        if any(array is None for array in arrays):
-            continue
-        inputs = [
-            Tensor(f"x{index}", tensor.dtype, array.shape, tensor.quant)
-            for index, (tensor, array) in enumerate(zip(operands, arrays, strict=True))
-        ]
         failed = passed = 0
-        for op in ops:
-            output = replace(inputs[0], name="result")
-            probe = Node(op, list(inputs), [output], dict(OPS[op].defaults))
-            try:
-                validate(graph := infer_types(Graph(inputs, [output], [probe])))
-            except CheckFailure:
-                continue
-            result = runner.check(Case.of(graph, arrays))
+        for result in map(check, _probe_cases(ops, operands, lookup)):
             failed += symptom(result) == symptom(failure) and allowed(result)
             passed += result.verdict == "pass"
-            if failed == _WITNESSES:
+            if failed == _FAILURES:
                 return True
             if passed > _MOST_PASSES:
                 break
     return False
+
+
+def _probe_cases(ops: Sequence[str], operands: Sequence[Any], lookup: Lookup) -> Iterator[Case]:
+    """A case for each operator that takes the operands' values."""
+    if None in operands:
+        return
+    arrays: list[Any] = [lookup(tensor) if tensor.data is None else tensor.data for tensor in operands]
+    if any(array is None for array in arrays):
+        return
+    inputs = [
+        Tensor(f"x{index}", tensor.dtype, array.shape, tensor.quant)
+        for index, (tensor, array) in enumerate(zip(operands, arrays, strict=True))
+    ]
+    for op in ops:
+        output = replace(inputs[0], name="result")
+        probe = Node(op, list(inputs), [output], dict(find_op(op).defaults))
+        try:
+            graph = infer_types(Graph(inputs, [output], [probe]))
+            validate(graph)
+        except CheckFailure:
+            continue
+        yield Case.of(graph, arrays)

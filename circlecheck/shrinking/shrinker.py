@@ -15,11 +15,19 @@ from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.expectation import expect
 from circlecheck.oracle.errors import NotExportable
 from circlecheck.oracle.formats.registry import native
-from circlecheck.shrinking import moves, sizes, values
+from circlecheck.oracle.ops.registry import traits_of
+from circlecheck.shrinking import moves, options, ranks, sizes, values
 from circlecheck.shrinking.editing import Editor, Proposals
+from circlecheck.shrinking.peculiarities import (
+    DYNAMIC_SHAPE,
+    EMPTY,
+    INHERENT,
+    LARGE_VALUES,
+    MANY_ELEMENTS,
+    of_option,
+    peculiarities,
+)
 from circlecheck.shrinking.scope import ANY_OPERATOR, others_fail_alike
-from circlecheck.shrinking.traits import INHERENT, traits
-from circlecheck.targets.live import LiveTarget
 
 #: Counted in runs, not seconds, so that the outcome does not depend on the machine.
 _RUNS = {"mismatch": 400, "crash": 150, "timeout": 12}
@@ -32,13 +40,13 @@ _MOVES = (
     moves.static_shapes,
     moves.shorter_bodies,
     values.ordinary_values,
-    moves.plainer_options,
+    options.plainer_options,
     moves.plainer_quantization,
-    sizes.shorter_slices,
+    ranks.shorter_slices,
     sizes.tiny_shapes,
     sizes.smaller_constants,
     sizes.smaller_shapes,
-    sizes.lower_ranks,
+    ranks.lower_ranks,
     values.ranked_values,
     moves.plainer_types,
     values.plainer_values,
@@ -48,98 +56,110 @@ _MOVES = (
 @dataclass
 class Shrunk:
     result: CaseResult
-    #: The traits without which the case was seen to stop failing.
+    #: The peculiarities without which the case was seen to stop failing.
     needs: frozenset[str]
 
 
-def shrink(runner: LiveTarget, failure: CaseResult, allowed: Callable[[CaseResult], bool]) -> Shrunk:
-    """``allowed`` turns down failures that are another fault's."""
+def shrink(
+    check: Callable[[Case], CaseResult], failure: CaseResult, allowed: Callable[[CaseResult], bool]
+) -> Shrunk:
+    """Shrink a failure, running variants with ``check``. ``allowed`` turns down failures of another fault."""
     case = failure.case
     # Statistics need the many long sums.
-    not_by_element = case.statistical and failure.verdict == "mismatch" and not failure.wrong_outputs
-    if len(case.entries()) > 1 or not case.graph.nodes or not_by_element:
-        return Shrunk(failure, traits(case) & INHERENT)
-    shrinker = _Shrinker(runner, failure, allowed)
+    only_statistical = case.statistical and failure.verdict == "mismatch" and not failure.wrong_outputs
+    if len(case.entries()) > 1 or not case.graph.nodes or only_statistical:
+        return Shrunk(failure, peculiarities(case) & INHERENT)
+    shrinker = _Shrinker(check, failure, allowed)
     with np.errstate(all="ignore"):
         for _ in range(_ROUNDS):
-            if not sum(map(shrinker.exhaust, _MOVES)):
+            progress = [shrinker.exhaust(move) for move in _MOVES]
+            if not any(progress):
                 break
         needs = shrinker.needs()
-        if others_fail_alike(runner, shrinker.best, allowed):
+        if others_fail_alike(check, shrinker.best, allowed):
             needs |= {ANY_OPERATOR}
     return Shrunk(shrinker.best, needs)
 
 
 class _Shrinker:
     def __init__(
-        self, runner: LiveTarget, failure: CaseResult, allowed: Callable[[CaseResult], bool]
+        self, check: Callable[[Case], CaseResult], failure: CaseResult, allowed: Callable[[CaseResult], bool]
     ) -> None:
-        self.runner, self.best, self.allowed = runner, failure, allowed
+        self.check, self.best, self.allowed = check, failure, allowed
         self.symptom = symptom(failure)
-        self.traits = traits(failure.case)
-        #: What each variant that did not fail in the same way lacked.
-        self.missed: set[frozenset[str]] = set()
-        self.runs = float(_RUNS[failure.verdict])
+        self.peculiarities = peculiarities(failure.case)
+        #: For each variant that did not fail in the same way, the peculiarities that it had lost.
+        self.losses: set[frozenset[str]] = set()
+        self.runs_left = float(_RUNS[failure.verdict])
         self.tried: set[int] = set()
 
     def exhaust(self, move: Callable[[Editor], Proposals]) -> bool:
-        """Whether the move made any progress."""
+        """Apply a move until none of its variants is adopted. Returns whether any was."""
         # Each type has its own roundings, so lost precision in another would be another fault.
         if move is moves.plainer_types and self.symptom == SLIGHT:
             return False
         progress = False
         tried: set[Hashable] = set()
-        while self.runs > 0:
-            proposals = itertools.takewhile(lambda _: self.runs > 0, move(Editor(self.best.case, tried)))
+        while self.runs_left > 0:
+            proposals = itertools.takewhile(lambda _: self.runs_left > 0, move(Editor(self.best.case, tried)))
             if not any(self._adopt(case) for case in proposals):
                 break
             progress = True
         return progress
 
     def needs(self) -> frozenset[str]:
-        """Traits that were missed together are suspected only if none of them was missed alone."""
-        needs = self.traits & INHERENT
-        for size in sorted(set(map(len, self.missed))):
-            sets = [lost for lost in self.missed if len(lost) == size and needs.isdisjoint(lost)]
-            needs |= self.traits & frozenset().union(*sets)
+        """The peculiarities whose loss ended the failure. Several lost at once count only if none does alone."""
+        needs = self.peculiarities & INHERENT
+        for size in sorted(set(map(len, self.losses))):
+            unexplained = [lost for lost in self.losses if len(lost) == size and needs.isdisjoint(lost)]
+            needs |= self.peculiarities & frozenset().union(*unexplained)
         return needs
 
     def _adopt(self, case: Case | None) -> bool:
-        new_traits = traits(case) if case else self.traits
-        # Filling an empty tensor adds elements.
-        forgiven = {"many elements"} if "empty tensor" in self.traits - new_traits else set()
-        if case is None or not new_traits <= self.traits | forgiven:
-            self.runs -= 0.1
+        """Make a variant the best so far, if it is new, no more peculiar, and fails in the same way."""
+        found = peculiarities(case) if case else self.peculiarities
+        gained = found - self.peculiarities
+        if EMPTY in self.peculiarities - found:
+            # Filling an empty tensor adds elements.
+            gained -= {MANY_ELEMENTS}
+        if case is None or gained:
+            self.runs_left -= 0.1
             return False
         with contextlib.suppress(NotExportable):
             key = hash((native(case)[1], *(x.tobytes() for call in case.calls for x in call.inputs)))
             if key not in self.tried:
                 self.tried.add(key)
-                return self._run(case, new_traits)
+                return self._run(case, found)
         return False
 
-    def _run(self, case: Case, new_traits: frozenset[str]) -> bool:
+    def _run(self, case: Case, found: frozenset[str]) -> bool:
         expectation = expect(case)
-        self.runs -= 1 + sum(x.value.size for x in expectation.values[0].values()) / _ELEMENTS_PER_RUN
+        self.runs_left -= 1 + sum(x.value.size for x in expectation.values[0].values()) / _ELEMENTS_PER_RUN
         if expectation.undefined:
             return False
-        result, lost = self.runner.check(case), self.traits - new_traits
-        other = symptom(result)
-        # A clamp hides the size of the terms, beside which the very same error is slight.
-        unclamped = lost == {"option activation"} and other == SLIGHT and errs_as_much(result, self.best)
-        if (unclamped or self._same(other, lost)) and self.allowed(result):
-            self.best, self.traits, self.symptom = result, new_traits, other
+        result, lost = self.check(case), self.peculiarities - found
+        if self._shows_same_fault(result, lost) and self.allowed(result):
+            self.best, self.peculiarities, self.symptom = result, found, symptom(result)
             return True
         if result.failed or result.verdict == "pass":
-            self.missed.add(lost)
+            self.losses.add(lost)
         return False
 
-    def _same(self, other: str, lost: frozenset[str]) -> bool:
-        """A slight error may turn out gross on fewer elements; the reverse may be a lesser fault beside it."""
+    def _shows_same_fault(self, variant: CaseResult, lost: frozenset[str]) -> bool:
+        """Whether a variant still shows the same fault. Imprecise may become wrong, but not the reverse."""
+        other = symptom(variant)
+        if other == SLIGHT and self._is_activation(lost) and errs_as_much(variant, self.best):
+            # A clamp hides the size of the terms, beside which the very same error is slight.
+            return True
         if self.symptom == NON_FINITE and other == SLIGHT:
             # A narrower type overflows.
-            return "large values" in lost
+            return LARGE_VALUES in lost
         if self.symptom == WRONG_SHAPE and other == GROSS:
             # Where the shape is planned ahead, the same wrong result has to fit into it.
-            return "dynamic shape" in lost
+            return DYNAMIC_SHAPE in lost
         return other == self.symptom or (other == GROSS and self.symptom in (SLIGHT, NON_FINITE))
+
+    def _is_activation(self, lost: frozenset[str]) -> bool:
+        """Whether all that a variant lost is a fused activation."""
+        names = (traits_of(node.op).activation_option for node in self.best.case.graph.nodes)
+        return any(lost == {of_option(name)} for name in names if name)

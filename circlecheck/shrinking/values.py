@@ -13,8 +13,8 @@ from circlecheck.shrinking.editing import Change, Editor, Proposals
 _MOST_RANKS = 24
 
 
-def _tame(array: Array) -> Array:
-    """Keeps signs and order, which many faults depend on."""
+def _compressed(array: Array) -> Array:
+    """Bring huge values down to a few hundred. Signs and order stay, since many faults depend on them."""
     size = np.abs(array)
     return np.where((size < 1e4) | ~np.isfinite(size), array, np.sign(array) * (100 + 10 * np.log2(size)))
 
@@ -33,7 +33,7 @@ _ORDINARY: tuple[Callable[[Array], Array], ...] = (
     # What goes wrong with an infinity often does with any value beyond some clamp.
     lambda array: np.where(np.isinf(array), np.copysign(1000, array), array),
     lambda array: np.where(np.isinf(array), 1, array),
-    _tame,
+    _compressed,
     # Keeps the fraction and the parity, which decide a rounding.
     lambda array: np.where(np.isfinite(array) & (np.abs(array) >= 1e4), np.fmod(array, 64), array),
 )
@@ -41,7 +41,7 @@ _VALUE_MOVES: tuple[Callable[[Array], Array], ...] = (np.ones_like, *_ORDINARY[:
 
 
 def ordinary_values(editor: Editor) -> Proposals:
-    """No NaN, infinity or huge number. They hide errors, so this goes before the shapes are cut."""
+    """Replace NaN, infinities and huge numbers. They hide errors, so this goes before the shapes are cut."""
     for number, move in enumerate(_ORDINARY):
         floats = {t: x for t, x in editor.data.items() if t.dtype.is_float and not t.variable}
         new = {tensor: move(array.astype(np.float64)) for tensor, array in floats.items()}
@@ -51,7 +51,7 @@ def ordinary_values(editor: Editor) -> Proposals:
 
 
 def ranked_values(editor: Editor) -> Proposals:
-    """Each magnitude replaced by its rank. Signs, ties and order stay, and a misplaced element stands out."""
+    """Replace each magnitude by its rank. Signs, ties and order stay, and a misplaced element stands out."""
     offsets = {
         tensor: array.astype(np.float64) - _zero(tensor)
         for tensor, array in editor.data.items()
@@ -63,14 +63,18 @@ def ranked_values(editor: Editor) -> Proposals:
     changes: dict[Tensor, Change] = {}
     for tensor, x in offsets.items():
         ranks = np.where(np.isfinite(x), np.copysign(np.searchsorted(sizes, np.abs(x)), x), x)
-        # A few quantization steps would pass for a rounding.
-        spacing = 1 if tensor.quant is None else 4 if tensor.dtype.bits <= 8 else 400
-        stored = ranks * spacing + _zero(tensor)
-        changes[tensor] = (
-            tensor,
-            stored if tensor.dtype.is_float else stored.clip(tensor.dtype.min, tensor.dtype.max),
-        )
+        stored = ranks * _spacing(tensor) + _zero(tensor)
+        if tensor.dtype.is_integer:
+            stored = stored.clip(tensor.dtype.min, tensor.dtype.max)
+        changes[tensor] = tensor, stored
     yield editor.rebuild(changes)
+
+
+def _spacing(tensor: Tensor) -> int:
+    """How far apart to put ranks. A few quantization steps would pass for a rounding."""
+    if tensor.quant is None:
+        return 1
+    return 4 if tensor.dtype.bits <= 8 else 400
 
 
 def _zero(tensor: Tensor) -> int:
@@ -78,6 +82,7 @@ def _zero(tensor: Tensor) -> int:
 
 
 def plainer_values(editor: Editor) -> Proposals:
+    """Make one leaf at a time all ones, or else ordinary and round."""
     for tensor, array in editor.data.items():
         if tensor.variable or tensor.dtype is DType.BOOL or tensor.dtype.is_complex:
             continue

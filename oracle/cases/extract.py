@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from circlecheck.oracle.cases.case import Case, Invocation
 from circlecheck.oracle.cases.expectation import expect
 from circlecheck.oracle.ir import Array, Graph, Model, Node, Tensor, shapes
+from circlecheck.oracle.ir.rewrite import substitute_node
 from circlecheck.oracle.numerics import Interval, acceptance
 from circlecheck.oracle.passes.analysis import ancestors, from_constants
 
@@ -18,19 +20,20 @@ Lookup = Callable[[Tensor], Array | None]
 def reference_lookups(case: Case) -> list[Lookup]:
     """The oracle's reference values, for each call of a case with one entry graph."""
 
-    def lookup(given: Mapping[Tensor, Array], values: Mapping[Tensor, Interval]) -> Lookup:
-        return lambda tensor: (
-            given[tensor]
-            if tensor in given
-            else acceptance.stored_value(values[tensor], tensor.dtype)
-            if tensor in values
-            else None
-        )
-
     return [
-        lookup(dict(zip(case.graph.inputs, call.inputs, strict=True)), values)
-        for call, values in zip(case.calls, expect(case).values, strict=True)
+        functools.partial(_value_of, dict(zip(case.graph.inputs, call.inputs, strict=True)), intervals)
+        for call, intervals in zip(case.calls, expect(case).values, strict=True)
     ]
+
+
+def _value_of(
+    inputs: Mapping[Tensor, Array], intervals: Mapping[Tensor, Interval], tensor: Tensor
+) -> Array | None:
+    if tensor in inputs:
+        return inputs[tensor]
+    if tensor in intervals:
+        return acceptance.stored_value(intervals[tensor], tensor.dtype)
+    return None
 
 
 def extract(graph: Graph, nodes: Sequence[Node], lookups: Sequence[Lookup]) -> Case | None:
@@ -41,7 +44,7 @@ def extract(graph: Graph, nodes: Sequence[Node], lookups: Sequence[Lookup]) -> C
     kept = set(nodes)
     produced = {tensor for node in nodes for tensor in node.outputs}
     constant = from_constants(graph)
-    standing_in: dict[Tensor | None, Tensor] = {}
+    standing_in: dict[Tensor, Tensor] = {}
     feeds: dict[Tensor, list[Array]] = {}
     for tensor in dict.fromkeys(tensor for node in nodes for tensor in node.inputs):
         if tensor is None or tensor in produced or tensor.data is not None or tensor.variable:
@@ -69,7 +72,7 @@ def extract(graph: Graph, nodes: Sequence[Node], lookups: Sequence[Lookup]) -> C
     if not outputs:
         return None
     if standing_in:
-        nodes = [replace(node, inputs=[standing_in.get(t, t) for t in node.inputs]) for node in nodes]
+        nodes = [substitute_node(node, standing_in) for node in nodes]
     calls = [Invocation([arrays[index] for arrays in feeds.values()]) for index in range(len(lookups))]
     return Case(Model(Graph(list(feeds), outputs, list(nodes))), calls)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from circlecheck.oracle.errors import InputError
-from circlecheck.oracle.ir import Node
+from circlecheck.oracle.ir import Node, Tensor
 from circlecheck.oracle.ops.record import OPS, Op
 from circlecheck.oracle.ops.traits import NO_TRAITS, TRAITS, Traits
 
@@ -28,3 +28,10 @@ def record_of(node: Node) -> Op | None:
 def traits_of(op: str) -> Traits:
     """The traits of an operator, by its name. An unknown operator has none."""
     return TRAITS.get(op, NO_TRAITS)
+
+
+def named_operands(node: Node, *names: str | None) -> list[Tensor]:
+    """Those of a node's operands that are present and have one of these names in its record."""
+    record = record_of(node)
+    pairs = zip(record.operands if record else (), node.inputs, strict=False)
+    return [tensor for name, tensor in pairs if tensor is not None and name in names]

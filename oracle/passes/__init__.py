@@ -1,4 +1,10 @@
-"""Graph in, new graph out."""
+"""Checks and rewrites whole graphs.
+
+A *pass* takes a graph or a model, its *subject*, and returns a new one; it never changes what it is given.
+*Inference* works out every result's type and shape from the operators' rules. *Legalization* rewrites what a
+.tflite or .circle file cannot hold in operators that it can. A *leftover* is a tensor whose type a precision
+conversion could not change.
+"""
 
 from circlecheck.oracle.passes.fixed_types import leftovers
 from circlecheck.oracle.passes.inference import infer_types

@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from circlecheck.oracle.ir import Graph, Node, Tensor
-from circlecheck.oracle.ops import OPS
+from circlecheck.oracle.ops import record_of
 
 
 def from_constants(graph: Graph) -> set[Tensor]:
     """The results that are computed from constants alone."""
     found: set[Tensor] = set()
     for node in graph.nodes:
-        op = OPS.get(node.op)
-        pure = op and not op.stateful and not op.bind and any(node.inputs)
-        if pure and all(
-            tensor is None or tensor.data is not None or tensor in found for tensor in node.inputs
-        ):
+        record = record_of(node)
+        if record is None or record.stateful or record.bind or not any(node.inputs):
+            continue
+        if all(tensor is None or tensor.data is not None or tensor in found for tensor in node.inputs):
             found.update(node.outputs)
     return found
 

@@ -30,8 +30,10 @@ def expand_gru(block: Block, node: Node) -> list[Tensor]:
 
     def rows(tensor: Tensor | None, gate: int) -> Tensor | None:
         span = np.arange(gate * size, (gate + 1) * size)
-        if tensor is None or tensor.data is None:
-            return tensor and block.op("GATHER", tensor, block.constant(span))
+        if tensor is None:
+            return None
+        if tensor.data is None:
+            return block.op("GATHER", tensor, block.constant(span))
         return block.constant(tensor.data[span], tensor.dtype, tensor.quant)
 
     def affine(source: Tensor | None, weights: Tensor | None, gate: int, bias: int | None) -> Tensor:
@@ -89,6 +91,7 @@ class _Iterator:
         fed = []
         for port, tensor in zip(self._input_ports, operands, strict=True):
             if isinstance(port, Sliced):
+                # A negative start counts from the end.
                 terms = [(self._length(block, port, tensor), int(port.start < 0)), (iteration, port.stride)]
                 positions = _linear(block, np.arange(port.part_size) + port.first, terms)
                 tensor = block.op("GATHER", tensor, positions, axis=port.axis % len(tensor.shape or ()))

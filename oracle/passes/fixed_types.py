@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from circlecheck.oracle.ir import DType, Graph, Model, Node, Tensor
-from circlecheck.oracle.ops import OPS
+from circlecheck.oracle.ops import record_of
 from circlecheck.oracle.ops.record import is_quantized
 from circlecheck.oracle.passes.rewriting import entries_of, graphs_of
 
@@ -16,8 +16,8 @@ from circlecheck.oracle.passes.rewriting import entries_of, graphs_of
 PREDICATES = ("cond_subgraph", "comparator_subgraph")
 
 #: Operators that see their operands' bytes, or whose kernels take one set of types.
-_SEALED = {"BITCAST", "LSH_PROJECTION", "STABLEHLO_RNG_BIT_GENERATOR"}
-_SEALED |= {"HASHTABLE", "HASHTABLE_FIND", "HASHTABLE_IMPORT", "HASHTABLE_SIZE"}
+_FIXED_TYPES = {"BITCAST", "LSH_PROJECTION", "STABLEHLO_RNG_BIT_GENERATOR"}
+_FIXED_TYPES |= {"HASHTABLE", "HASHTABLE_FIND", "HASHTABLE_IMPORT", "HASHTABLE_SIZE"}
 #: Every kernel takes int32 for an axis, a size or an index. These take int64 too, at these operands.
 _INT64_OPERANDS = {
     "ARG_MAX": (1,),
@@ -65,15 +65,15 @@ def is_cast(node: Node) -> bool:
     return source is not None and (node.op == "CAST" or source.dtype.is_float)
 
 
-def is_sealed(node: Node) -> bool:
+def has_fixed_types(node: Node) -> bool:
     """Whether none of the node's types may change. Nothing is known of an operator without a record."""
     if node.op == "CUSTOM" or node.subgraphs():
         return False
-    return node.op in _SEALED or node.op not in OPS
+    return node.op in _FIXED_TYPES or record_of(node) is None
 
 
 def takes_operand(node: Node, index: int, dtype: DType) -> bool:
-    op, tensor = OPS.get(node.op), node.inputs[index]
+    op, tensor = record_of(node), node.inputs[index]
     if tensor and tensor.dtype is DType.BOOL and index in _BOOL_OPERANDS.get(node.op, ()):
         return False
     is_index = op is not None and (index in op.integers or (node.op, index) in _UNCHECKED_SHAPES)
@@ -133,12 +133,10 @@ def leftovers(subject: Graph | Model, dtypes: Collection[DType]) -> list[Leftove
                 tied = node.outputs if is_cast(node) else (*node.inputs, *node.outputs)
                 for each in tied:
                     reasons.setdefault(each, f"fixed by {node.op}")
-        reasons.update(
-            dict.fromkeys((*graph.inputs, *graph.outputs) if graph in entries else (), "interface")
-        )
-        found += [
-            Leftover(graph, tensor, "quantized" if is_quantized(tensor) else reasons.get(tensor, "interface"))
-            for tensor in graph.tensors()
-            if tensor.dtype in dtypes
-        ]
+        if graph in entries:
+            reasons.update(dict.fromkeys((*graph.inputs, *graph.outputs), "interface"))
+        for tensor in graph.tensors():
+            if tensor.dtype in dtypes:
+                reason = "quantized" if is_quantized(tensor) else reasons.get(tensor, "interface")
+                found.append(Leftover(graph, tensor, reason))
     return found

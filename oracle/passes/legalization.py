@@ -25,7 +25,7 @@ _EXPANSIONS = {"TENSOR_ITERATOR": expand_iterator, "GRU_CELL": expand_gru}
 
 def needs_lowering(graphs: Sequence[Graph]) -> bool:
     return any(
-        node.op in _EXPANSIONS or (node.op in _FIXED_OUTPUTS and _misfits(node))
+        node.op in _EXPANSIONS or (node.op in _FIXED_OUTPUTS and _types_to_fix(node))
         for graph in graphs
         for node in graph.nodes
     )
@@ -46,7 +46,8 @@ def lower_to_circle(subject: Subject) -> Subject:
     return with_roots(subject, lower)
 
 
-def _misfits(node: Node) -> dict[int, DType]:
+def _types_to_fix(node: Node) -> dict[int, DType]:
+    """The type that runtimes write, for each output that is declared with another."""
     return {
         index: dtypes[0]
         for index, dtypes in _FIXED_OUTPUTS.get(node.op, {}).items()
@@ -59,7 +60,7 @@ def legalize_node(node: Node) -> list[Node]:
     if node.op in _EXPANSIONS:
         block = Block(node.name)
         return block.ending_in(_EXPANSIONS[node.op](block, node), node.outputs)
-    fixed = _misfits(node)
+    fixed = _types_to_fix(node)
     outputs = [
         replace(tensor, name=f"{tensor.name}_{fixed[i]}", dtype=fixed[i]) if i in fixed else tensor
         for i, tensor in enumerate(node.outputs)

@@ -80,7 +80,7 @@ class _Converter:
         return self.graph(graph, False, option in fixed_types.PREDICATES)
 
     def target(self, tensor: Tensor) -> DType:
-        """A quantized tensor's type is part of its scheme, and raw bytes cannot be converted."""
+        """The type that a tensor should get. A quantized tensor's type is part of its scheme, and raw bytes cannot be converted."""
         is_raw = tensor.storage is not None and tensor.storage.raw is not None
         return (
             tensor.dtype if is_quantized(tensor) or is_raw else self.mapping.get(tensor.dtype, tensor.dtype)
@@ -174,7 +174,7 @@ class _GraphConverter:
         shared = self._shared
         options = options_with_subgraphs(old, shared.subgraph)
         problem: Exception | None = None
-        for operand_types, is_fused in self._attempts(old):
+        for operand_types, retypes_node in self._attempts(old):
             # Rules look only at types and shapes here, so nothing is converted until they agree.
             node = replace(
                 old,
@@ -184,8 +184,8 @@ class _GraphConverter:
                 outputs=[replace(tensor) for tensor in old.outputs],
                 options=dict(options),
             )
-            if is_fused:
-                self._fuse(old, node)
+            if retypes_node:
+                self._retype_node(old, node)
             try:
                 inferred = checked_output_types(node)
             except CheckFailure as refusal:
@@ -219,7 +219,7 @@ class _GraphConverter:
     def _attempts(self, node: Node) -> Iterator[tuple[list[DType | None], bool]]:
         """Operand types to try, from all converted to none, and whether to convert the node's own types."""
         before = [tensor.dtype if tensor else None for tensor in node.inputs]
-        if not fixed_types.is_sealed(node):
+        if not fixed_types.has_fixed_types(node):
             wanted = [
                 self._operand_type(node, index, t) if t else None for index, t in enumerate(node.inputs)
             ]
@@ -241,7 +241,7 @@ class _GraphConverter:
             return DType.INT32
         return dtype if fixed_types.takes_operand(node, index, dtype) else tensor.dtype
 
-    def _fuse(self, old: Node, node: Node) -> None:
+    def _retype_node(self, old: Node, node: Node) -> None:
         """Change the types that the node itself states: its declared outputs and its options."""
         for index, tensor in enumerate(node.outputs):
             dtype = self._shared.target(tensor)

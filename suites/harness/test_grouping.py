@@ -111,7 +111,7 @@ def test_shapes_shrink_through_the_constants_that_spell_them_out(op, operands, o
     x = g.input("x", DType.FLOAT32, (2, 10, 7, 6))
     case = Case.of(g.build(g.op(op, *operands(x), **options)), [np.ones(x.shape, np.float32)])
     with LiveTarget(BackendSpec("suites.harness.test_grouping:AlwaysOff")) as runner:
-        shrunk = shrink(runner, runner.check(case), lambda result: True).result
+        shrunk = shrink(runner.check, runner.check(case), lambda result: True).result
     assert shrunk.case.inputs[0].size == shrunk.outputs[0].actual.size == 1
 
 
