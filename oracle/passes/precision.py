@@ -80,7 +80,7 @@ class _Converter:
         return self.graph(graph, False, option in fixed_types.PREDICATES)
 
     def target(self, tensor: Tensor) -> DType:
-        """The type that a tensor should get. A quantized tensor's type is part of its scheme, and raw bytes cannot be converted."""
+        """The type that a tensor should get. Quantized tensors and raw bytes keep theirs."""
         is_raw = tensor.storage is not None and tensor.storage.raw is not None
         return (
             tensor.dtype if is_quantized(tensor) or is_raw else self.mapping.get(tensor.dtype, tensor.dtype)

@@ -29,7 +29,7 @@ def is_operator(word):
 def dialect_knowledge(source):
     """The imports of a dialect, and the strings that hold nothing but operator names.
 
-    A message or a help text may give an operator as an example among other words.
+    A message or a help text may give operators as an example, among other words or as in ``--ops ADD,MUL``.
     """
     found = []
     for node in ast.walk(ast.parse(source)):
@@ -37,7 +37,7 @@ def dialect_knowledge(source):
             names = [f"{getattr(node, 'module', '')}.{alias.name}" for alias in node.names]
             found += [f"line {node.lineno}: {name}" for name in names if "oracle.dialects" in name]
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            words = node.value.replace(",", " ").split()
+            words = node.value.split()
             if words and all(map(is_operator, words)):
                 found.append(f"line {node.lineno}: {node.value}")
     return found

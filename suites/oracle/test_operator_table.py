@@ -1,8 +1,7 @@
-"""Holds the records against the table of Circle's operators and luci's dtype rules."""
+"""Holds the records against the schemas' operators and luci's dtype rules."""
 
-import csv
 import functools
-import re
+import tomllib
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,11 +18,10 @@ from circlecheck.strategies.recipes import RECIPES
 from circlecheck.strategies.source import SeededSource
 from suites.oracle.control_helpers import graph_of
 
-TABLE = Path(__file__).resolve().parents[3] / "shared/facts/circle-ops.tsv"
-ROWS = list(csv.DictReader(TABLE.read_text().splitlines(), delimiter="\t")) if TABLE.exists() else []
-OPERATORS = {row["op"]: row for row in ROWS if row["kind"] != "virtual"}
-VIRTUAL = {row["op"]: row["dtype_rule"] for row in ROWS if row["kind"] == "virtual"}
-needs_table = pytest.mark.skipif(not ROWS, reason="../shared is absent")
+TABLE = tomllib.loads(Path(__file__).with_name("result_types.toml").read_text())
+RULES = {op: rules.split(", ") for rules, ops in TABLE.items() for op in ops.split()}
+#: luci checks that these operators' data operands have one type.
+ONE_TYPE = ("ADD_N", "CONCATENATION", "PACK", "POW", "PRELU", "SELECT", "SELECT_V2")
 
 #: Where TF Lite gives another type than luci's rule if the file declares it: (operand, result).
 WIDER = {
@@ -46,50 +44,39 @@ def samples(op):
     return nodes
 
 
-def by_the_table(row, node, index):
-    """The dtype that the table gives an output, through the Out node's rule if there is one."""
-    rule = VIRTUAL.get(row["luci_node"] + "Out", "same(input)")
-    rule = dict(re.findall(r"(\d):([^;]+)", rule)).get(str(index), rule)
-    if rule == "same(input)":
-        rule = row["dtype_rule"]
+def by_the_table(node, index):
+    """The dtype that the table gives an output."""
+    rules = RULES[node.op]
     if node.op == "CUSTOM" and node.options["custom_code"] == "BatchMatMulV2":
-        rule = "same(inputs[0])"
-    if rule.startswith("same("):
-        operand = re.escape(rule[5:-1])
-        place = re.search(
-            rf"\b{operand} (?:is|and e are) (?:the data tensor, )?file operands? (\d)", row["note"]
-        )
-        return node.inputs[int(place[1]) if place else 0].dtype
-    if rule.startswith("option("):
-        return node.options[rule[7:-1]]
-    if rule == "then_graph.output[index]":
-        return node.options["then_subgraph"].outputs[index].dtype
-    if rule == "cond_graph.input[index]":
-        return node.options["cond_subgraph"].inputs[index].dtype
-    return node.outputs[index].dtype if rule == "declared" else DType.of(rule)
+        rules = ["operand 0"]
+    match rules[index if len(rules) > 1 else 0].split():
+        case ["operand", position]:
+            return node.inputs[int(position)].dtype
+        case ["option", name]:
+            return node.options[name]
+        case ["inputs" | "outputs" as side, subgraph]:
+            return getattr(node.options[subgraph], side)[index].dtype
+        case ["declared"]:
+            return node.outputs[index].dtype
+        case [dtype]:
+            return DType.of(dtype)
 
 
-@needs_table
-def test_every_operator_has_a_record_with_a_reference_or_a_reason():
-    assert not OPERATORS.keys() - OPS.keys()
-    assert not [name for name in OPERATORS if not (OPS[name].reference or OPS[name].reason)]
-    assert not [name for name, row in OPERATORS.items() if row["tier"] != "3" and not OPS[name].reference]
+def test_every_record_has_a_reference_or_a_reason():
+    assert not [name for name, record in OPS.items() if not (record.reference or record.reason)]
+    assert not [name for name in (*RULES, "BIDIRECTIONAL_SEQUENCE_LSTM") if not OPS[name].reference]
 
 
-@needs_table
-@pytest.mark.parametrize(
-    "op", [op for op, row in OPERATORS.items() if row["dtype_rule"] not in ("", "unspecified")]
-)
+@pytest.mark.parametrize("op", RULES)
 def test_dtype_rule_agrees_with_the_table(op):
     assert samples(op)
     for node in samples(op):
         for index, (dtype, _) in enumerate(output_types(node)):
             wider = {(node.inputs[0].dtype.label, dtype.label), (None, dtype.label)} & WIDER.get(op, set())
-            assert wider or dtype is by_the_table(OPERATORS[op], node, index), node
+            assert wider or dtype is by_the_table(node, index), node
 
 
-@needs_table
-@pytest.mark.parametrize("op", [op for op, row in OPERATORS.items() if re.search("dtype", row["checks"])])
+@pytest.mark.parametrize("op", ONE_TYPE)
 def test_operands_that_must_agree_give_an_error_with_both_types(op):
     node = next(n for n in samples(op) if len(n.inputs) > 1 and n.inputs[-1].dtype is DType.FLOAT32)
     mixed = replace(node, inputs=[*node.inputs[:-1], replace(node.inputs[-1], dtype=DType.INT32, data=None)])

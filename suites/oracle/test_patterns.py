@@ -1,10 +1,12 @@
 """The chains that optimisers rewrite."""
 
+import numpy as np
 import pytest
 
 from circlecheck.backends import BackendSpec
-from circlecheck.findings.ledger_tools.verification import reproduce
+from circlecheck.findings.folder import load_case
 from circlecheck.ledger import Ledger
+from circlecheck.oracle.cases.expectation import expect
 from circlecheck.oracle.passes import validate
 from circlecheck.pipeline.triage import triage
 from circlecheck.targets.live import LiveTarget
@@ -29,6 +31,18 @@ def onnxruntime():
         yield runner
 
 
+def is_mended(target, reproducer):
+    """Whether a runtime gives the reference values. This must not rest on the judging that is under test."""
+    outcome = target.execute(reproducer)
+    if outcome.status != "ok":
+        return False
+    expected = [expect(reproducer).values[0][tensor].value for tensor in reproducer.graph.outputs]
+    return all(
+        actual.shape == reference.shape and np.allclose(actual, reference, 1e-5, 1e-7)
+        for actual, reference in zip(outcome.outputs[0], expected, strict=True)
+    )
+
+
 @pytest.mark.parametrize(
     ("pattern", "fault"),
     [
@@ -42,7 +56,7 @@ def onnxruntime():
 def test_random_cases_reach_a_known_optimiser_fault(onnxruntime, pattern, fault):
     ledger = Ledger.load()
     (entry,) = (entry for entry in ledger.entries if entry.id == f"onnxruntime-{fault}")
-    if reproduce(entry, onnxruntime)[1]:
+    if is_mended(onnxruntime, load_case(entry.reproducer)[0]):
         pytest.skip("this onnxruntime no longer has the fault")
     (recipe,) = (recipe for recipe in PATTERNS if str(recipe) == pattern)
     failures = (result for result in map(onnxruntime.check, cases(recipe, 80)) if result.failed)
