@@ -6,13 +6,13 @@ import numpy as np
 
 from circlecheck.oracle.builder import GraphBuilder
 from circlecheck.oracle.cases.case import Case
-from circlecheck.oracle.dialects.circle.weighted import WEIGHTED, positions
+from circlecheck.oracle.dialects.circle.weighted import product_of
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.interpreter import Interpreter
 from circlecheck.oracle.ir import Array, DType
 from circlecheck.oracle.numerics import Interval
-from circlecheck.oracle.numerics.statistics import error_statistics, sequential_noise
-from circlecheck.oracle.ops import OPS, Context
+from circlecheck.oracle.ops import Context, record_of
+from circlecheck.oracle.semantics.statistics import error_statistics, sequential_noise
 from circlecheck.strategies.source import SeededSource
 
 __all__ = ["DOT_PRODUCT_OPS", "dot_product_case", "dot_product_complaint", "dot_product_noise"]
@@ -56,13 +56,7 @@ def dot_product_noise(case: Case) -> tuple[Array, Array]:
     """A case's exact results, and the standard deviation of a sequential float32 sum about each."""
     (node,) = case.graph.nodes
     operands = [Interval.of(case.inputs[0] if t.data is None else t.data, t.dtype) for t in node.inputs if t]
-    x, weights, *rest = (operands[index] for index in positions(node) if index < len(operands))
-    product = WEIGHTED[node.op].product(Context(OPS[node.op], node, operands, Interpreter()), x, weights)
-    left, right = product.x.value, product.weights.value
-    bias = rest[0].value if rest else 0.0
-    exact = product.apply(left, right) + bias
-    terms = product.apply(np.ones(left.shape), np.ones(right.shape)) + len(rest)
-    return exact, sequential_noise(exact, product.apply(left**2, right**2) + bias**2, terms)
+    return sequential_noise(*product_of(Context(record_of(node), node, operands, Interpreter()), operands))
 
 
 def dot_product_complaint(case: Case, actual: Array) -> str | None:

@@ -30,8 +30,8 @@ from circlecheck.oracle.cases.expectation import expect
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.files import write_folder
 from circlecheck.oracle.formats.registry import encode, keep_original, native
-from circlecheck.oracle.numerics import statistics
 from circlecheck.oracle.ops.record import lead_tensor, type_label
+from circlecheck.oracle.semantics import statistics
 from circlecheck.shrinking.isolate import find_core
 from circlecheck.shrinking.shrinker import shrink
 from circlecheck.shrinking.traits import traits

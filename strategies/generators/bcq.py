@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from circlecheck.oracle.dialects.circle.bcq import WORD_BITS
 from circlecheck.oracle.ir import DType, Tensor
+from circlecheck.oracle.semantics.binary_codes import WORD_BITS
 from circlecheck.strategies import kinds
 from circlecheck.strategies.draft import Draft
 from circlecheck.strategies.kinds import Kind

@@ -14,7 +14,7 @@ from circlecheck.oracle import formats
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.interpreter import Interpreter
 from circlecheck.oracle.numerics.acceptance import accepted
-from circlecheck.oracle.numerics.statistics import error_statistics
+from circlecheck.oracle.semantics.statistics import error_statistics
 from circlecheck.strategies.dot_products import (
     DOT_PRODUCT_OPS,
     dot_product_case,

@@ -4,44 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from circlecheck.oracle.errors import NotEvaluable
-from circlecheck.oracle.ir import Array, Dim, DType, Node, Shape, shapes
+from circlecheck.oracle.ir import Dim, DType, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval, integers, sums
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.options import ACTIVATION
 from circlecheck.oracle.ops.record import DTypeRule, define
 from circlecheck.oracle.ops.rules import agreed, dims, operand, optional, require
+from circlecheck.oracle.semantics import binary_codes
 from circlecheck.oracle.semantics.activations import activate
-
-WORD_BITS = 32
-
-
-def signs(binary: Array) -> Array:
-    """Bit ``j`` of word ``k``, from the least significant, is column ``32 k + j``. A set bit is +1."""
-    bits = (binary[:, :, None] >> np.arange(WORD_BITS)) & 1
-    return (2.0 * bits - 1).reshape(len(binary), binary.shape[1] * WORD_BITS)
-
-
-def sum_planes(planes: Array, clusters: Array) -> Array:
-    """Add up each row's planes. They are consecutive, row after row and cluster after cluster."""
-    counts = np.repeat(clusters[:, 0], clusters[:, 1])
-    return np.add.reduceat(planes, counts.cumsum() - counts) if counts.size else planes
-
-
-def _matrix(ctx: Context, scales: Interval, binary: Interval, clusters: Interval, terms: int) -> Interval:
-    """The matrix. Kernels multiply plane by plane, so ``terms`` more additions see every scale whole."""
-    if not binary.is_point():
-        raise NotEvaluable("the binary code is not determined")
-    table, code = clusters.value, signs(binary.value)
-    bits = int(table[:, 0].max(initial=1))
-    return sums.bilinear(
-        lambda scale, sign: sum_planes(scale[:, None] * sign, table),
-        scales,
-        Interval(code),
-        None,
-        bits * max(terms, 1),
-        ctx.precision,
-    )
 
 
 def _dtype(floats: tuple[int, ...], words: tuple[int, ...]) -> DTypeRule:
@@ -57,7 +27,7 @@ def _matrix_shape(node: Node, scales: int, binary: int, clusters: int) -> tuple[
     planes, words = dims(node, binary, 2)
     planes = shapes.merge_dim(planes, dims(node, scales, 1)[0], "the numbers of planes and of scales")
     shapes.merge_dim(dims(node, clusters, 2)[1], 2, "the length of a cluster and 2")
-    columns = None if words is None else words * WORD_BITS
+    columns = None if words is None else words * binary_codes.WORD_BITS
     table = operand(node, clusters).data
     if table is None:
         return None, columns
@@ -91,12 +61,19 @@ def _fully_connected_shape(node: Node) -> Shape:
     integers="weights_binary",
 )
 def fully_connected(
-    ctx: Context, x: Interval, scales: Interval, binary: Interval, bias: Interval | None, clusters: Interval
+    ctx: Context,
+    x: Interval,
+    scales: Interval,
+    binary: Interval,
+    bias: Interval | None,
+    clusters: Interval,
+    *,
+    activation: str,
 ) -> Interval:
     hidden = x.shape[0]
-    weights = _matrix(ctx, scales, binary, clusters, hidden)[:, :hidden]
+    weights = binary_codes.matrix(scales, binary, clusters, hidden, ctx.precision)[:, :hidden]
     total = sums.bilinear(lambda a, w: w @ a, x, weights, bias and bias[:, None], hidden, ctx.precision)
-    return activate(total, ctx["activation"], ctx.precision)
+    return activate(total, activation, ctx.precision)
 
 
 def _gather_shape(node: Node) -> Shape:
@@ -115,9 +92,9 @@ def _gather_shape(node: Node) -> Shape:
     integers="input_binary indices",
 )
 def gather(
-    ctx: Context, scales: Interval, binary: Interval, indices: Interval, clusters: Interval
+    ctx: Context, scales: Interval, binary: Interval, indices: Interval, clusters: Interval, *, axis: int
 ) -> Interval:
-    matrix, axis = _matrix(ctx, scales, binary, clusters, 1), ctx["axis"] % 2
+    matrix, axis = binary_codes.matrix(scales, binary, clusters, 1, ctx.precision), axis % 2
     outside = (indices.lower < 0) | (indices.upper >= matrix.shape[axis])
     if outside.any():
         ctx.undefined("an index is out of range")

@@ -11,6 +11,7 @@ import numpy as np
 from circlecheck.oracle.ir import Array, Dim, Dims, shapes
 from circlecheck.oracle.ops.nodes import check_size
 from circlecheck.oracle.ops.rules import require
+from circlecheck.oracle.semantics.windows import Axis
 
 Ints = tuple[int, ...]
 
@@ -54,40 +55,24 @@ class Spread(NamedTuple):
         return np.where((position % self.step == 0) & (index >= 0) & (index < dim), index, dim)
 
 
-class Window(NamedTuple):
-    """One axis of a sliding window, over an axis that is spread first."""
-
-    size: int
-    stride: int
-    dilation: int
-    spread: Spread = Spread()
-
-    def count(self, dim: Dim) -> Dim:  # type: ignore[override]
-        require(
-            min(self.size, self.stride, self.dilation, self.spread.step) > 0,
-            "window sizes, strides and dilations must be positive",
-        )
-        room = self.spread.size(dim)
-        return (
-            None if room is None else max((room - (self.size - 1) * self.dilation - 1) // self.stride + 1, 0)
-        )
-
-    def sources(self, dim: int) -> Array:
-        """``[count, size]`` positions in the axis; ``dim`` stands for the padding."""
-        count = self.count(dim) or 0
-        check_size((count, self.size))
-        check_size((max(self.spread.size(dim) or 0, 0),))
-        taps = np.arange(count)[:, None] * self.stride + np.arange(self.size) * self.dilation
-        return self.spread.sources(dim)[taps]
-
-
-def windows_of(options: Mapping[str, Any], sizes: Sequence[int], base: str, window: str) -> list[Window]:
-    """``base`` and ``window`` name the options that dilate the operand and the window."""
-    rank = len(sizes)
+def window_axes(options: Mapping[str, Any], sizes: Dims, kernel: Dims, base: str, window: str) -> list[Axis]:
+    """The window that the options describe. ``base`` and ``window`` name those that dilate its operand and it."""
+    rank = len(kernel)
     padding = per_axis(options, "padding", 2 * rank, 0)
-    spreads = map(Spread, padding[::2], padding[1::2], per_axis(options, base, rank, 1))
+    spacings = per_axis(options, base, rank, 1)
     strides, dilations = per_axis(options, "window_strides", rank, 1), per_axis(options, window, rank, 1)
-    return list(map(Window, sizes, strides, dilations, spreads))
+    # Unknown sizes get stand-ins, so that the rest can be checked.
+    known = [size or 0 for size in sizes], [1 if taps is None else taps for taps in kernel]
+    return list(map(Axis, *known, strides, dilations, padding[::2], padding[1::2], spacings))
+
+
+def window_count(axis: Axis, *sizes: Dim) -> Dim:
+    """How many positions a window takes; unknown if one of the ``sizes`` that it was made from is."""
+    require(
+        min(axis.kernel, axis.stride, axis.dilation, axis.spacing) > 0,
+        "window sizes, strides and dilations must be positive",
+    )
+    return None if None in sizes else axis.count
 
 
 def take_padded(array: Array, fill: Any, sources: Sequence[Array]) -> Array:
@@ -97,20 +82,6 @@ def take_padded(array: Array, fill: Any, sources: Sequence[Array]) -> Array:
     padded = np.full([size + (axis < count) for axis, size in enumerate(array.shape)], fill, array.dtype)
     padded[tuple(map(slice, array.shape))] = array
     return np.asarray(padded[np.ix_(*[index.ravel() for index in sources])])
-
-
-def slide(array: Array, fill: Any, windows: Sequence[Window]) -> Array:
-    """``[*counts, taps, *rest]``: every window of the leading axes, flattened."""
-    sources = [window.sources(dim) for window, dim in zip(windows, array.shape, strict=False)]
-    rank, rest = len(windows), array.shape[len(windows) :]
-    taken = (
-        take_padded(array, fill, sources).reshape(*(n for index in sources for n in index.shape), *rest)
-        if rank
-        else array
-    )
-    order = [*range(0, 2 * rank, 2), *range(1, 2 * rank, 2), *range(2 * rank, taken.ndim)]
-    taps = math.prod(window.size for window in windows)
-    return taken.transpose(order).reshape(*(len(index) for index in sources), taps, *rest)
 
 
 class Slices(NamedTuple):

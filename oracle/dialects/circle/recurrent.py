@@ -8,19 +8,24 @@ from typing import Any
 import numpy as np
 
 from circlecheck.oracle.dialects.circle import recurrent_rules as rules
-from circlecheck.oracle.dialects.circle.cells import Cell, cells_for, rescaled_slack
+from circlecheck.oracle.dialects.circle.cells import Operands, cells_for, float_cell
 from circlecheck.oracle.dialects.circle.recurrent_layout import GATES, directions
-from circlecheck.oracle.dialects.circle.unrolling import lstm_steps, rnn_steps, unroll
+from circlecheck.oracle.dialects.circle.unrolling import keep, reshaped, run_lstm, run_rnn
 from circlecheck.oracle.errors import NotEvaluable
-from circlecheck.oracle.ir import Array, DType, Node, Quantization, Shape, Tensor
-from circlecheck.oracle.numerics import Interval, arithmetic, sums
+from circlecheck.oracle.ir import DType, Node, Shape
+from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.numerics.precision import QUANTIZED
 from circlecheck.oracle.ops import quantized
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.options import ACTIVATION, Choice
 from circlecheck.oracle.ops.record import Op, define
 from circlecheck.oracle.ops.rules import FLOATS, operand, same
+from circlecheck.oracle.semantics import products
 from circlecheck.oracle.semantics.activations import activate
+from circlecheck.oracle.semantics.quantization import dequantize, rescaling_slack
+from circlecheck.oracle.semantics.recurrent import steps
+from circlecheck.oracle.semantics.recurrent.cells import Cell, Weights
+from circlecheck.oracle.semantics.recurrent.steps import Affine
 
 
 def _each_gate(template: str, gates: tuple[str, ...] = GATES) -> list[str]:
@@ -77,7 +82,7 @@ def _direction_count(node: Node) -> int:
     outputs=_direction_count,
 )
 def sequence_lstm(ctx: Context, *operands: Interval | None) -> list[Interval]:
-    return unroll(ctx, lstm_steps, "output_state", "cell_state")
+    return run_lstm(ctx)
 
 
 def _is_basic(node: Node) -> bool:
@@ -105,32 +110,19 @@ def _lstm_shapes(node: Node) -> list[Shape]:
     shape=_lstm_shapes,
     outputs=lambda node: 4 if _is_basic(node) else 1,
 )
-def lstm(ctx: Context, *operands: Any) -> list[Interval]:
+def lstm(ctx: Context, *operands: Any, activation: str) -> list[Interval]:
     if not _is_basic(ctx.node):
-        return unroll(ctx, lstm_steps, "output_state", "cell_state")
+        return run_lstm(ctx)
     x, hidden, weights, bias, memory = operands[:5]
-    if not all(each.is_float for each in operands[:5]) or ctx["activation"] != "TANH":
+    if not all(each.is_float for each in operands[:5]) or activation != "TANH":
         raise NotEvaluable("the BASIC kernel is evaluated only in floats and with the activation TANH")
-    cell = Cell(ctx, {})
+    cell = float_cell(ctx)
     joined = Interval.combine(lambda *arrays: np.concatenate(arrays, -1), x, hidden)
-    gates = cell.product(joined, weights, bias, joined.shape[-1], "")
-    admit, candidate, forget, emit = _split(gates, 4)
-    kept = cell.multiply(cell.logistic(forget), memory)
-    memory = cell.remember(kept, cell.multiply(cell.logistic(admit), cell.activate(candidate)))
-    hidden = cell.multiply(cell.logistic(emit), cell.activate(memory))
-    _keep(ctx, operand(ctx.node, 1), hidden)
-    _keep(ctx, operand(ctx.node, 4), memory)
+    gates = cell.product(joined, Weights(weights), bias, joined.shape[-1])
+    hidden, memory = steps.basic_lstm_step(cell, gates, memory)
+    keep(ctx, operand(ctx.node, 1), hidden)
+    keep(ctx, operand(ctx.node, 4), memory)
     return [hidden, memory, joined, gates]
-
-
-def _split(gates: Interval, count: int) -> list[Interval]:
-    width = gates.shape[-1] // count
-    return [gates[..., index * width : (index + 1) * width] for index in range(count)]
-
-
-def _keep(ctx: Context, tensor: Tensor, state: Interval) -> None:
-    if tensor.variable:
-        ctx.machine.state[tensor] = state
 
 
 _RNN = "weights recurrent_weights bias hidden_state"
@@ -153,7 +145,7 @@ _RNN = "weights recurrent_weights bias hidden_state"
     outputs=_direction_count,
 )
 def rnn(ctx: Context, *operands: Interval | None) -> list[Interval]:
-    return unroll(ctx, rnn_steps, "hidden_state")
+    return run_rnn(ctx)
 
 
 @_recurrent(
@@ -163,59 +155,53 @@ def rnn(ctx: Context, *operands: Interval | None) -> list[Interval]:
     {"rank": 1},
     shape=rules.svdf_shape,
 )
-def svdf(ctx: Context, x: Interval, *others: Any) -> Interval:
-    tensors, result = directions(ctx.node)[0].tensors, ctx.node.outputs[0]
-    if x.is_float:
-        cells = cells_for(ctx, tensors)
-    else:
-        ctx.precision = QUANTIZED
-        cells = [Cell(ctx, tensors)]
-    real, state = cells[0].real, others[-1]
-    (filters, memory), batch = real["weights_time"].shape, x.shape[0]
+def svdf(ctx: Context, x: Interval, *others: Any, rank: int, activation: str) -> Interval:
+    tensors, state = directions(ctx.node)[0].tensors, others[-1]
+    cells = cells_for(ctx, tensors) if x.is_float else [Cell(QUANTIZED)]
+    operands = Operands(ctx, tensors)
+    real, weights = operands.real, operands.weights("weights_feature")
     features = functools.reduce(
-        Interval.hull,
-        (
-            cell.product(real["input"], real["weights_feature"], None, x.shape[1], "weights_feature")
-            for cell in cells
-        ),
+        Interval.hull, (cell.product(real["input"], weights, None, x.shape[1]) for cell in cells)
     )
-    quant = tensors["state"].quant
     if not x.is_float:
-        assert quant is not None
-        if not quant.per_tensor or result.quant is None:
-            raise NotEvaluable("the state and the output need per-tensor quantization parameters")
-        slack = rescaled_slack(_step(tensors["input"]) * _step(tensors["weights_feature"]), quant)
-        features = quantized.requantize(features, quant, tensors["state"].dtype, slack)
-
-    def shifted(old: Array, new: Array) -> Array:
-        return np.concatenate([old.reshape(batch, filters, memory)[..., 1:], new[..., None]], -1)
-
-    def filtered(history: Array, weights: Array) -> Array:
-        return (history * weights).sum(-1).reshape(batch, filters // ctx["rank"], ctx["rank"]).sum(-1)
-
-    history = Interval.combine(shifted, state, features)
-    _keep(ctx, tensors["state"], history.map(lambda array: array.reshape(state.shape)))
-    if quant is not None and not x.is_float:
-        history = quantized.dequantize(history, quant)
-    total = sums.bilinear(
-        filtered, history, real["weights_time"], real.get("bias"), memory * ctx["rank"], ctx.precision
+        return _integer_svdf(ctx, operands, features, state, rank, activation)
+    history = _remember(ctx, operands, state, features)
+    total = products.bounded(
+        steps.svdf_filter(history, real["weights_time"], rank), real.get("bias"), ctx.precision
     )
-    activated = activate(total, ctx["activation"], ctx.precision)
-    if x.is_float:
-        return activated
-    step = _step(tensors["state"]) * _step(tensors["weights_time"])
-    stored = quantized.store(ctx, result, activated, lambda _: rescaled_slack(step, _parameters(result)))
+    return activate(total, activation, ctx.precision)
+
+
+def _remember(ctx: Context, operands: Operands, state: Interval, features: Interval) -> Interval:
+    """Add the features to an SVDF's state, and give that as [batch, filters, memory]."""
+    shape = features.shape[0], *operands.real["weights_time"].shape
+    history = steps.svdf_history(reshaped(state, shape), features)
+    keep(ctx, operands.tensors["state"], reshaped(history, state.shape))
+    return history
+
+
+def _integer_svdf(
+    ctx: Context, operands: Operands, features: Interval, state: Interval, rank: int, activation: str
+) -> Interval:
+    storage, result = operands.storage("state"), ctx.node.outputs[0]
+    if not storage.quant.per_tensor or result.quant is None:
+        raise NotEvaluable("the state and the output need per-tensor quantization parameters")
+    features = storage.store(
+        features, operands.storage("input").step * operands.storage("weights_feature").step
+    )
+    history = dequantize(_remember(ctx, operands, state, features), storage.quant)
+    product = steps.svdf_filter(history, operands.real["weights_time"], rank)
+    total = products.bounded(product, operands.real.get("bias"), QUANTIZED)
+    step = storage.step * operands.storage("weights_time").step
+
+    def slack(ctx: Context) -> Any:
+        # A generator chooses the output's parameters only once it has seen the real result.
+        assert result.quant is not None
+        return rescaling_slack(step / result.quant.scale.max())
+
+    stored = quantized.store(ctx, result, activate(total, activation, QUANTIZED), slack)
     # The accumulator has 32 bits, though both factors may have 16.
     return stored.undetermined_where(total.magnitude() >= step * 2.0**31)
-
-
-def _parameters(tensor: Tensor) -> Quantization:
-    assert tensor.quant is not None
-    return tensor.quant
-
-
-def _step(tensor: Tensor) -> float:
-    return float(_parameters(tensor).scale.max())
 
 
 @define(
@@ -234,24 +220,15 @@ def gru(
     recurrent: Interval,
     recurrent_bias: Interval | None,
     state: Interval,
+    *,
+    activation: str,
+    return_sequences: bool,
 ) -> Interval:
-    if ctx["activation"] not in ("NONE", "TANH"):
+    if activation not in ("NONE", "TANH"):
         raise NotEvaluable("a GRU is defined only with tanh")
-    cell, precision = Cell(ctx, {}), ctx.precision
-    (length, batch, inputs), width = x.shape, recurrent.shape[1]
-    hidden = state.map(lambda array: array.reshape(batch, width))
-    fed = cell.product(x, weights, bias, inputs + width, "")
-    sequence = np.empty((3, length, batch, width))
-    for time in range(length):
-        carried = cell.product(hidden, recurrent, recurrent_bias, inputs + width, "")
-        update, reset, candidate = zip(_split(fed[time], 3), _split(carried, 3), strict=True)
-        keep = cell.logistic(cell.total(update))
-        argument = arithmetic.add(
-            candidate[0], cell.multiply(cell.logistic(cell.total(reset)), candidate[1]), precision
-        )
-        new = cell.tanh(argument)
-        hidden = arithmetic.add(
-            cell.multiply(keep, hidden), cell.multiply(cell.complement(keep), new), precision
-        )
-        sequence[:, time] = hidden.value, hidden.lower, hidden.upper
-    return Interval(*sequence) if ctx["return_sequences"] else hidden[None]
+    first, times = (reshaped(state, (x.shape[1], recurrent.shape[1])),), range(x.shape[0])
+    affines = Affine(Weights(weights), bias), Affine(Weights(recurrent), recurrent_bias)
+    sequence, (last,) = steps.unroll(
+        steps.gru_steps(Cell(ctx.precision, carry=ctx.machine.carry), x, *affines, first, times), first, times
+    )
+    return sequence if return_sequences else last[None]

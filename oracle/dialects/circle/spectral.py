@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from circlecheck.oracle.ir import DType, Node, Shape, shapes
-from circlecheck.oracle.numerics import Interval, arithmetic, budgets
-from circlecheck.oracle.numerics.arithmetic import complex_from
+from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.record import define
 from circlecheck.oracle.ops.rules import COMPLEX, agreed, dims, like_first, require, values
+from circlecheck.oracle.semantics import spectral
 
 _PART_OF = {DType.COMPLEX64: DType.FLOAT32, DType.COMPLEX128: DType.FLOAT64}
 _COMPLEX_OF = {part: whole for whole, part in _PART_OF.items()}
-#: A butterfly rounds its twiddle factor twice, a complex product under three times, and a sum.
-_ROUNDINGS_PER_STAGE = 6
 
 
 def _part_dtype(node: Node) -> DType:
@@ -35,12 +31,7 @@ def imag(ctx: Context, x: Interval) -> Interval:
 
 @define("COMPLEX_ABS", "input", dtype=_part_dtype, shape=like_first)
 def complex_abs(ctx: Context, x: Interval) -> Interval:
-    """Either ``hypot``, or the root of a sum of squares, which may underflow and overflow."""
-    precision = ctx.precision
-    a, b = (arithmetic.with_turns(np.abs, x.map(part), 0.0) for part in (np.real, np.imag))
-    size = arithmetic.rounded(arithmetic.corners(np.hypot, a, b), precision, 2, 2 * math.sqrt(precision.tiny))
-    too_large = ~(size.upper < math.sqrt(precision.dtype.max))
-    return budgets.spend("SQRT", size, size, precision).undetermined_where(too_large)
+    return spectral.modulus(x, ctx.precision)
 
 
 def _spectrum_shape(node: Node) -> Shape:
@@ -63,18 +54,5 @@ def _spectrum_shape(node: Node) -> Shape:
     integers="fft_length",
 )
 def rfft2d(ctx: Context, x: Interval, lengths: Interval) -> Interval:
-    """Every coefficient has modulus 1, so the error is relative to the sum of the input's magnitudes."""
     height, width = lengths.value.tolist()
-    x = x[..., :height, :width]
-    padded = np.zeros((*x.shape[:-2], height, width))
-    padded[..., : x.shape[-2], : x.shape[-1]] = x.value
-    value = np.fft.rfft2(padded)
-    # Enough for plain sums along rows and then columns, and for any fast transform's stages.
-    terms = height + width + _ROUNDINGS_PER_STAGE * (height * width).bit_length()
-    relative = ctx.precision.sum_error(terms)
-    magnitude = x.magnitude().sum((-2, -1), keepdims=True)
-    error = (
-        magnitude * relative + x.radius().sum((-2, -1), keepdims=True) + height * width * ctx.precision.tiny
-    )
-    parts = [Interval(part, part - error, part + error) for part in (value.real, value.imag)]
-    return complex_from(*parts).undetermined_where(~(magnitude < ctx.precision.dtype.max / 4))
+    return spectral.real_fft_2d(x, height, width, ctx.precision)

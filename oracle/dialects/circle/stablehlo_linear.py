@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from circlecheck.oracle.dialects.circle import hlo_geometry as geometry
-from circlecheck.oracle.dialects.circle.hlo_geometry import Ints, Window, distinct_axes, per_axis, without
-from circlecheck.oracle.ir import Array, DType, Node, Shape, shapes
-from circlecheck.oracle.numerics import Interval, integers, sums
+from circlecheck.oracle.dialects.circle.hlo_geometry import Ints, distinct_axes, per_axis, without
+from circlecheck.oracle.ir import DType, Node, Shape, shapes
+from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.record import define, is_quantized
 from circlecheck.oracle.ops.rules import REALS, agreed, dims, operand, require
+from circlecheck.oracle.semantics import products
+from circlecheck.oracle.semantics.products import Product
 
 
 def _result_dtype(node: Node) -> DType:
@@ -25,16 +27,14 @@ def _result_dtype(node: Node) -> DType:
     return wanted if widens else given
 
 
-def _products(
-    ctx: Context, function: Callable[[Array, Array], Array], x: Interval, y: Interval, terms: int
-) -> Interval:
-    if not x.is_float:
-        return integers.exactly(function, ctx.dtype, x, y)
+def _evaluated(ctx: Context, product: Product) -> Interval:
+    if not product.x.is_float:
+        return products.exact(product, None, ctx.dtype)
     # With a wider result, the products may still be rounded in the operands' type.
     source = operand(ctx.node, 0).dtype
     narrow = source.is_float and source is not ctx.dtype
-    return sums.bilinear(
-        function, x, y, None, terms, ctx.machine.settings.precision_of(source) if narrow else ctx.precision
+    return products.bounded(
+        product, None, ctx.machine.settings.precision_of(source) if narrow else ctx.precision
     )
 
 
@@ -74,8 +74,10 @@ def dot_general(ctx: Context, lhs: Interval, rhs: Interval) -> Interval:
         shape = [math.prod(x.shape[axis] for axis in axes) for axes in groups]
         return x.map(lambda array: array.transpose(sum(groups, ())).reshape(shape))
 
-    lhs, rhs = as_matrices(lhs, "lhs"), as_matrices(rhs, "rhs")
-    return _products(ctx, lambda a, b: (a @ b.transpose(0, 2, 1)).reshape(ctx.shape), lhs, rhs, lhs.shape[2])
+    product = products.matmul(
+        as_matrices(lhs, "lhs"), as_matrices(rhs, "rhs").map(lambda array: array.swapaxes(1, 2))
+    )
+    return _evaluated(ctx, product).map(lambda array: array.reshape(ctx.shape))
 
 
 def convolution_axes(options: Mapping[str, Any], rank: int) -> list[Ints]:
@@ -112,13 +114,8 @@ def _convolution_shape(node: Node) -> Shape:
         "the group count must divide the output features, and the batch if it groups that",
     )
     per_axis(options, "window_reversal", rank - 2, 0)
-    windows = geometry.windows_of(
-        options, [1 if size is None else size for size in taps], "lhs_dilation", "rhs_dilation"
-    )
-    counts = [
-        window.count(None if size is None else dim)
-        for window, size, dim in zip(windows, taps, space, strict=True)
-    ]
+    along = geometry.window_axes(options, tuple(space), tuple(taps), "lhs_dilation", "rhs_dilation")
+    counts = map(geometry.window_count, along, space, taps)
     result = dict(zip(output_axes, (batch and batch // by_batch, filters, *counts), strict=True))
     return tuple(result[axis] for axis in range(rank))
 
@@ -149,24 +146,19 @@ def _convolution_shape(node: Node) -> Shape:
         "precision_config": (),
     },
 )
-def convolution(ctx: Context, lhs: Interval, rhs: Interval) -> Interval:
-    options, rank = ctx.node.options, len(lhs.shape)
-    input_axes, kernel_axes, output_axes = convolution_axes(options, rank)
-    filters, depth, *sizes = (rhs.shape[axis] for axis in kernel_axes)
-    windows: list[Window] = geometry.windows_of(options, sizes, "lhs_dilation", "rhs_dilation")
-    flipped = tuple(2 + axis for axis, flip in enumerate(ctx["window_reversal"]) if flip)
-    by_feature, by_batch = ctx["feature_group_count"], ctx["batch_group_count"]
-    batch, _, *counts = (ctx.shape[axis] for axis in output_axes)
-    groups, taps = by_feature * by_batch, math.prod(sizes)
-
-    def convolve(x: Array, kernel: Array) -> Array:
-        patches = geometry.slide(x.transpose(*input_axes[2:], *input_axes[:2]), 0, windows)
-        patches = patches.reshape(math.prod(counts), taps, by_batch, batch, by_feature, depth)
-        rows = patches.transpose(2, 4, 3, 0, 5, 1).reshape(groups, batch * math.prod(counts), depth * taps)
-        weights = np.flip(kernel.transpose(kernel_axes), flipped).reshape(
-            groups, filters // groups, depth * taps
-        )
-        result = (weights @ rows.transpose(0, 2, 1)).reshape(filters, batch, *counts)
-        return result.swapaxes(0, 1).transpose(np.argsort(output_axes))
-
-    return _products(ctx, convolve, lhs, rhs, depth * taps)
+def convolution(
+    ctx: Context, lhs: Interval, rhs: Interval, *, window_reversal: Ints, batch_group_count: int
+) -> Interval:
+    input_axes, kernel_axes, output_axes = (
+        (first, *space, features)
+        for first, features, *space in convolution_axes(ctx.node.options, len(lhs.shape))
+    )
+    flipped = tuple(1 + axis for axis, flip in enumerate(window_reversal) if flip)
+    filters = rhs.map(lambda array: np.flip(array.transpose(kernel_axes), flipped))
+    # Groups of the batch become groups of features.
+    x = lhs.map(lambda array: np.concatenate(np.split(array.transpose(input_axes), batch_group_count), -1))
+    along = geometry.window_axes(
+        ctx.node.options, x.shape[1:-1], filters.shape[1:-1], "lhs_dilation", "rhs_dilation"
+    )
+    result = _evaluated(ctx, products.convolution(x, filters, along))
+    return result.map(lambda array: array.transpose(np.argsort(output_axes)))

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from circlecheck.oracle.dialects.circle import hlo_geometry as geometry
-from circlecheck.oracle.dialects.circle.hlo_geometry import Slices, Window, distinct_axes, per_axis, without
+from circlecheck.oracle.dialects.circle.hlo_geometry import Slices, distinct_axes, per_axis, without
 from circlecheck.oracle.dialects.circle.stablehlo_elementwise import COMPARISONS
 from circlecheck.oracle.dialects.circle.stablehlo_movement import check_fit, check_sorted
 from circlecheck.oracle.errors import NotEvaluable
@@ -38,6 +38,7 @@ from circlecheck.oracle.ops.rules import (
     values,
 )
 from circlecheck.oracle.ops.subgraphs import match_types, operands, subgraph
+from circlecheck.oracle.semantics.windows import Axis, Window
 
 _FUNCTIONS = {
     "ADD": ("ADD", "STABLEHLO_ADD"),
@@ -163,8 +164,8 @@ def _reduced(node: Node) -> Shape:
 
 
 @_with_function("STABLEHLO_REDUCE", "StablehloReduceOptions", "body_subgraph", _reduced, dimensions=())
-def reduce(ctx: Context, *inputs: Interval) -> Interval:
-    function, (x, init), axes = _function(ctx), inputs, ctx["dimensions"]
+def reduce(ctx: Context, *inputs: Interval, dimensions: tuple[int, ...]) -> Interval:
+    function, (x, init), axes = _function(ctx), inputs, dimensions
     order = (*without(range(len(x.shape)), axes), *axes)
     shape = (*without(x.shape, axes), math.prod(x.shape[axis] for axis in axes))
     return _fold_from_identity(
@@ -172,18 +173,19 @@ def reduce(ctx: Context, *inputs: Interval) -> Interval:
     )
 
 
-def reduce_windows(node: Node, rank: int) -> list[Window]:
-    sizes = per_axis(node.options, "window_dimensions", rank)
-    return geometry.windows_of(node.options, sizes, "base_dilations", "window_dilations")
+def reduce_windows(node: Node, shape: Dims) -> list[Axis]:
+    kernel = per_axis(node.options, "window_dimensions", len(shape))
+    return geometry.window_axes(node.options, shape, kernel, "base_dilations", "window_dilations")
 
 
 def _window_counts(node: Node) -> Shape:
     shape = _reduced_dims(node)
-    return tuple(map(Window.count, reduce_windows(node, len(shape)), shape))
+    return tuple(map(geometry.window_count, reduce_windows(node, shape), shape))
 
 
-def _slide(x: Interval, init: Interval, windows: Sequence[Window]) -> Interval:
-    return Interval.combine(lambda array, fill: geometry.slide(array, fill.item(), windows), x, init)
+def _slide(x: Interval, init: Interval, along: Sequence[Axis]) -> Interval:
+    window = Window(along)
+    return Interval.combine(lambda array, fill: window.patches(array, fill.item()), x, init)
 
 
 @_with_function(
@@ -199,7 +201,7 @@ def _slide(x: Interval, init: Interval, windows: Sequence[Window]) -> Interval:
 )
 def stablehlo_reduce_window(ctx: Context, *inputs: Interval) -> Interval:
     function, (x, init) = _function(ctx), inputs
-    return _fold_from_identity(ctx, function, _slide(x, init, reduce_windows(ctx.node, len(x.shape))), init)
+    return _fold_from_identity(ctx, function, _slide(x, init, reduce_windows(ctx.node, x.shape)), init)
 
 
 def _plain_window_counts(node: Node) -> Shape:
@@ -208,7 +210,9 @@ def _plain_window_counts(node: Node) -> Shape:
     for index in (2, 3, 4):
         shapes.merge_dim(dims(node, index, rank=1)[0], len(shape), "a window parameter's length and the rank")
     given: list[Any] = [values(node, index) for index in (2, 3, 4)]
-    return (None,) * len(shape) if None in given else tuple(map(Window.count, map(Window, *given), shape))
+    if None in given:
+        return (None,) * len(shape)
+    return tuple(map(geometry.window_count, map(Axis, [size or 0 for size in shape], *given), shape))
 
 
 @define(
@@ -222,7 +226,7 @@ def _plain_window_counts(node: Node) -> Shape:
     integers="window_shape window_strides window_dilations",
 )
 def reduce_window(ctx: Context, x: Interval, init: Interval, *parameters: Interval) -> Interval:
-    windows = list(map(Window, *[each.value.tolist() for each in parameters]))
+    windows = list(map(Axis, x.shape, *[each.value.tolist() for each in parameters]))
     return _fold(ctx, _function(ctx), _slide(x, init, windows), init.map(np.ravel))
 
 
@@ -247,7 +251,7 @@ def _scattered(node: Node) -> Shape:
     index_vector_dim=0,
     unique_indices=False,
 )
-def scatter(ctx: Context, *inputs: Interval) -> Interval:
+def scatter(ctx: Context, *inputs: Interval, unique_indices: bool) -> Interval:
     function, (x, indices, updates) = _function(ctx, "SECOND"), inputs
     layout = Slices.of_scatter(ctx.node.options)
     starts = layout.starts(indices.value)
@@ -258,7 +262,7 @@ def scatter(ctx: Context, *inputs: Interval) -> Interval:
     updates = updates.map(lambda array: array.transpose(order).reshape(inside.shape)[inside])
     targets, group, counts = np.unique(flat[inside], return_inverse=True, return_counts=True)
     repeated = counts.max(initial=0) > 1
-    if repeated and ctx["unique_indices"]:
+    if repeated and unique_indices:
         ctx.undefined("unique_indices is set, but they are not")
 
     def put(array: Array, new: Array) -> Array:
@@ -277,9 +281,7 @@ def scatter(ctx: Context, *inputs: Interval) -> Interval:
     # A slice that sticks out is skipped as a whole by XLA, and element by element by the specification.
     partial = np.zeros(x.value.size, bool)
     partial[flat[inside & ~inside.all(1, keepdims=True)]] = True
-    broken = (
-        check_sorted(ctx, starts, layout) or (repeated and ctx["unique_indices"]) or not indices.is_point()
-    )
+    broken = check_sorted(ctx, starts, layout) or (repeated and unique_indices) or not indices.is_point()
     return Interval.combine(put, x, new).undetermined_where(partial.reshape(x.shape) | broken)
 
 
@@ -344,10 +346,12 @@ def _bind_comparator(node: Node, infer: InferSubgraph) -> None:
     quantized="stored",
     bind=_bind_comparator,
 )
-def sort(ctx: Context, *inputs: Interval) -> list[Interval]:
+def sort(
+    ctx: Context, *inputs: Interval, dimension: int, is_stable: bool, comparator_subgraph: Graph
+) -> list[Interval]:
     if (found := sort_key(ctx.node)) is None:
         raise NotEvaluable("its comparator is not one strict comparison of an operand")
-    (which, downwards), axis = found, ctx["dimension"]
+    (which, downwards), axis = found, dimension
     rows = [x.map(lambda array: np.moveaxis(array, axis, -1)) for x in inputs]
     # Sorting the reversed row upwards, and reversing that, is a stable sort downwards.
     turn = (..., slice(None, None, -1 if downwards else 1))
@@ -356,10 +360,9 @@ def sort(ctx: Context, *inputs: Interval) -> list[Interval]:
     order = np.argsort(key.value, -1, kind="stable")
     results = [x.map(lambda array: np.take_along_axis(array, order, -1)) for x in rows]
     settled = (
-        ctx["is_stable"]
+        is_stable
         and key.exact
-        and ctx.node.options["comparator_subgraph"].nodes[0].options.get("compare_type")
-        != "FLOAT_TOTAL_ORDER"
+        and comparator_subgraph.nodes[0].options.get("compare_type") != "FLOAT_TOTAL_ORDER"
     )
     unordered = key.maybe_nan().any(-1, keepdims=True) if key.is_float else False
     tied = False if settled else _may_swap(results[which])

@@ -1,118 +1,102 @@
-"""Runs recurrent cells over their time steps."""
+"""Runs Circle's LSTMs and RNNs over their time steps, in each direction and with each possible cell."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from circlecheck.oracle.dialects.circle.cells import Cell, cells_for
-from circlecheck.oracle.dialects.circle.recurrent_layout import GATES, Direction, directions, time_axis
+from circlecheck.oracle.dialects.circle.cells import Operands, cells_for
+from circlecheck.oracle.dialects.circle.recurrent_layout import Direction, directions, time_axis
+from circlecheck.oracle.ir import Tensor
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
+from circlecheck.oracle.semantics.quantization import requantize
+from circlecheck.oracle.semantics.recurrent import steps
+from circlecheck.oracle.semantics.recurrent.cells import Cell
+from circlecheck.oracle.semantics.recurrent.steps import Affine, State
 
-#: The state by operand name, with the batch first. A cell's output is its first entry.
-State = dict[str, Interval]
-#: ``steps(cell, state, times)`` yields the state after each of those times. Inputs are time-major.
-Steps = Callable[[Cell, State, range], Iterator[State]]
-
-
-def lstm_steps(cell: Cell, state: State, times: range) -> Iterator[State]:
-    real = cell.real
-    hidden, memory = state["output_state"], state["cell_state"]
-    sources = [name for name in ("input", "aux_input") if name in real]
-    terms = sum(real[name].shape[-1] for name in sources) + hidden.shape[-1] + 1
-    # What does not depend on the state is computed for all times at once.
-    fed: dict[str, list[Interval]] = {}
-    for gate in GATES:
-        if f"input_to_{gate}_weights" in real:
-            normalized = f"{gate}_layer_norm_coefficients" in real
-            bias = None if normalized else real.get(f"{gate}_gate_bias")
-            fed[gate] = [
-                cell.product(real[source], real[name], bias if source == "input" else None, terms, name)
-                for source in sources
-                if (name := f"{source}_to_{gate}_weights") in real
-            ]
-
-    def argument(gate: str, time: int, hidden: Interval, memory: Interval) -> Interval:
-        parts = [part[time] for part in fed[gate]]
-        for name, x in ((f"recurrent_to_{gate}_weights", hidden), (f"cell_to_{gate}_weights", memory)):
-            if name in real:
-                parts.append(cell.product(x, real[name], None, terms, name))
-        total = cell.total(parts, gate)
-        return cell.normalize(total, gate) if f"{gate}_layer_norm_coefficients" in real else total
-
-    for time in times:
-        forget = cell.logistic(argument("forget", time, hidden, memory))
-        coupled = "input" not in fed
-        admit = cell.complement(forget) if coupled else cell.logistic(argument("input", time, hidden, memory))
-        candidate = cell.activate(argument("cell", time, hidden, memory))
-        memory = cell.remember(cell.multiply(forget, memory), cell.multiply(admit, candidate))
-        # Only the output gate's peephole sees the new cell state.
-        emit = cell.logistic(argument("output", time, hidden, memory))
-        hidden = cell.project(cell.multiply(emit, cell.activate(memory)))
-        hidden, memory = cell.carry(hidden), cell.carry(memory)
-        yield {"output_state": hidden, "cell_state": memory}
+#: Takes a cell, the operands, the time-major inputs, the first state and the times.
+_Steps = Callable[[Cell, Operands, list[Interval], State, range], Iterator[State]]
 
 
-def rnn_steps(cell: Cell, state: State, times: range) -> Iterator[State]:
-    real, hidden = cell.real, state["hidden_state"]
-    terms = sum(
-        real[name].shape[-1] for name in ("weights", "recurrent_weights", "aux_weights") if name in real
-    )
-    fed = [cell.product(real["input"], real["weights"], real["bias"], terms, "weights")]
-    if "aux_weights" in real:
-        fed.append(cell.product(real["aux_input"], real["aux_weights"], None, terms, "aux_weights"))
-    for time in times:
-        carried = cell.product(hidden, real["recurrent_weights"], None, terms, "recurrent_weights")
-        hidden = cell.carry(cell.activate(cell.total([carried, *(part[time] for part in fed)])))
-        yield {"hidden_state": hidden}
+def run_lstm(ctx: Context) -> list[Interval]:
+    return _run(ctx, _lstm_steps, ("output_state", "cell_state"))
 
 
-def unroll(ctx: Context, steps: Steps, *state_names: str) -> list[Interval]:
-    """A node's outputs. An operator that takes one step a call has no time axis."""
-    results = [_unroll(ctx, steps, direction, state_names) for direction in directions(ctx.node)]
+def run_rnn(ctx: Context) -> list[Interval]:
+    return _run(ctx, _rnn_steps, ("hidden_state",))
+
+
+def keep(ctx: Context, tensor: Tensor, state: Interval) -> None:
+    """Update a state in place, if it is a variable."""
+    if tensor.variable:
+        ctx.machine.state[tensor] = state
+
+
+def reshaped(x: Interval, shape: Sequence[int]) -> Interval:
+    return x.map(lambda array: array.reshape(shape))
+
+
+def _lstm_steps(
+    cell: Cell, operands: Operands, inputs: list[Interval], state: State, times: range
+) -> Iterator[State]:
+    return steps.lstm_steps(cell, operands.lstm(), inputs, state, times)
+
+
+def _rnn_steps(
+    cell: Cell, operands: Operands, inputs: list[Interval], state: State, times: range
+) -> Iterator[State]:
+    fed = [(inputs[0], Affine(operands.weights("weights"), operands.real["bias"]))]
+    if auxiliary := operands.optional_weights("aux_weights"):
+        fed.append((inputs[1], Affine(auxiliary)))
+    return steps.rnn_steps(cell, fed, operands.weights("recurrent_weights"), state, times)
+
+
+def _run(ctx: Context, advance: _Steps, state_names: tuple[str, ...]) -> list[Interval]:
+    results = [_run_direction(ctx, advance, direction, state_names) for direction in directions(ctx.node)]
     if len(results) > len(ctx.node.outputs):
         return [Interval.combine(lambda *arrays: np.concatenate(arrays, -1), *results)]
     return results
 
 
-def _unroll(ctx: Context, steps: Steps, direction: Direction, state_names: tuple[str, ...]) -> Interval:
+def _run_direction(
+    ctx: Context, advance: _Steps, direction: Direction, state_names: tuple[str, ...]
+) -> Interval:
+    # An operator that takes one step a call has no time axis.
     axis, tensors = time_axis(ctx.node), direction.tensors
-    outputs, states = [], []
-    for cell in cells_for(ctx, tensors):
-        real = cell.real
-        for name in real.keys() & {"input", "aux_input"}:
-            real[name] = real[name].map(
-                lambda array: array[None] if axis is None else array.swapaxes(0, axis)
-            )
-        length, batch, _ = real["input"].shape
-        widths = _widths(real)
-        state = {name: _reshaped(real[name], (batch, widths[name])) for name in state_names}
-        times = range(length)[:: -1 if direction.backward else 1]
-        sequence = np.empty((3, length, *state[state_names[0]].shape))
-        for time, state in zip(times, steps(cell, state, times), strict=True):  # noqa: B020
-            output = state[state_names[0]]
-            sequence[:, time] = output.value, output.lower, output.upper
-        sequence = sequence[:, 0] if axis is None else sequence.swapaxes(1, axis + 1)
-        outputs.append(cell.stored(Interval(*sequence), ctx.node.outputs[0]))
-        states.append({n: cell.stored(_reshaped(x, real[n].shape), tensors[n]) for n, x in state.items()})
-    for name in state_names:
-        if tensors[name].variable:
-            ctx.machine.state[tensors[name]] = functools.reduce(
-                Interval.hull, (each[name] for each in states)
-            )
-    return functools.reduce(Interval.hull, outputs)
+    cells, operands = cells_for(ctx, tensors), Operands(ctx, tensors)
+    real = operands.real
+    inputs = [
+        real[name].map(lambda array: array[None] if axis is None else array.swapaxes(0, axis))
+        for name in ("input", "aux_input")
+        if name in real
+    ]
+    length, batch, _ = inputs[0].shape
+    widths = _widths(real)
+    first = tuple(reshaped(real[name], (batch, widths[name])) for name in state_names)
+    times = range(length)[:: -1 if direction.backward else 1]
+    runs = [steps.unroll(advance(cell, operands, inputs, first, times), first, times) for cell in cells]
+    for index, name in enumerate(state_names):
+        last = functools.reduce(Interval.hull, (state[index] for _, state in runs))
+        keep(ctx, tensors[name], _stored(reshaped(last, real[name].shape), tensors[name], tensors["input"]))
+    sequence = functools.reduce(Interval.hull, (outputs for outputs, _ in runs))
+    sequence = sequence.map(lambda array: array[0] if axis is None else array.swapaxes(0, axis))
+    return _stored(sequence, ctx.node.outputs[0], tensors["input"])
+
+
+def _stored(real: Interval, tensor: Tensor, x: Tensor) -> Interval:
+    """A result as the node holds it: as integers if its input ``x`` is."""
+    if x.dtype.is_float:
+        return real
+    assert tensor.quant is not None
+    return requantize(real, tensor.quant, tensor.dtype, 0.0)
 
 
 def _widths(real: dict[str, Interval]) -> dict[str, int]:
-    """Files may store a state flat, so its width comes from the weights."""
+    """Each state's width. Files may store a state flat, so it comes from the weights."""
     if "hidden_state" in real:
         return {"hidden_state": real["weights"].shape[0]}
     recurrent = real["recurrent_to_forget_weights"].shape
     return {"cell_state": recurrent[0], "output_state": recurrent[-1]}
-
-
-def _reshaped(x: Interval, shape: tuple[int, ...]) -> Interval:
-    return x.map(lambda array: array.reshape(shape))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from circlecheck.oracle.dialects.circle.bcq import signs, sum_planes
 from circlecheck.oracle.formats.circle_to_onnx.emitter import Emitter, lowering
 from circlecheck.oracle.ir import Array, DType, Node, Tensor
+from circlecheck.oracle.semantics.binary_codes import signs, sum_planes
 
 
 def _matrix(b: Emitter, scales: Tensor, binary: Tensor, clusters: Tensor) -> Array:

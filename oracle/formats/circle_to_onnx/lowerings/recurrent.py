@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from circlecheck.oracle.dialects.circle.cells import NORM_EPSILON
 from circlecheck.oracle.dialects.circle.recurrent_layout import GATES, Direction, directions, time_axis
 from circlecheck.oracle.errors import NotExportable
 from circlecheck.oracle.formats.circle_to_onnx.emitter import Emitter, Value, lowering
 from circlecheck.oracle.ir import DType, Node, Tensor
+from circlecheck.oracle.semantics.recurrent.cells import NORM_EPSILON
 
 #: The order in which ONNX stacks an LSTM's gates.
 _STACKED = ("input", "output", "forget", "cell")

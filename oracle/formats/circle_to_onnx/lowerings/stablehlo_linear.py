@@ -47,8 +47,8 @@ def convolution(b: Emitter, node: Node, lhs: Tensor, rhs: Tensor) -> str:
         split = b.reshape(x, [groups, shape[0] // groups, *shape[1:]])
         shape[:2] = shape[0] // groups, shape[1] * groups
         x = b.reshape(b.transpose(split, [1, 0, *range(2, len(shape) + 1)]), shape)
-    windows = geometry.windows_of(options, taps, "lhs_dilation", "rhs_dilation")
-    spreads = [window.spread for window in windows]
+    windows = geometry.window_axes(options, tuple(shape[2:]), tuple(taps), "lhs_dilation", "rhs_dilation")
+    spreads = [Spread(window.before, window.after, window.spacing) for window in windows]
     if any(each.step > 1 or min(each.low, each.high) < 0 for each in spreads):
         sources = list(map(Spread.sources, [Spread(), Spread(), *spreads], shape))
         x, spreads = take_padded(b, x, b.const(0, dtype), shape, sources), [Spread()] * len(taps)

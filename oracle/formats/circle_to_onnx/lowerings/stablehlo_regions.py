@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from circlecheck.oracle.dialects.circle import hlo_geometry as geometry
-from circlecheck.oracle.dialects.circle.hlo_geometry import Slices, Window
+from circlecheck.oracle.dialects.circle.hlo_geometry import Slices
 from circlecheck.oracle.dialects.circle.stablehlo_regions import (
     REDUCTIONS,
     function_of,
@@ -25,6 +25,8 @@ from circlecheck.oracle.formats.circle_to_onnx.lowerings.stablehlo_movement impo
 )
 from circlecheck.oracle.ir import DType, Graph, Node, Tensor
 from circlecheck.oracle.ops.borrowing import recast
+from circlecheck.oracle.ops.nodes import check_size
+from circlecheck.oracle.semantics.windows import Axis
 
 _PAIRWISE = {"ADD": "Add", "MUL": "Mul", "MINIMUM": "Min", "MAXIMUM": "Max", "ALL": "And", "ANY": "Or"}
 _SCATTERS = {"SECOND": "none", "ADD": "add", "MUL": "mul", "MINIMUM": "min", "MAXIMUM": "max"}
@@ -59,8 +61,10 @@ def reduce_window(b: Emitter, node: Node, x: Tensor, init: Tensor, *parameters: 
     _function(node, REDUCTIONS)
     shape = b.shape(x)
     given = [b.values(each).tolist() for each in parameters]
-    windows = list(map(Window, *given)) if given else reduce_windows(node, len(shape))
-    sources = list(map(Window.sources, windows, shape))
+    windows = list(map(Axis, shape, *given)) if given else reduce_windows(node, shape)
+    for axis in windows:
+        check_size((axis.count, axis.kernel))
+    sources = [axis.sources() for axis in windows]
     taken = take_padded(b, x, scalar(b, init), shape, sources)
     return _reduce(b, node, taken, 2 * len(shape), range(1, 2 * len(shape), 2), init)
 

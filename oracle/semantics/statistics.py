@@ -12,7 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from circlecheck.oracle.ir import Array
+from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.numerics.precision import FLOAT32
+from circlecheck.oracle.semantics.products import Product, term_counts
 
 #: One rounding is uniform within half an ULP. Over log-uniform significands its relative variance is this.
 _ROUNDING_VARIANCE = FLOAT32.unit**2 / (8 * math.log(2))
@@ -47,14 +49,15 @@ class ErrorStatistics(NamedTuple):
         return None
 
 
-def sequential_noise(exact: Array, squares: Array, terms: Array) -> Array:
-    """The standard deviation of a sequential float32 sum's error.
-
-    ``squares`` is the sum of each result's squared terms, and ``terms`` how many it has.
-    """
+def sequential_noise(product: Product, bias: Interval | None) -> tuple[Array, Array]:
+    """The exact sums, and the standard deviation of a sequential float32 sum's error about each."""
+    x, weights = product.x.value, product.weights.value
+    exact, squares, terms = product.apply(x, weights), product.apply(x**2, weights**2), term_counts(product)
+    if bias is not None:
+        exact, squares, terms = exact + bias.value, squares + bias.value**2, terms + 1
     # The partial sums stray about the straight line from zero to the result, and each is rounded once,
     # as is each product.
-    return np.sqrt(_ROUNDING_VARIANCE * (exact**2 * (terms / 3 + 0.5) + squares * (terms / 6 + 1)))
+    return exact, np.sqrt(_ROUNDING_VARIANCE * (exact**2 * (terms / 3 + 0.5) + squares * (terms / 6 + 1)))
 
 
 def error_statistics(actual: Array, exact: Array, noise: Array) -> ErrorStatistics:
