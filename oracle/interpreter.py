@@ -11,7 +11,7 @@ from circlecheck.oracle import limits
 from circlecheck.oracle.errors import NotEvaluable, RuleViolation
 from circlecheck.oracle.ir import Array, DType, Graph, Node, Quantization, Tensor, shapes
 from circlecheck.oracle.numerics import Interval, arithmetic
-from circlecheck.oracle.ops import OPS, Context, Settings, quantized, resources
+from circlecheck.oracle.ops import Context, Settings, quantized, record_of, resources
 
 #: Intervals by tensor. A tensor is absent when not even its shape is known.
 Values = dict[Tensor, Interval]
@@ -94,7 +94,7 @@ class Interpreter:
 
     def evaluate(self, node: Node, operands: list[Interval | None]) -> list[Interval]:
         """Run a node's reference. NumPy's floating-point warnings must be off."""
-        op = OPS.get(node.op)
+        op = record_of(node)
         if op is None or op.reference is None:
             raise NotEvaluable(op.reason if op else "unknown operator")
         reshaped = any(t and x and t.shape != x.shape for t, x in zip(node.inputs, operands, strict=True))

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from circlecheck.oracle.ir import DType, Graph, Tensor
-from circlecheck.oracle.ops import OPS, resources
+from circlecheck.oracle.ops import record_of, resources
 from circlecheck.strategies.draft import Draft, Reject
 from circlecheck.strategies.kinds import Kind
 from circlecheck.strategies.values import Domain
@@ -34,14 +34,14 @@ def prefer(d: Draft, tensor: Tensor) -> None:
         d.pool.append(tensor)
 
 
-def grow(body: Draft) -> Tensor:
-    """Add a node or two, and give the latest result."""
+def grow(body: Draft, change: Callable[[Draft, Tensor], Tensor] | None = None) -> Tensor:
+    """Add a node or two, and give the latest result. ``change`` is another dialect's ``changed``."""
     latest = body.pool[-1]
     # With few operators to choose from, every body would otherwise nest to the limit.
     few = body.plan.ops is not None and len(body.plan.ops) < _FEW_OPERATORS
     if body.source.chance(0.25 if few else 0.75):
         body.plan.grow(body, body.source.choice((1, 1, 2, 3)))
-    return changed(body, latest) if body.pool[-1] is latest else body.pool[-1]
+    return (change or changed)(body, latest) if body.pool[-1] is latest else body.pool[-1]
 
 
 def changed(body: Draft, x: Tensor) -> Tensor:
@@ -77,7 +77,9 @@ def finish(body: Draft, outputs: Sequence[Tensor], name: str) -> Graph:
         # Runtimes do not agree on when a subgraph's variable tensors are reset.
         if any(tensor and tensor.variable for tensor in node.inputs):
             raise Reject
-        if OPS[node.op].stateful or resources.may_write(node) or not needed.isdisjoint(node.outputs):
+        record = record_of(node)
+        has_effects = (record and record.stateful) or resources.may_write(node)
+        if has_effects or not needed.isdisjoint(node.outputs):
             needed.update(node.inputs)
             kept.append(node)
     graph.nodes = kept[::-1]

@@ -10,8 +10,8 @@ import numpy as np
 from circlecheck.oracle.cases.case import Case, Invocation
 from circlecheck.oracle.cases.expectation import expect, remember
 from circlecheck.oracle.errors import CheckFailure
-from circlecheck.oracle.ir import Array, Graph, Model, Signature, Tensor
-from circlecheck.oracle.ops import OPS
+from circlecheck.oracle.ir import Array, Graph, Model, Node, Signature, Tensor
+from circlecheck.oracle.ops import record_of
 from circlecheck.oracle.passes import infer_types
 from circlecheck.strategies.draft import Draft
 from circlecheck.strategies.plan import Plan
@@ -43,7 +43,8 @@ def generate(
 ) -> Case | None:
     """A case of up to ``size`` operators, or ``None`` in the rare event that no attempt fitted."""
     with np.errstate(all="ignore"):
-        if size > 1 and first is None and source.chance(odds.signatures):
+        has_signatures = plan.dialect == "circle"
+        if has_signatures and size > 1 and first is None and source.chance(odds.signatures):
             return _with_signatures(source, plan, size)
         draft = Draft(source, plan, wild=source.chance(odds.wild_values))
         plan.grow(draft, size, first)
@@ -135,18 +136,20 @@ def _with_dynamic_dimensions(source: Source, graph: Graph) -> Graph | None:
 
 def _with_variable_operand(source: Source, graph: Graph, inputs: list[Array]) -> Case | None:
     """Feed a shape, an axis or the like at run time."""
-    candidates = [
-        tensor
-        for node in graph.nodes
-        for index, tensor in enumerate(node.inputs)
-        if index in OPS[node.op].structural and tensor is not None and tensor.data is not None
-    ]
+    candidates = [tensor for node in graph.nodes for tensor in _structural_constants(node)]
     if not candidates:
         return None
     old = source.choice(candidates)
     new = replace(old, data=None)
     loose = _inferred(_substituted(graph, old, new, [*graph.inputs, new]))
     return Case.of(loose, [*inputs, np.asarray(old.data)]) if loose else None
+
+
+def _structural_constants(node: Node) -> list[Tensor]:
+    record = record_of(node)
+    assert record is not None
+    operands = [tensor for index, tensor in enumerate(node.inputs) if index in record.structural]
+    return [tensor for tensor in operands if tensor is not None and tensor.data is not None]
 
 
 def _substituted(graph: Graph, old: Tensor, new: Tensor, inputs: list[Tensor]) -> Graph:

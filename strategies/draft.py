@@ -13,10 +13,9 @@ from circlecheck.oracle.errors import NotEvaluable
 from circlecheck.oracle.interpreter import Interpreter
 from circlecheck.oracle.ir import Array, DType, Graph, Node, Quantization, Tensor
 from circlecheck.oracle.numerics import Interval, acceptance
-from circlecheck.oracle.ops import OPS
 from circlecheck.oracle.ops.context import UNCALIBRATED
 from circlecheck.oracle.ops.nodes import make_node
-from circlecheck.oracle.ops.record import is_quantized, lead_tensor
+from circlecheck.oracle.ops.record import is_quantized, lead_tensor, record_at
 from circlecheck.strategies import shapes, values
 from circlecheck.strategies.kinds import Kind
 from circlecheck.strategies.source import Source, Weights
@@ -56,6 +55,8 @@ class Draft:
         self.lenient = False
         #: How many subgraphs deep this one is. A subgraph's new operands are constants.
         self.depth: int = parent.depth + 1 if parent else 0
+        #: The opset of an ONNX graph, once its first generator has drawn one.
+        self.opset: int | None = parent.opset if parent else None
         #: The recipe being applied.
         self.recipe: Recipe | None = None
         self.nodes: list[Node] = []
@@ -84,7 +85,8 @@ class Draft:
 
     def axis(self, rank: int) -> int:
         """An axis, sometimes counted from the end."""
-        return self.source.integer(0, rank - 1) - rank * self.source.chance(0.3)
+        axis = self.source.integer(0, rank - 1)
+        return axis - rank if self.source.chance(0.3) else axis
 
     def activation(self, kind: Kind) -> str:
         """A fused activation that is defined for the kind."""
@@ -255,8 +257,10 @@ class Draft:
         A quantized result is calibrated on its values, or keeps its operand's parameters if the operator
         only moves data; ``quant`` overrides that, and may be ``UNCALIBRATED``.
         """
-        record = OPS[op]
-        node = make_node(record, operands, options, self._name("t"), [(dtype, None)] if dtype else declared)
+        record = record_at(op, self.opset)
+        assert record is not None, op
+        declared = [(dtype, None)] if dtype else declared
+        node = make_node(record, operands, options, self._name("t"), declared, self.opset)
         node.intermediates = intermediates
         lead = lead_tensor(node)
         for tensor in node.outputs:
@@ -311,10 +315,11 @@ class Draft:
             len(self.pool),
             len(self.constants),
             dict(self.interpreter.state),
+            self.opset,
         )
 
     def rollback(self, mark: tuple[Any, ...]) -> None:
-        nodes, inputs, pool, constants, self.interpreter.state = mark
+        nodes, inputs, pool, constants, self.interpreter.state, self.opset = mark
         del self.nodes[nodes:], self.inputs[inputs:], self.pool[pool:], self.constants[constants:]
         self.interpreter.undefined.clear()
 

@@ -26,7 +26,7 @@ class Kind:
 
     @property
     def type_label(self) -> str:
-        return "q" * self.quantized + self.dtype.label
+        return "q" + self.dtype.label if self.quantized else self.dtype.label
 
     def __str__(self) -> str:
         return f"{self.type_label}/{self.variant}" if self.variant else self.type_label

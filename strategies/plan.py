@@ -9,12 +9,13 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import DType, Node
-from circlecheck.oracle.ops.record import OPS, lead_tensor, type_label
-from circlecheck.oracle.ops.registry import find_op
+from circlecheck.oracle.ir.dialects import DIALECTS, dialect_of
+from circlecheck.oracle.ops.record import lead_tensor, type_label
+from circlecheck.oracle.ops.registry import find_op, record_of
 from circlecheck.strategies import generators  # noqa: F401 (registers the recipes)
 from circlecheck.strategies.draft import Draft, Reject
-from circlecheck.strategies.kinds import FLOAT32, INT32
-from circlecheck.strategies.recipes import RECIPES, Recipe
+from circlecheck.strategies.kinds import FLOAT32, INT32, Kind
+from circlecheck.strategies.recipes import Recipe, recipes_of
 from circlecheck.strategies.source import Weights
 from circlecheck.strategies.twins import twin
 
@@ -33,16 +34,28 @@ _TYPE_ODDS = {
 _DRAWS = 10
 #: How often a node gets a twin, and how often its operator comes again next: optimisers merge both.
 _TWINNED, _REPEATED = 0.02, 0.05
+#: The plain arithmetic that fills subgraphs when one operator is tested alone.
+_FILLERS = {"circle": ("ADD", "SUB", "MUL"), "onnx": ("onnx.Add",)}
 
 
-def select_recipes(ops: Iterable[str] | None = None, dtypes: Iterable[str] | None = None) -> list[Recipe]:
-    """The recipes within some operators and types. ``int8`` covers ``qint8``, its quantized form, too."""
-    recipes = RECIPES
-    if ops is not None:
-        names = {find_op(name).name for name in ops}
-        recipes = [recipe for recipe in recipes if recipe.ops <= names]
+def select_recipes(
+    ops: Iterable[str] | None = None, dtypes: Iterable[str] | None = None, dialect: str = "circle"
+) -> list[Recipe]:
+    """The recipes within some operators and types. ``int8`` covers ``qint8``, its quantized form, too.
+
+    Operators that only ONNX has choose that dialect by themselves.
+    """
+    if dialect not in DIALECTS:
+        raise InputError(f"unknown dialect {dialect!r}; choose {' or '.join(DIALECTS)}")
+    if ops is None:
+        recipes = recipes_of(dialect)
+    else:
+        names = {find_op(name, dialect).name for name in ops}
+        dialect = common_dialect(names, dialect)
+        recipes = [recipe for recipe in recipes_of(dialect) if recipe.ops <= names]
         if missing := names - {recipe.name for recipe in recipes}:
-            raise InputError(f"{min(missing)} has no generator; `circlecheck ops` shows which operators do")
+            listing = "circlecheck ops" if dialect == "circle" else f"circlecheck ops --dialect {dialect}"
+            raise InputError(f"{min(missing)} has no generator; `{listing}` shows which operators do")
     if dtypes is not None:
         labels = {_type_label(label) for label in dtypes}
         recipes = [r for r in recipes if r.kind.dtype.label in labels or r.kind.type_label in labels]
@@ -51,6 +64,20 @@ def select_recipes(ops: Iterable[str] | None = None, dtypes: Iterable[str] | Non
             "none of the chosen operators takes any of the chosen dtypes; widen one of the lists"
         )
     return recipes
+
+
+def common_dialect(names: Collection[str], dialect: str = "circle") -> str:
+    """The one dialect of some operators' full names, given the one that was asked for."""
+    circle = sorted(name for name in names if dialect_of(name) == "circle")
+    onnx = sorted(name for name in names if dialect_of(name) == "onnx")
+    if circle and onnx and dialect == "circle":
+        raise InputError(
+            f"{circle[0]} is Circle's and {onnx[0]} is ONNX's, but a graph has one dialect; "
+            "for ONNX's operators add --dialect onnx"
+        )
+    if circle and dialect == "onnx":
+        raise InputError(f"{circle[0]} is Circle's; `circlecheck ops --dialect onnx` lists ONNX's operators")
+    return "onnx" if onnx else dialect
 
 
 def _type_label(text: str) -> str:
@@ -82,7 +109,8 @@ class Plan:
         once: bool = False,
     ) -> None:
         self.recipes = list(recipes)
-        self.ops = None if ops is None else frozenset(find_op(name).name for name in ops)
+        self.dialect = self.recipes[0].dialect
+        self.ops = None if ops is None else frozenset(find_op(name, self.dialect).name for name in ops)
         self._usable, self._screen, self._once = usable, screen, once
         self._odds: dict[str, dict[Recipe, float]] = collections.defaultdict(dict)
         for recipe in self.recipes:
@@ -99,12 +127,14 @@ class Plan:
         self._tables: dict[tuple[str, int, bool], Weights[Recipe] | None] = {}
 
     def admits(self, draft: Draft, node: Node) -> bool:
-        # A variable cannot be read without the operators that make and fill it.
-        if self.ops is not None and not draft.depth and node.op not in self.ops and not OPS[node.op].stateful:
-            return False
+        if self.ops is not None and not draft.depth and node.op not in self.ops:
+            # A variable cannot be read without the operators that make and fill it.
+            record = record_of(node)
+            if not (record and record.stateful):
+                return False
         if self._usable and draft.recipe and draft.recipe.is_pattern:
             # A pattern varies its operators, so its own probe has not met them all.
-            alone = _single_operators().get((node.op, type_label(lead_tensor(node))))
+            alone = _single_operators(self.dialect).get((node.op, type_label(lead_tensor(node))))
             if alone and not self._usable(alone):
                 return False
         return self._screen is None or self._screen(draft, node)
@@ -112,7 +142,7 @@ class Plan:
     def grow(self, draft: Draft, count: int, first: Recipe | None = None) -> None:
         """Add up to ``count`` nodes; almost always just that many."""
         if self._once and draft.depth:
-            return _filler().grow(draft, count, first)
+            return _filler(self.dialect).grow(draft, count, first)
         goal = len(draft.nodes) + (count if draft.depth else max(count, self._smallest))
         recipe, failures, budget = first, 0, 4 * count + 24
         while len(draft.nodes) < goal and budget:
@@ -153,7 +183,7 @@ class Plan:
         source, label = draft.source, ""
         if draft.pool and not lost:
             tensor = source.choice(draft.pool[-6:]) if source.chance(0.2) else draft.pool[-1]
-            label = "q" * (tensor.quant is not None) + tensor.dtype.label
+            label = Kind(tensor.dtype, tensor.quant is not None).type_label
         if label not in self._odds:
             label = source.weighted(self._types)
         table = self._table(label, room, probed=False)
@@ -182,11 +212,11 @@ def _twin_of(recipe: Recipe) -> Recipe:
 
 
 @functools.cache
-def _filler() -> Plan:
+def _filler(dialect: str) -> Plan:
     kinds = (FLOAT32, INT32)
-    return Plan([r for r in RECIPES if r.name in ("ADD", "SUB", "MUL") and r.kind in kinds])
+    return Plan([r for r in recipes_of(dialect) if r.name in _FILLERS[dialect] and r.kind in kinds])
 
 
 @functools.cache
-def _single_operators() -> dict[tuple[str, str], Recipe]:
-    return {(r.name, r.kind.type_label): r for r in RECIPES if r.size == 1 and not r.kind.variant}
+def _single_operators(dialect: str) -> dict[tuple[str, str], Recipe]:
+    return {(r.name, r.kind.type_label): r for r in recipes_of(dialect) if r.size == 1 and not r.kind.variant}

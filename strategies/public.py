@@ -16,7 +16,7 @@ from circlecheck.oracle.ir import Array, DType, DTypeLike
 from circlecheck.oracle.ops.registry import find_op
 from circlecheck.strategies import shapes, values
 from circlecheck.strategies.cases import PLAIN, USUAL, generate
-from circlecheck.strategies.plan import Plan, select_recipes
+from circlecheck.strategies.plan import Plan, common_dialect, select_recipes
 from circlecheck.strategies.recipes import Recipe
 from circlecheck.strategies.source import Source
 
@@ -76,9 +76,8 @@ def operators(
     Weights may come through a DEQUANTIZE, as in real models. Shrinks towards tiny tensors and defaults.
     """
     names = {find_op(name).name for name in ops}
-    recipes = [
-        r for r in select_recipes(None, _names(dtypes)) if not r.is_pattern and (not ops or r.name in names)
-    ]
+    in_dtypes = select_recipes(None, _names(dtypes), common_dialect(names))
+    recipes = [r for r in in_dtypes if not r.is_pattern and (not ops or r.name in names)]
     if not recipes:
         raise InputError(f"there is no generator for {', '.join(sorted(names))} in the chosen dtypes")
     return of_recipes(recipes, supported_by)
@@ -127,4 +126,6 @@ def graphs(
 
 
 def _names(names: Iterable[str] | None) -> list[str] | None:
-    return None if names is None else names.split(",") if isinstance(names, str) else list(names)
+    if isinstance(names, str):
+        return names.split(",")
+    return None if names is None else list(names)

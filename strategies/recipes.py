@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from circlecheck.oracle.ir.dialects import dialect_of
 from circlecheck.strategies.kinds import Kind
 
 if TYPE_CHECKING:
@@ -27,6 +29,10 @@ class Recipe:
     weight: float
 
     @property
+    def dialect(self) -> str:
+        return dialect_of(min(self.ops))
+
+    @property
     def is_pattern(self) -> bool:
         return self.name not in self.ops
 
@@ -34,7 +40,21 @@ class Recipe:
         return f"{self.name}:{self.kind}"
 
 
+#: Circle's recipes.
 RECIPES: list[Recipe] = []
+_REGISTERED: dict[str, list[Recipe]] = {"circle": RECIPES, "onnx": []}
+_PACKAGES = {"circle": "circlecheck.strategies.generators", "onnx": "circlecheck.strategies.onnx"}
+
+
+def recipes_of(dialect: str) -> list[Recipe]:
+    """All of a dialect's recipes. Its generators load on first use."""
+    importlib.import_module(_PACKAGES[dialect])
+    return _REGISTERED[dialect]
+
+
+def _register(recipes: Iterable[Recipe]) -> None:
+    for recipe in recipes:
+        _REGISTERED[recipe.dialect].append(recipe)
 
 
 def generator(*ops: str, kinds: Iterable[Kind], weight: float = 1.0, size: int = 1) -> Callable[[_F], _F]:
@@ -44,7 +64,7 @@ def generator(*ops: str, kinds: Iterable[Kind], weight: float = 1.0, size: int =
     """
 
     def register(function: _F) -> _F:
-        RECIPES.extend(Recipe(op, k, function, frozenset({op}), size, weight) for k in kinds for op in ops)
+        _register(Recipe(op, k, function, frozenset({op}), size, weight) for k in kinds for op in ops)
         return function
 
     return register
@@ -56,7 +76,7 @@ def pattern(
     """Register ``function(draft, name, kind)``, which emits a chain that optimisers rewrite."""
 
     def register(function: _F) -> _F:
-        RECIPES.extend(Recipe(name, kind, function, frozenset(ops.split()), size, weight) for kind in kinds)
+        _register(Recipe(name, kind, function, frozenset(ops.split()), size, weight) for kind in kinds)
         return function
 
     return register

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from circlecheck.oracle.errors import CheckFailure
-from circlecheck.oracle.ops import OPS
+from circlecheck.oracle.ops import record_of
 from circlecheck.strategies.draft import Draft, Reject
 
 #: Options of which any value is as valid, and as widely supported, as the one that was drawn.
@@ -20,7 +20,8 @@ _ORDERED = ("SUB", "LESS", "GREATER", "LESS_EQUAL", "GREATER_EQUAL", "CONCATENAT
 def twin(d: Draft) -> None:
     """Emit a twin of the latest node."""
     node = d.nodes[-1]
-    record = OPS[node.op]
+    record = record_of(node)
+    assert record is not None
     if record.stateful or record.outputs != 1 or node.subgraphs() or node.intermediates:
         raise Reject
     if any(tensor and (tensor.variable or tensor.storage) for tensor in node.inputs):

@@ -8,6 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from circlecheck.oracle.ir.dialects import dialect_of
 from circlecheck.oracle.ir.dtypes import DType
 from circlecheck.oracle.ir.quantization import Quantization
 from circlecheck.oracle.ir.shapes import Shape
@@ -31,6 +32,8 @@ class Tensor:
     shape_hint: tuple[int, ...] | None = None
     #: How a file stores this tensor where ``data`` cannot say (sparsity, raw bytes). Owned by the formats.
     storage: Any = None
+    #: What a file calls each dimension; empty for those that it gives no name.
+    dim_names: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         from circlecheck.oracle.ir.text import format_type
@@ -50,7 +53,7 @@ class Node:
     inputs: list[Tensor | None]
     outputs: list[Tensor]
     options: dict[str, Any] = field(default_factory=dict)
-    #: The operator version from a file; ``None`` lets the writer choose.
+    #: The operator's version in Circle, its domain's opset in ONNX. ``None`` lets the writer choose.
     version: int | None = None
     #: Tensors that only carry quantization parameters for a kernel's insides.
     intermediates: tuple[Tensor, ...] = ()
@@ -84,6 +87,11 @@ class Graph:
     outputs: list[Tensor]
     nodes: list[Node]
     name: str = "main"
+
+    @property
+    def dialect(self) -> str:
+        """The dialect of its operators; a graph has only one."""
+        return dialect_of(self.nodes[0].op) if self.nodes else "circle"
 
     def tensors(self) -> list[Tensor]:
         """Every tensor of this graph, once, in order of appearance."""
@@ -128,6 +136,12 @@ class Model:
     description: str = ""
     #: Subgraphs of the file that no node or signature refers to.
     spare_graphs: list[Graph] = field(default_factory=list)
+    #: The version of each domain that an ONNX file imports. Nodes carry theirs, so a part needs none.
+    opsets: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def dialect(self) -> str:
+        return "onnx" if self.opsets else self.graph.dialect
 
     def graphs(self) -> list[Graph]:
         """Every graph once, the main one first."""

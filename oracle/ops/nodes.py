@@ -9,7 +9,8 @@ from circlecheck.oracle import limits
 from circlecheck.oracle.errors import NodeValidationFailure, RuleViolation
 from circlecheck.oracle.ir import DType, Node, Shape, Tensor, shapes
 from circlecheck.oracle.ir.text import printable
-from circlecheck.oracle.ops.record import OPS, Op
+from circlecheck.oracle.ops.record import Op
+from circlecheck.oracle.ops.registry import record_of
 from circlecheck.oracle.ops.rules import UnknownRank
 
 
@@ -44,7 +45,7 @@ def check_size(shape: Sequence[int | None]) -> None:
 
 def output_types(node: Node) -> list[tuple[DType, Shape]]:
     """What a node's operands and options make of its outputs. An unknown operator keeps what it declares."""
-    op = OPS.get(node.op)
+    op = record_of(node)
     if op is None:
         return [(tensor.dtype, tensor.shape) for tensor in node.outputs]
     try:
@@ -68,10 +69,11 @@ def make_node(
     options: Mapping[str, Any],
     name: str,
     declared: Sequence[tuple[DType, Shape]] = (),
+    version: int | None = None,
 ) -> Node:
     """A node with its outputs inferred. ``declared`` types the outputs of operators that follow the file."""
     outputs = [Tensor(name, dtype, shape) for dtype, shape in declared or [(DType.DYNAMIC, None)]]
-    node = Node(op.name, list(inputs), outputs)
+    node = Node(op.name, list(inputs), outputs, version=version or op.version)
     try:
         node.options = op.complete_options(options)
         if op.outputs != 1:

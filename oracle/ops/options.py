@@ -34,19 +34,25 @@ class Marker:
 
 SUBGRAPH = Marker("a graph")
 SUBGRAPHS = Marker("a tuple of graphs")
-#: Any Python value, for operators that no file format holds.
+#: Any Python value.
 OPAQUE = Marker("a value")
+#: Any value, or ``None`` where it is left out.
+OMISSIBLE = Marker("a value or None")
 
 ACTIVATION = Choice("NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT")
 PADDING = Choice("SAME", "VALID")
 
 
 def defaults_of(specs: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        name: spec.default if isinstance(spec, Choice) else _coerce(name, spec, spec)
-        for name, spec in specs.items()
-        if not isinstance(spec, Marker)
-    }
+    defaults: dict[str, Any] = {}
+    for name, spec in specs.items():
+        if isinstance(spec, Choice):
+            defaults[name] = spec.default
+        elif spec is OMISSIBLE:
+            defaults[name] = None
+        elif not isinstance(spec, Marker):
+            defaults[name] = _coerce(name, spec, spec)
+    return defaults
 
 
 def complete(

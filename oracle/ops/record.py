@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from circlecheck.oracle.errors import RuleViolation
 from circlecheck.oracle.ir import DType, Graph, Node, Shape, Tensor
+from circlecheck.oracle.ir.dialects import dialect_of
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.numerics.fixed_point import Rounding
 from circlecheck.oracle.ops import options as option_specs
@@ -58,6 +62,7 @@ class Op:
     :param bind: for an operator with subgraphs, replaces them in ``node.options`` by newly inferred ones.
     :param stateful: whether the operator does more than compute its outputs from its operands.
     :param reason: why there is no reference.
+    :param version: the first version that the record describes, in a dialect whose operators change.
     """
 
     def __init__(
@@ -79,9 +84,10 @@ class Op:
         bind: Callable[[Node, InferSubgraph], None] | None = None,
         stateful: bool = False,
         reason: str = "",
+        version: int | None = None,
     ) -> None:
         specs = operands.split()
-        self.name = name
+        self.name, self.version = name, version
         self.operands = tuple(spec.rstrip("?*") for spec in specs)
         self.variadic = bool(specs) and specs[-1].endswith("*")
         self.required = tuple(index for index, spec in enumerate(specs) if spec[-1] not in "?*")
@@ -93,7 +99,7 @@ class Op:
         self.structural = tuple(map(self.operands.index, structural.split()))
         self.integers = tuple(map(self.operands.index, integers.split()))
         data = [index for index in range(len(specs)) if index not in self.structural + self.integers]
-        self.lead = self.operands.index(lead) if lead else data[0] if data else 0
+        self.lead = self.operands.index(lead) if lead else min(data, default=0)
         self.quantized, self.slack = quantized, slack
         self.bit_exact = bit_exact
         self.bind = bind
@@ -106,7 +112,11 @@ class Op:
         """Use the record as a decorator on its reference."""
         self.reference = reference
         parameters = inspect.signature(reference).parameters.values()
-        self._keywords = tuple(each.name for each in parameters if each.kind is each.KEYWORD_ONLY)
+        self._keywords = tuple(
+            each.name
+            for each in parameters
+            if each.kind is each.KEYWORD_ONLY and (each.name in self.options or each.default is each.empty)
+        )
         return reference
 
     def evaluate(self, ctx: Context, operands: Sequence[Interval | None]) -> list[Interval]:
@@ -142,6 +152,7 @@ class Op:
                 raise RuleViolation(f"{self.operands[index]} must be of an integer type, not {tensor.dtype}")
 
 
+#: Circle's records. Use ``record_of`` for a node, which may be of another dialect.
 OPS: dict[str, Op] = {}
 
 
@@ -153,8 +164,22 @@ def define(name: str, operands: str, **record: Any) -> Op:
     return OPS[name]
 
 
+def record_at(name: str, version: int | None = None) -> Op | None:
+    """An operator's newest record at or below a version."""
+    op = OPS.get(name)
+    if op is None and dialect_of(name) == "onnx":
+        op = onnx_dialect().record_at(name, version)
+    return op
+
+
+@functools.cache
+def onnx_dialect() -> ModuleType:
+    """The package of ONNX's records, imported only now: ``onnx`` is slow to load."""
+    return importlib.import_module("circlecheck.oracle.dialects.onnx")
+
+
 def lead_tensor(node: Node) -> Tensor | None:
-    op = OPS.get(node.op)
+    op = record_at(node.op, node.version)
     index = op.lead if op else 0
     lead = node.inputs[index] if index < len(node.inputs) else None
     return lead or (node.outputs[0] if node.outputs else None)

@@ -4,29 +4,54 @@ from __future__ import annotations
 
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import Node, Tensor
-from circlecheck.oracle.ops.record import OPS, Op
+from circlecheck.oracle.ir.dialects import DIALECTS, dialect_of
+from circlecheck.oracle.ops.record import OPS, Op, onnx_dialect, record_at
 from circlecheck.oracle.ops.traits import NO_TRAITS, TRAITS, Traits
 
 
-def find_op(name: str) -> Op:
-    """The record for a name that a user typed."""
-    op = OPS.get(name) or OPS.get(name.strip().upper())
-    if op is None:
-        import difflib
+def records(dialect: str) -> dict[str, Op]:
+    """The newest record of each of a dialect's operators, by name."""
+    if dialect not in DIALECTS:
+        raise InputError(f"unknown dialect {dialect!r}; choose {' or '.join(DIALECTS)}")
+    return OPS if dialect == "circle" else onnx_dialect().newest_records()
 
-        close = difflib.get_close_matches(name.upper(), OPS, 1)
-        hint = f"did you mean {close[0]}? " if close else ""
-        raise InputError(f"unknown operator {name!r}; {hint}`circlecheck ops` lists them all")
-    return op
+
+def find_op(name: str, dialect: str = "circle") -> Op:
+    """The record for a name that a user typed. A name that both dialects know is that of ``dialect``."""
+    typed = name.strip()
+    if exact := _spelt(typed, dialect):
+        return exact
+    spellings: dict[str, Op] = {}
+    for each in (dialect, *DIALECTS):
+        for op in records(each).values():
+            spellings.setdefault(op.name.upper(), op)
+            spellings.setdefault(op.name.rpartition(".")[2].upper(), op)
+    if typed.upper() in spellings:
+        return spellings[typed.upper()]
+    import difflib
+
+    close = difflib.get_close_matches(typed.upper(), spellings, 1)
+    hint = f"did you mean {spellings[close[0]].name}? " if close else ""
+    listing = "circlecheck ops" if dialect == "circle" else f"circlecheck ops --dialect {dialect}"
+    raise InputError(f"unknown operator {name!r}; {hint}`{listing}` lists them all")
+
+
+def _spelt(name: str, dialect: str) -> Op | None:
+    """The record of a full name, found without loading a dialect that is not asked for."""
+    if dialect_of(name) == "onnx":
+        return record_at(name)
+    return OPS.get(name.upper()) if dialect == "circle" else None
 
 
 def record_of(node: Node) -> Op | None:
     """A node's record; ``None`` for an operator that the oracle does not know."""
-    return OPS.get(node.op)
+    return record_at(node.op, node.version)
 
 
 def traits_of(op: str) -> Traits:
     """The traits of an operator, by its name. An unknown operator has none."""
+    if op not in TRAITS and dialect_of(op) == "onnx":
+        onnx_dialect()
     return TRAITS.get(op, NO_TRAITS)
 
 

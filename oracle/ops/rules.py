@@ -7,7 +7,8 @@ from typing import Any
 
 from circlecheck.oracle.errors import RuleViolation
 from circlecheck.oracle.ir import Dims, DType, Node, Shape, Tensor, shapes
-from circlecheck.oracle.ops.record import OPS, DTypeRule
+from circlecheck.oracle.ops.record import DTypeRule
+from circlecheck.oracle.ops.registry import record_of
 
 FLOATS = frozenset(dtype for dtype in DType if dtype.is_float)
 INTEGERS = frozenset(dtype for dtype in DType if dtype.is_integer)
@@ -32,6 +33,11 @@ def optional(node: Node, index: int) -> Tensor | None:
     return node.inputs[index] if index < len(node.inputs) else None
 
 
+def operand_name(node: Node, index: int) -> str:
+    record = record_of(node)
+    return record.operand_name(index) if record else f"operand {index}"
+
+
 def agreed(node: Node, indices: Iterable[int], allow: Collection[DType] | None = None) -> DType:
     """The one type of some operands. Omitted ones and those of a dynamic type agree with any."""
     found, first = DType.DYNAMIC, 0
@@ -39,14 +45,14 @@ def agreed(node: Node, indices: Iterable[int], allow: Collection[DType] | None =
         tensor = optional(node, index)
         if tensor is None or tensor.dtype is DType.DYNAMIC or tensor.dtype is found:
             continue
-        name = OPS[node.op].operand_name
         if found is not DType.DYNAMIC:
-            raise RuleViolation(
-                f"{name(first)} and {name(index)} must have one type, but are {found} and {tensor.dtype}"
-            )
+            both = f"{operand_name(node, first)} and {operand_name(node, index)}"
+            raise RuleViolation(f"{both} must have one type, but are {found} and {tensor.dtype}")
         if allow is not None and tensor.dtype not in allow:
             allowed = ", ".join(dtype.label for dtype in DType if dtype in allow)
-            raise RuleViolation(f"{name(index)} is {tensor.dtype}, but must be one of {allowed}")
+            raise RuleViolation(
+                f"{operand_name(node, index)} is {tensor.dtype}, but must be one of {allowed}"
+            )
         found, first = tensor.dtype, index
     return found
 
@@ -83,7 +89,7 @@ def dims(node: Node, index: int = 0, rank: int | None = None) -> Dims:
             raise UnknownRank
         return (None,) * rank
     if rank is not None and len(shape) != rank:
-        name = OPS[node.op].operand_name(index)
+        name = operand_name(node, index)
         raise RuleViolation(f"{name} must have rank {rank}, but has shape {shapes.format_shape(shape)}")
     return shape
 

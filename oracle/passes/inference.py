@@ -15,7 +15,7 @@ from circlecheck.oracle.interpreter import Interpreter
 from circlecheck.oracle.ir import Array, DType, Graph, Node, Tensor, shapes
 from circlecheck.oracle.ir.text import printable
 from circlecheck.oracle.numerics import Interval
-from circlecheck.oracle.ops import OPS
+from circlecheck.oracle.ops import record_of
 from circlecheck.oracle.ops.nodes import failure
 from circlecheck.oracle.passes.validation import checked_output_types
 
@@ -77,7 +77,7 @@ class _Inference:
         return Graph([renamed[tensor] for tensor in graph.inputs], outputs, nodes, graph.name)
 
     def _node(self, node: Node, known: dict[Tensor, Array], keep_declared: bool) -> None:
-        op = OPS.get(node.op)
+        op = record_of(node)
         if op and op.bind:
             try:
                 op.check_operands(node)

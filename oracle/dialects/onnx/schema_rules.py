@@ -1,0 +1,126 @@
+"""The dtype and shape rules that follow from a schema."""
+
+from __future__ import annotations
+
+import functools
+
+import onnx
+from onnx.defs import OpSchema
+
+from circlecheck.oracle.dialects.onnx import types
+from circlecheck.oracle.dialects.onnx.attributes import attribute_proto
+from circlecheck.oracle.errors import RuleViolation
+from circlecheck.oracle.ir import DType, Node, Shape, Tensor
+from circlecheck.oracle.ops.record import is_quantized, record_at
+from circlecheck.oracle.ops.rules import agreed, require
+
+#: Constants up to this size are shown to ONNX's inference: shapes may depend on them.
+_SHAPE_SIZED = 64
+
+
+def has_subgraphs(schema: OpSchema) -> bool:
+    return any(each.type == OpSchema.AttrType.GRAPH for each in schema.attributes.values())
+
+
+def is_group(node: Node) -> bool:
+    """Whether a node stands for a QDQ group."""
+    record = record_at(node.op, node.version)
+    if record is None or record.quantized != "real":
+        return False
+    return any(map(is_quantized, (*node.inputs, *node.outputs)))
+
+
+def output_count(schema: OpSchema, node: Node) -> int:
+    return min(max(len(node.outputs), schema.min_output), schema.max_output)
+
+
+def output_dtypes(schema: OpSchema, node: Node) -> list[DType]:
+    """Check the operands against the type constraints, and give the types that follow."""
+    if is_group(node):
+        return [_group_dtype(node)]
+    bound = bound_types(schema, node)
+    if len(node.outputs) == 1 and schema.outputs[0].type_str in bound:
+        return [bound[schema.outputs[0].type_str]]
+    return [dtype for dtype, _ in _inferred(schema, node)]
+
+
+def output_shapes(schema: OpSchema, node: Node) -> list[Shape]:
+    return [shape for _, shape in _inferred(schema, node)]
+
+
+def bound_types(schema: OpSchema, node: Node) -> dict[str, DType]:
+    """The type that each type parameter has in a node's operands, where they tell."""
+    bound = {}
+    for parameter, (indices, allowed) in _constraints(schema).items():
+        if -1 in indices:
+            indices = (*indices[:-1], *range(len(schema.inputs) - 1, len(node.inputs)))
+        dtype = agreed(node, indices, allowed)
+        if dtype is not DType.DYNAMIC:
+            bound[parameter] = dtype
+    return bound
+
+
+@functools.cache
+def _constraints(schema: OpSchema) -> dict[str, tuple[tuple[int, ...], frozenset[DType]]]:
+    """For each type parameter, the operands that share it (-1 for all that repeat) and its types."""
+    found: dict[str, tuple[tuple[int, ...], frozenset[DType]]] = {}
+    for index, operand in enumerate(schema.inputs):
+        repeats = operand.option == OpSchema.FormalParameterOption.Variadic
+        if repeats and not operand.is_homogeneous:
+            continue
+        allowed = {types.CONSTRAINED[each] for each in operand.types if each in types.CONSTRAINED}
+        if not all(each.startswith("tensor") for each in operand.types):
+            allowed.add(DType.VARIANT)
+        earlier = found[operand.type_str][0] if operand.type_str in found else ()
+        found[operand.type_str] = (*earlier, -1 if repeats else index), frozenset(allowed)
+    return found
+
+
+def _group_dtype(node: Node) -> DType:
+    operands = [tensor for tensor in node.inputs if tensor is not None]
+    require(all(map(is_quantized, operands)), "a QDQ group's operands must all be quantized")
+    declared = node.outputs[0].dtype
+    if declared is DType.DYNAMIC:
+        return operands[0].dtype
+    require(declared.is_integer, "a QDQ group's result must be quantized")
+    return declared
+
+
+def _inferred(schema: OpSchema, node: Node) -> list[tuple[DType, Shape]]:
+    """The outputs as ONNX's own inference gives them; as they are declared where it cannot tell."""
+    declared = [(tensor.dtype, tensor.shape) for tensor in node.outputs]
+    operands = {f"x{index}": tensor for index, tensor in enumerate(node.inputs) if tensor is not None}
+    if has_subgraphs(schema) or any(tensor.dtype not in types.CODES for tensor in operands.values()):
+        return declared
+    proto = _node_proto(schema, node)
+    given = {name: types.type_proto(tensor.dtype, tensor.shape) for name, tensor in operands.items()}
+    constants = {
+        name: types.tensor_proto(name, tensor.data, tensor.dtype)
+        for name, tensor in operands.items()
+        if tensor.data is not None and tensor.data.size <= _SHAPE_SIZED
+    }
+    try:
+        results = onnx.shape_inference.infer_node_outputs(schema, proto, given, constants)
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError) as error:
+        raise RuleViolation(str(error).partition("\n")[0]) from None
+    return [
+        types.dtype_and_shape(results[name]) if name in results else fallback
+        for name, fallback in zip(proto.output, declared, strict=True)
+    ]
+
+
+def _node_proto(schema: OpSchema, node: Node) -> onnx.NodeProto:
+    proto = onnx.NodeProto(op_type=schema.name, domain=schema.domain)
+    proto.input.extend("" if tensor is None else f"x{index}" for index, tensor in enumerate(node.inputs))
+    proto.output.extend(
+        "" if is_omitted(tensor) else f"y{index}" for index, tensor in enumerate(node.outputs)
+    )
+    for name, value in node.options.items():
+        if value is not None and name in schema.attributes:
+            proto.attribute.append(attribute_proto(name, value, int(schema.attributes[name].type)))
+    return proto
+
+
+def is_omitted(output: Tensor) -> bool:
+    """Whether an output only holds the place of an optional one that nobody wants."""
+    return output.dtype is DType.VARIANT and not output.name
