@@ -1,4 +1,4 @@
-"""How TENSOR_ITERATOR ties its operands and results to its body.
+"""The option values that tie the operands and results of an iterating operator to its body.
 
 Operand ``i`` feeds the body's input ``i`` through ``input_ports[i]``. Each output port makes one result.
 """

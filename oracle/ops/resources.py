@@ -7,40 +7,14 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from circlecheck.oracle.errors import NotEvaluable, RuleViolation
 from circlecheck.oracle.ir import DType, Node, Tensor
 from circlecheck.oracle.numerics import Interval
-from circlecheck.oracle.ops.context import Context
-
-_READERS = frozenset({"VAR_HANDLE", "READ_VARIABLE", "HASHTABLE", "HASHTABLE_FIND", "HASHTABLE_SIZE"})
+from circlecheck.oracle.ops.registry import traits_of
 
 
 class Key(NamedTuple):
     kind: str
     name: Any
-
-
-def handle(key: Key, shape: tuple[int, ...] = ()) -> Interval:
-    array = np.empty(shape, object)
-    array.fill(key)
-    return Interval(array)
-
-
-def key_of(x: Interval, kind: str) -> Key:
-    key = x.value.flat[0] if x.value.size == 1 else None
-    if not isinstance(key, Key) or key.kind != kind:
-        raise RuleViolation(f"its handle does not name a {kind}")
-    return key
-
-
-def contents(ctx: Context, key: Key) -> Any:
-    if key not in ctx.machine.state:
-        raise RuleViolation(f"reads a {key.kind} that has no contents yet")
-    if ctx.machine.state[key] is None:
-        raise NotEvaluable(f"the contents of the {key.kind} are not known")
-    return ctx.machine.state[key]
 
 
 def _with_nested(node: Node) -> list[Node]:
@@ -52,7 +26,7 @@ def may_write(node: Node) -> bool:
     return any(
         tensor and (tensor.variable or tensor.dtype is DType.RESOURCE)
         for each in _with_nested(node)
-        if each.op not in _READERS
+        if not traits_of(each.op).only_reads_state
         for tensor in each.inputs
     )
 

@@ -38,6 +38,8 @@ class Traits:
     reads_only_shape: bool = False
     #: Whether a float result can jump at the least change of an operand. Indices and truth values always can.
     jumps: bool = False
+    #: Whether it leaves the resources that it is given as they are.
+    only_reads_state: bool = False
     #: Whether a file holds it as several other operators, one of which may be at fault.
     is_expanded: bool = False
 

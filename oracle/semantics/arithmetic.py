@@ -77,6 +77,19 @@ def floor_mod(x: Interval, y: Interval, dtype: DType, precision: Precision, unde
     return result.undetermined_where(~np.isfinite(x.magnitude() + y.magnitude()) | (y.value == 0))
 
 
+def remainder(x: Interval, y: Interval, dtype: DType, precision: Precision, undefined: Undefined) -> Interval:
+    """The remainder with the dividend's sign, which is exact."""
+    if not x.is_float:
+        return integer_division(np.fmod, x, y, dtype, undefined)
+    result = Interval(np.fmod(x.value, y.value))
+    if not (x.exact and y.exact):
+        turns = floats.monotone(np.trunc, floats.divide(x, y, precision))
+        result = result.widened(x.radius() + turns.magnitude() * y.radius())
+        open_turns = (turns.lower != turns.upper) | ~np.isfinite(x.magnitude() + y.magnitude())
+        result = result.undetermined_where(open_turns & integers.inexact(x, y))
+    return floats.rounded_once(result, precision)
+
+
 def squared_difference(x: Interval, y: Interval, dtype: DType, precision: Precision) -> Interval:
     if x.is_float:
         return floats.square(floats.subtract(x, y, precision), precision)

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
-from circlecheck.oracle.ir import Array, DType, Node
-from circlecheck.oracle.numerics import Interval, arithmetic, budgets
-from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.elementwise import (
+from circlecheck.oracle.dialects.circle.common import (
     FLOAT,
     REAL,
     defined_on,
@@ -19,8 +15,12 @@ from circlecheck.oracle.ops.elementwise import (
     table_slack,
     unary,
 )
+from circlecheck.oracle.ir import DType, Node
+from circlecheck.oracle.numerics import Interval, arithmetic
+from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.record import DEFAULT_SLACK, define, type_label
 from circlecheck.oracle.ops.rules import agreed, broadcast_all, operand
+from circlecheck.oracle.semantics import activations
 from circlecheck.oracle.semantics.activations import CLAMPS, activate
 
 
@@ -32,18 +32,6 @@ for _name in CLAMPS:
     unary(_name)(clamp)
 
 
-def _leaky(ctx: Context, x: Interval, slope: Interval) -> Interval:
-    scaled = arithmetic.multiply(defined_on(FLOAT, ctx, x), slope, ctx.precision)
-    result = arithmetic.select(x.upper >= 0, x.lower < 0, x.value >= 0, x, scaled)
-    if x.finite and slope.finite:
-        return result
-    # Whether the side not taken is multiplied too is the kernel's choice.
-    zero_slope = (slope.lower <= 0) & (slope.upper >= 0)
-    return result.undetermined_where(
-        x.unknown() | ~np.isfinite(slope.magnitude()) | (np.isinf(x.magnitude()) & zero_slope)
-    )
-
-
 def _leaky_slack(ctx: Context) -> Any:
     """8-bit vector kernels multiply in 16 bits, which leaves the multiplier 8 fractional bits."""
     if operand(ctx.node, 0).dtype.bits > 8:
@@ -53,8 +41,9 @@ def _leaky_slack(ctx: Context) -> Any:
 
 
 @unary("LEAKY_RELU", "LeakyReluOptions", options={"alpha": 0.2}, slack=_leaky_slack)
-def leaky_relu(ctx: Context, x: Interval) -> Interval:
-    return _leaky(ctx, x, arithmetic.rounded_once(arithmetic.constant(ctx["alpha"]), ctx.precision))
+def leaky_relu(ctx: Context, x: Interval, *, alpha: float) -> Interval:
+    slope = arithmetic.rounded_once(arithmetic.constant(alpha), ctx.precision)
+    return activations.leaky_relu(defined_on(FLOAT, ctx, x), slope, ctx.precision)
 
 
 def _prelu_type(node: Node) -> DType:
@@ -67,65 +56,33 @@ def _prelu_type(node: Node) -> DType:
 
 @define("PRELU", "x alpha", dtype=_prelu_type, shape=broadcast_all)
 def prelu(ctx: Context, x: Interval, alpha: Interval) -> Interval:
-    return _leaky(ctx, x, alpha)
+    return activations.leaky_relu(defined_on(FLOAT, ctx, x), alpha, ctx.precision)
 
 
-def _elu(x: Array) -> Array:
-    return np.where(x > 0, x, np.expm1(x))
-
-
-@unary("ELU", slack=table_slack(_elu))
+@unary("ELU", slack=table_slack(activations.elu_curve))
 def elu(ctx: Context, x: Interval) -> Interval:
-    return budgets.elementary("ELU", _elu, defined_on(FLOAT, ctx, x), ctx.precision)
-
-
-def _gated(ctx: Context, function: Any, x: Interval, lowest_at: float) -> Interval:
-    """``x`` times a gate that goes from 0 to 1. At -inf that is NaN as written, and 0 in the limit."""
-    result = budgets.elementary(ctx.node.op, function, defined_on(FLOAT, ctx, x), ctx.precision, lowest_at)
-    return result if x.finite else result.undetermined_where(np.isneginf(x.lower))
-
-
-def _gelu_erf(x: Array) -> Array:
-    # Loading SciPy takes longer than judging most models.
-    from scipy.special import ndtr
-
-    return x * ndtr(x)
-
-
-def _gelu_tanh(x: Array) -> Array:
-    return x * _logistic(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x))
+    return activations.elu(defined_on(FLOAT, ctx, x), ctx.precision)
 
 
 def _gelu_slack(ctx: Context) -> Any:
-    return table_slack(_gelu_tanh if ctx["approximate"] else _gelu_erf)(ctx)
+    return table_slack(activations.gelu_tanh_curve if ctx["approximate"] else activations.gelu_erf_curve)(ctx)
 
 
 @unary("GELU", "GeluOptions", options={"approximate": False}, slack=_gelu_slack)
-def gelu(ctx: Context, x: Interval) -> Interval:
-    if ctx["approximate"]:
-        return _gated(ctx, _gelu_tanh, x, -0.7524614220710163)
-    return _gated(ctx, _gelu_erf, x, -0.7517915246935645)
-
-
-def _hard_swish(x: Array) -> Array:
-    return x * (np.minimum(np.maximum(x + 3, 0), 6) / 6)
+def gelu(ctx: Context, x: Interval, *, approximate: bool) -> Interval:
+    return activations.gelu(defined_on(FLOAT, ctx, x), ctx.precision, through_tanh=approximate)
 
 
 def _hard_swish_slack(ctx: Context) -> Any:
     if operand(ctx.node, 0).dtype.bits > 8:
-        return table_slack(_hard_swish)(ctx)
+        return table_slack(activations.hard_swish_curve)(ctx)
     # The 8-bit kernel works in 16 bits: it rounds three times, to at best a 128th of an input step.
     return DEFAULT_SLACK + 4 / 128 * scale_of(ctx, 0) / scale_of(ctx)
 
 
 @unary("HARD_SWISH", "HardSwishOptions", slack=_hard_swish_slack)
 def hard_swish(ctx: Context, x: Interval) -> Interval:
-    # It is flat below -3, so the ends of an interval there bound it too.
-    return _gated(ctx, _hard_swish, x, -1.5)
-
-
-def _logistic(x: Array) -> Array:
-    return 1 / (1 + np.exp(-x))
+    return activations.hard_swish(defined_on(FLOAT, ctx, x), ctx.precision)
 
 
 def _sigmoid_slack(ctx: Context) -> float:
@@ -138,9 +95,9 @@ def _sigmoid_slack(ctx: Context) -> float:
 
 @unary("LOGISTIC", slack=_sigmoid_slack)
 def logistic(ctx: Context, x: Interval) -> Interval:
-    return budgets.elementary("LOGISTIC", _logistic, defined_on(FLOAT, ctx, x), ctx.precision)
+    return activations.logistic(defined_on(FLOAT, ctx, x), ctx.precision)
 
 
 @unary("TANH", slack=_sigmoid_slack)
 def tanh(ctx: Context, x: Interval) -> Interval:
-    return activate(defined_on(FLOAT, ctx, x), "TANH", ctx.precision)
+    return activations.tanh(defined_on(FLOAT, ctx, x), ctx.precision)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 
+from circlecheck.oracle.dialects.circle.common import mover, zero
 from circlecheck.oracle.dialects.circle.padding import padded
 from circlecheck.oracle.errors import RuleViolation
 from circlecheck.oracle.ir import Dim, Dims, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.movement import NUMERIC, divided, mover, pairs, plus, ranked, times, vector, zero
+from circlecheck.oracle.ops.operands import NUMERIC, divided, pairs, plus, ranked, times, vector
 from circlecheck.oracle.ops.rules import dims, require, same
 
 
@@ -25,8 +26,8 @@ def _shallower(node: Node) -> Shape:
 
 
 @mover("DEPTH_TO_SPACE", "input", "DepthToSpaceOptions", shape=_shallower, options={"block_size": 0})
-def depth_to_space(ctx: Context, x: Interval) -> Interval:
-    (batch, height, width, depth), size = x.shape, ctx["block_size"]
+def depth_to_space(ctx: Context, x: Interval, *, block_size: int) -> Interval:
+    (batch, height, width, depth), size = x.shape, block_size
     depth //= size * size
     return x.map(
         lambda array: (
@@ -48,8 +49,8 @@ def _deeper(node: Node) -> Shape:
 
 
 @mover("SPACE_TO_DEPTH", "input", "SpaceToDepthOptions", shape=_deeper, options={"block_size": 0})
-def space_to_depth(ctx: Context, x: Interval) -> Interval:
-    (batch, height, width, depth), size = x.shape, ctx["block_size"]
+def space_to_depth(ctx: Context, x: Interval, *, block_size: int) -> Interval:
+    (batch, height, width, depth), size = x.shape, block_size
     height, width = height // size, width // size
     return x.map(
         lambda array: (

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from circlecheck.oracle import limits
+from circlecheck.oracle.dialects.circle.common import mover, zero
 from circlecheck.oracle.errors import NotEvaluable, RuleViolation
 from circlecheck.oracle.ir import Array, Dim, DType, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval, arithmetic
 from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.movement import NUMERIC, mover, ranked, scalar, single, vector, zero
+from circlecheck.oracle.ops.operands import NUMERIC, ranked, single, vector
 from circlecheck.oracle.ops.record import define
 from circlecheck.oracle.ops.rules import REALS, dims, like_first, operand, require, same
+from circlecheck.oracle.semantics.indexing import scalar
 
 
 def _filled(node: Node) -> Shape:
@@ -104,8 +106,10 @@ def _one_hot_shape(node: Node) -> Shape:
     structural="depth",
     integers="indices depth",
 )
-def one_hot(ctx: Context, indices: Interval, depth: Interval, on: Interval, off: Interval) -> Interval:
-    axis = ctx["axis"] % (len(indices.shape) + 1)
+def one_hot(
+    ctx: Context, indices: Interval, depth: Interval, on: Interval, off: Interval, *, axis: int
+) -> Interval:
+    axis = axis % (len(indices.shape) + 1)
     place = np.arange(depth.value.item()).reshape((-1,) + (1,) * (len(indices.shape) - axis))
     index = indices[(slice(None),) * axis + (None, ...)]
     chosen = index.value == place

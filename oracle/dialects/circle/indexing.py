@@ -6,20 +6,23 @@ import math
 
 import numpy as np
 
+from circlecheck.oracle.dialects.circle.common import mover
 from circlecheck.oracle.errors import RuleViolation
 from circlecheck.oracle.ir import Array, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval
-from circlecheck.oracle.ops import scatter
 from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.movement import mover, ranked, scalar, single, trusted, unknown, vector
+from circlecheck.oracle.ops.operands import ranked, single, vector
 from circlecheck.oracle.ops.record import define
 from circlecheck.oracle.ops.rules import BOOLS, REALS, dims, operand, require, same
+from circlecheck.oracle.semantics import indexing
+from circlecheck.oracle.semantics.indexing import scalar
 
 
 def gather_axes(node: Node, params_rank: int, indices_rank: int) -> tuple[int, int]:
     """A GATHER's axis and batch_dims, both counted from the front."""
     axis, batch = shapes.normalize_axis(node.options["axis"], params_rank), node.options["batch_dims"]
-    batch += indices_rank * (batch < 0)
+    if batch < 0:
+        batch += indices_rank
     if not 0 <= batch <= min(axis, indices_rank):
         raise RuleViolation(
             f"batch_dims {node.options['batch_dims']} does not fit axis {axis} "
@@ -45,33 +48,7 @@ def _gathered(node: Node) -> Shape:
 )
 def gather(ctx: Context, params: Interval, indices: Interval) -> Interval:
     axis, batch = gather_axes(ctx.node, len(params.shape), len(indices.shape))
-    before, size, after = params.shape[:axis], params.shape[axis], params.shape[axis + 1 :]
-    shape = (*before, *indices.shape[batch:], *after)
-    index, doubtful = trusted(ctx, indices, size)
-    if not size and index.size:
-        return unknown(ctx, shape)
-    if batch:
-        batches = math.prod(before[:batch])
-        flat = (batches, math.prod(before[batch:]), size, math.prod(after))
-        picks = (
-            np.arange(batches)[:, None],
-            slice(None),
-            index.reshape(batches, math.prod(index.shape[batch:])),
-        )
-        result = params.map(lambda array: array.reshape(flat)[picks].swapaxes(1, 2).reshape(shape))
-    else:
-        result = params[(slice(None),) * axis + (index, ...)]
-    if doubtful is None:
-        return result
-    spread = (slice(None),) * batch + (None,) * (axis - batch) + (...,) + (None,) * len(after)
-    return result.undetermined_where(doubtful[spread])
-
-
-def _flat_places(ctx: Context, indices: Interval, sizes: tuple[int, ...]) -> tuple[Array, Array | None]:
-    """Rows of coordinates as places in a flattened array of ``sizes``, and the doubtful ones, if any."""
-    index, doubtful = trusted(ctx, indices, np.array(sizes, np.int64))
-    strides = np.array([math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))], np.intp)
-    return np.asarray(index @ strides), None if doubtful is None else np.asarray(doubtful.any(-1))
+    return indexing.gather(params, indices, axis, batch, ctx.dtype, ctx.undefined)
 
 
 def _gathered_nd(node: Node) -> Shape:
@@ -84,12 +61,7 @@ def _gathered_nd(node: Node) -> Shape:
 
 @mover("GATHER_ND", "params indices", "GatherNdOptions", shape=_gathered_nd, integers="indices")
 def gather_nd(ctx: Context, params: Interval, indices: Interval) -> Interval:
-    sizes, rest = params.shape[: indices.shape[-1]], params.shape[indices.shape[-1] :]
-    places, doubtful = _flat_places(ctx, indices, sizes)
-    if 0 in sizes and places.size:
-        return unknown(ctx, (*places.shape, *rest))
-    result = params.map(lambda array: array.reshape((math.prod(sizes), *rest))[places, ...])
-    return result if doubtful is None else result.undetermined_where(doubtful[(..., *[None] * len(rest))])
+    return indexing.gather_nd(params, indices, ctx.dtype, ctx.undefined)
 
 
 def _scattered(node: Node) -> Shape:
@@ -112,13 +84,9 @@ def _scattered(node: Node) -> Shape:
     integers="indices shape",
 )
 def scatter_nd(ctx: Context, indices: Interval, updates: Interval, shape: Interval) -> Interval:
-    new = tuple(shape.value.tolist())
-    sizes, rest = new[: indices.shape[-1]], new[indices.shape[-1] :]
-    places, doubtful = _flat_places(ctx, indices, sizes)
-    if doubtful is not None:
-        return unknown(ctx, new)
-    rows = updates.map(lambda array: array.reshape((places.size, *rest)))
-    return scatter.summed(ctx, rows, places.ravel(), math.prod(sizes)).map(lambda array: array.reshape(new))
+    return indexing.scatter_add(
+        indices, updates, tuple(shape.value.tolist()), ctx.dtype, ctx.precision, ctx.undefined
+    )
 
 
 def _dense(node: Node) -> Shape:
@@ -145,14 +113,20 @@ def _dense(node: Node) -> Shape:
     integers="indices output_shape",
 )
 def sparse_to_dense(
-    ctx: Context, indices: Interval, shape: Interval, entries: Interval, default: Interval
+    ctx: Context,
+    indices: Interval,
+    shape: Interval,
+    entries: Interval,
+    default: Interval,
+    *,
+    validate_indices: bool,
 ) -> Interval:
     new = tuple(shape.value.tolist())
     rows = indices if len(indices.shape) == 2 else indices.map(lambda array: array.reshape(-1, 1))
-    places, doubtful = _flat_places(ctx, rows, new)
+    places, doubtful = indexing.flat_places(rows, new, ctx.undefined)
     if doubtful is not None:
-        return unknown(ctx, new)
-    if ctx["validate_indices"] and (places[1:] <= places[:-1]).any():
+        return Interval.anything(new, ctx.dtype)
+    if validate_indices and (places[1:] <= places[:-1]).any():
         ctx.undefined("indices are repeated or out of order")
 
     def write(values: Array, filler: Array) -> Array:

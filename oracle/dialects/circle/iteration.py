@@ -198,9 +198,18 @@ def _gru_shape(node: Node) -> Shape:
     options={"hidden_size": 0, "linear_before_reset": False, "clip": 0.0},
 )
 def gru_cell(
-    ctx: Context, x: Interval, h: Interval, w: Interval, r: Interval, b: Interval | None
+    ctx: Context,
+    x: Interval,
+    h: Interval,
+    w: Interval,
+    r: Interval,
+    b: Interval | None,
+    *,
+    hidden_size: int,
+    clip: float,
+    linear_before_reset: bool,
 ) -> Interval:
-    size, precision = ctx["hidden_size"], ctx.precision
+    size, precision = hidden_size, ctx.precision
 
     def rows(tensor: Interval, gate: int) -> Interval:
         return tensor[gate * size : (gate + 1) * size]
@@ -213,16 +222,16 @@ def gru_cell(
         )
 
     def activated(name: str, argument: Interval) -> Interval:
-        if ctx["clip"]:
-            limit = arithmetic.rounded_once(arithmetic.constant(ctx["clip"]), precision)
+        if clip:
+            limit = arithmetic.rounded_once(arithmetic.constant(clip), precision)
             low, high = (arithmetic.clamp(argument, -float(c), float(c)) for c in (limit.lower, limit.upper))
-            argument = arithmetic.clamp(argument, -ctx["clip"], ctx["clip"]).hull(low).hull(high)
+            argument = arithmetic.clamp(argument, -clip, clip).hull(low).hull(high)
         function = np.tanh if name == "TANH" else lambda a: 1 / (1 + np.exp(-a))
         return budgets.elementary(name, function, argument, precision)
 
     times = functools.partial(arithmetic.multiply, precision=precision)
     update, reset = (activated("LOGISTIC", affine([x, h], [rows(w, i), rows(r, i)], i)) for i in (0, 1))
-    if ctx["linear_before_reset"]:
+    if linear_before_reset:
         recurrent = times(reset, affine([h], [rows(r, 2)], 3))
         new = activated("TANH", arithmetic.add(affine([x], [rows(w, 2)], 2), recurrent, precision))
     else:

@@ -8,12 +8,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from circlecheck.oracle.dialects.circle.common import mover
 from circlecheck.oracle.errors import RuleViolation
 from circlecheck.oracle.ir import Dim, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops import quantized
 from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.movement import divided, mover, plus, single, times, vector, with_dim
+from circlecheck.oracle.ops.operands import divided, plus, single, times, vector, with_dim
 from circlecheck.oracle.ops.options import ACTIVATION
 from circlecheck.oracle.ops.record import DEFAULT_SLACK
 from circlecheck.oracle.ops.rules import REALS, agreed, dims, operand, require, same, values
@@ -52,12 +53,12 @@ def _concatenated(node: Node) -> Shape:
     shape=_concatenated,
     options={"axis": 0, "activation": ACTIVATION},
 )
-def concatenation(ctx: Context, *parts: Interval) -> Interval:
-    joined = Interval.combine(lambda *arrays: np.concatenate(arrays, ctx["axis"]), *parts)
+def concatenation(ctx: Context, *parts: Interval, axis: int, activation: str) -> Interval:
+    joined = Interval.combine(lambda *arrays: np.concatenate(arrays, axis), *parts)
     quant = ctx.node.outputs[0].quant
-    if ctx["activation"] == "NONE" or quant is None or joined.is_float:
-        return activate(joined, ctx["activation"], ctx.precision)
-    real = activate(quantized.dequantize(joined, quant), ctx["activation"], ctx.precision)
+    if activation == "NONE" or quant is None or joined.is_float:
+        return activate(joined, activation, ctx.precision)
+    real = activate(quantized.dequantize(joined, quant), activation, ctx.precision)
     return quantized.requantize(real, quant, ctx.dtype, DEFAULT_SLACK)
 
 
@@ -73,8 +74,8 @@ def _packed(node: Node) -> Shape:
 
 
 @mover("PACK", "values*", "PackOptions", dtype=same(), shape=_packed, options={"values_count": 0, "axis": 0})
-def pack(ctx: Context, *parts: Interval) -> Interval:
-    return Interval.combine(lambda *arrays: np.stack(arrays, ctx["axis"]), *parts)
+def pack(ctx: Context, *parts: Interval, axis: int) -> Interval:
+    return Interval.combine(lambda *arrays: np.stack(arrays, axis), *parts)
 
 
 def _count(option: str) -> Callable[[Node], int]:
@@ -97,9 +98,9 @@ def _unpacked(node: Node) -> Shape:
 @mover(
     "UNPACK", "value", "UnpackOptions", shape=_unpacked, options={"num": 0, "axis": 0}, outputs=_count("num")
 )
-def unpack(ctx: Context, x: Interval) -> list[Interval]:
-    before = (slice(None),) * (ctx["axis"] % len(x.shape))
-    return [x[(*before, index, ...)] for index in range(ctx["num"])]
+def unpack(ctx: Context, x: Interval, *, axis: int, num: int) -> list[Interval]:
+    before = (slice(None),) * (axis % len(x.shape))
+    return [x[(*before, index, ...)] for index in range(num)]
 
 
 def _pieces(x: Interval, axis: Interval, sizes: Sequence[Dim]) -> list[Interval]:
@@ -126,8 +127,8 @@ def _split_evenly(node: Node) -> Shape:
     outputs=_count("num_splits"),
     structural="split_dim",
 )
-def split(ctx: Context, axis: Interval, x: Interval) -> list[Interval]:
-    count = ctx["num_splits"]
+def split(ctx: Context, axis: Interval, x: Interval, *, num_splits: int) -> list[Interval]:
+    count = num_splits
     return _pieces(x, axis, [x.shape[axis.value.item()] // count] * count)
 
 

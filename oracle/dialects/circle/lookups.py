@@ -9,12 +9,13 @@ import numpy as np
 from circlecheck.oracle.errors import RuleViolation
 from circlecheck.oracle.ir import Array, DType, Node, Quantization, Shape, shapes
 from circlecheck.oracle.numerics import Interval, arithmetic, sums
-from circlecheck.oracle.ops import quantized, scatter
+from circlecheck.oracle.ops import quantized
 from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.movement import NUMERIC, ranked, trusted, unknown, vector
+from circlecheck.oracle.ops.operands import NUMERIC, ranked, vector
 from circlecheck.oracle.ops.options import Choice
 from circlecheck.oracle.ops.record import DEFAULT_SLACK, define, is_quantized
 from circlecheck.oracle.ops.rules import FLOATS, agreed, dims, operand, require, same
+from circlecheck.oracle.semantics import indexing
 
 
 def _by_row(mask: Array, like: Interval) -> Array:
@@ -52,9 +53,9 @@ def _real_rows(rows: Interval, index: Array, quant: Quantization) -> Interval:
     quantized="stored",
 )
 def embedding_lookup(ctx: Context, lookup: Interval, table: Interval) -> Interval:
-    index, doubtful = trusted(ctx, lookup, table.shape[0])
+    index, doubtful = indexing.trusted(lookup, table.shape[0], ctx.undefined)
     if not table.value.size or not index.size:
-        return unknown(ctx, (*index.shape, *table.shape[1:]))
+        return Interval.anything((*index.shape, *table.shape[1:]), ctx.dtype)
     rows, source, output = table[index], operand(ctx.node, 1), ctx.node.outputs[0]
     if source.quant and is_quantized(source):
         if output.dtype.is_float:
@@ -87,22 +88,29 @@ def _combined_shape(node: Node) -> Shape:
     lead="value",
 )
 def embedding_lookup_sparse(
-    ctx: Context, ids: Interval, indices: Interval, dense_shape: Interval, weights: Interval, table: Interval
+    ctx: Context,
+    ids: Interval,
+    indices: Interval,
+    dense_shape: Interval,
+    weights: Interval,
+    table: Interval,
+    *,
+    combiner: str,
 ) -> Interval:
     sizes, precision = dense_shape.value.tolist()[:-1], ctx.precision
     shape, count = (*sizes, *table.shape[1:]), math.prod(sizes)
-    index, bad_ids = trusted(ctx, ids, table.shape[0])
-    places, bad_places = trusted(ctx, indices[:, :-1], np.array(sizes, np.int64))
+    index, bad_ids = indexing.trusted(ids, table.shape[0], ctx.undefined)
+    places, bad_places = indexing.trusted(indices[:, :-1], np.array(sizes, np.int64), ctx.undefined)
     bucket = places @ np.array([math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))], np.intp)
     # The indices must be sorted.
     if bad_ids is not None or bad_places is not None or (bucket[1:] < bucket[:-1]).any():
-        return unknown(ctx, shape)
-    add, members = scatter.reducer(np.add, 0, bucket, count), scatter.row_counts(bucket, count, table)
+        return Interval.anything(shape, ctx.dtype)
+    add, members = indexing.reducer(np.add, 0, bucket, count), indexing.row_counts(bucket, count, table)
     terms = int(members.max(initial=1))
     weights = weights.map(lambda array: _by_row(array, table))
     result = sums.bilinear(lambda a, b: add(a * b), table[index], weights, None, terms, precision)
-    if ctx["combiner"] != "SUM":
-        squared = ctx["combiner"] == "SQRTN"
+    if combiner != "SUM":
+        squared = combiner == "SQRTN"
         norm = sums.total(
             add, arithmetic.square(weights, precision) if squared else weights, terms, precision
         )

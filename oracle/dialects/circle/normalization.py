@@ -6,34 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from circlecheck.oracle.ir import Array, DType, Node, Shape, shapes
-from circlecheck.oracle.numerics import Interval, Precision, arithmetic, budgets, softmax, sums
+from circlecheck.oracle.dialects.circle.common import FLOAT, defined_on, real_operand, scale_of
+from circlecheck.oracle.ir import DType, Node, Shape, shapes
+from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.elementwise import FLOAT, defined_on, real_operand, scale_of
 from circlecheck.oracle.ops.options import ACTIVATION, Choice
 from circlecheck.oracle.ops.record import DEFAULT_SLACK, OPS, define, is_quantized
 from circlecheck.oracle.ops.rules import agreed, dims, operand, require, same
+from circlecheck.oracle.semantics import normalization
 from circlecheck.oracle.semantics.activations import activate
 
 #: L2_NORMALIZATION never divides by less than this.
 L2_EPSILON = 1e-6
-#: How many roundings of its own size an LRN window may inherit from a running sum over the channels.
-_INHERITED_ROUNDINGS = 256
 
 
 def _has_last_axis(node: Node) -> Shape:
     require(dims(node), "x must not be a scalar")
     return dims(node)
-
-
-def _row_sum(array: Array) -> Array:
-    return np.add.reduce(array, -1, keepdims=True)
-
-
-def _inverse_root(x: Interval, precision: Precision) -> Interval:
-    """``1 / sqrt(x)`` as a factor. Dividing by the root instead costs a division's roundings too."""
-    root = budgets.elementary("SQRT", np.sqrt, x, precision)
-    return arithmetic.divide(arithmetic.constant(1.0), root, precision)
 
 
 def _softmax_type(node: Node) -> DType:
@@ -50,7 +39,7 @@ def _softmax_slack(ctx: Context) -> Any:
     # Fixed-point kernels sum terms that each lose up to a unit: of 19 bits for 8-bit logits, and of 15 bits
     # for 16-bit ones, whose table also stops at exp(-10), which is 1.5 units.
     per_term, own = (2.0**-19, 2.0**-19) if logits.dtype.bits <= 8 else (2 * 2.0**-15, 3 * 2.0**-15)
-    share = softmax.softmax(x, ctx["beta"], ctx.precision).upper
+    share = normalization.softmax(x, ctx["beta"], ctx.precision).upper
     return DEFAULT_SLACK + (own + np.fmin(share, 1) * (x.shape[-1] + 3) * per_term) / scale_of(ctx)
 
 
@@ -63,13 +52,13 @@ def _softmax_slack(ctx: Context) -> Any:
     options={"beta": 1.0},
     slack=_softmax_slack,
 )
-def softmax_(ctx: Context, x: Interval) -> Interval:
-    return softmax.softmax(x, ctx["beta"], ctx.precision) if defined_on(FLOAT, ctx, x).value.size else x
+def softmax_(ctx: Context, x: Interval, *, beta: float) -> Interval:
+    return normalization.softmax(defined_on(FLOAT, ctx, x), beta, ctx.precision)
 
 
 @define("LOG_SOFTMAX", "x", dtype=same(0), shape=_has_last_axis, table="LogSoftmaxOptions")
 def log_softmax(ctx: Context, x: Interval) -> Interval:
-    return softmax.log_softmax(x, ctx.precision) if defined_on(FLOAT, ctx, x).value.size else x
+    return normalization.log_softmax(defined_on(FLOAT, ctx, x), ctx.precision)
 
 
 @define(
@@ -80,16 +69,13 @@ def log_softmax(ctx: Context, x: Interval) -> Interval:
     table="L2NormOptions",
     options={"activation": ACTIVATION},
 )
-def l2_normalization(ctx: Context, x: Interval) -> Interval:
-    precision = ctx.precision
-    squares = arithmetic.square(defined_on(FLOAT, ctx, x), precision)
-    total = sums.total(_row_sum, squares, x.shape[-1], precision)
-    factor = _inverse_root(arithmetic.clamp(total, L2_EPSILON**2), precision)
-    result = arithmetic.multiply(x, factor, precision)
-    if is_quantized(operand(ctx.node, 0)):
-        # Integer kernels never look at the scale, so they know no epsilon.
-        result = result.undetermined_where((total.upper > 0) & (total.lower < L2_EPSILON**2))
-    return activate(result, ctx["activation"], precision)
+def l2_normalization(ctx: Context, x: Interval, *, activation: str) -> Interval:
+    # Integer kernels never look at the scale, so they know no epsilon.
+    optional = is_quantized(operand(ctx.node, 0))
+    result = normalization.l2_normalize(
+        defined_on(FLOAT, ctx, x), L2_EPSILON, ctx.precision, epsilon_optional=optional
+    )
+    return activate(result, activation, ctx.precision)
 
 
 def _lrn_shape(node: Node) -> Shape:
@@ -105,29 +91,10 @@ def _lrn_shape(node: Node) -> Shape:
     table="LocalResponseNormalizationOptions",
     options={"radius": 5, "bias": 1.0, "alpha": 1.0, "beta": 0.5},
 )
-def local_response_normalization(ctx: Context, x: Interval) -> Interval:
-    precision, radius = ctx.precision, max(0, min(ctx["radius"], x.shape[-1] - 1))
-
-    def window_sum(array: Array) -> Array:
-        result = array.copy()
-        for offset in range(1, radius + 1):
-            result[..., offset:] += array[..., :-offset]
-            result[..., :-offset] += array[..., offset:]
-        return result
-
-    squares = arithmetic.square(defined_on(FLOAT, ctx, x), precision)
-    total = sums.total(window_sum, squares, 2 * radius + 1, precision)
-    # ONNX stores alpha times the window's size, and divides again.
-    alpha = arithmetic.rounded(arithmetic.constant(ctx["alpha"]), precision, 2)
-    bias = arithmetic.constant(ctx["bias"])
-    base = arithmetic.add(arithmetic.multiply(total, alpha, precision), bias, precision)
-    size = base.magnitude()
-    inherited = np.fmin((2 * radius + 1) * size + 2 * size.cumsum(-1), _INHERITED_ROUNDINGS * size)
-    base = base.widened(inherited * precision.unit)
-    exponent = Interval(np.nan_to_num(ctx["beta"] * np.log(size), posinf=0.0, neginf=0.0))
-    factor = budgets.spend("POW", arithmetic.monotone(lambda t: t ** -ctx["beta"], base), exponent, precision)
-    result = arithmetic.multiply(x, arithmetic.rounded(factor, precision, 5), precision)
-    return result.undetermined_where(base.lower <= 0)
+def local_response_normalization(
+    ctx: Context, x: Interval, *, radius: int, bias: float, alpha: float, beta: float
+) -> Interval:
+    return normalization.local_response(defined_on(FLOAT, ctx, x), radius, bias, alpha, beta, ctx.precision)
 
 
 def _check_per_channel(node: Node, index: int, channels: int | None) -> None:
@@ -155,15 +122,6 @@ def _instance_norm_shape(node: Node) -> Shape:
     return shape
 
 
-def _standardized(ctx: Context, x: Interval, axes: tuple[int, ...], terms: int) -> Interval:
-    """``x / sqrt(mean(x * x) + epsilon)``."""
-    precision = ctx.precision
-    squares = arithmetic.square(x, precision)
-    power = sums.mean(lambda array: np.add.reduce(array, axes, keepdims=True), squares, terms, precision)
-    padded = arithmetic.add(power, arithmetic.constant(ctx["epsilon"]), precision)
-    return arithmetic.multiply(x, _inverse_root(padded, precision), precision)
-
-
 @define(
     "INSTANCE_NORM",
     "x gamma beta",
@@ -172,15 +130,12 @@ def _standardized(ctx: Context, x: Interval, axes: tuple[int, ...], terms: int) 
     table="InstanceNormOptions",
     options={"epsilon": 1e-5, "activation": ACTIVATION},
 )
-def instance_norm(ctx: Context, x: Interval, gamma: Interval, beta: Interval) -> Interval:
-    precision, terms = ctx.precision, x.shape[1] * x.shape[2]
-    defined_on(FLOAT, ctx, x)
-    mean = sums.mean(lambda array: np.add.reduce(array, (1, 2), keepdims=True), x, terms, precision)
-    unit = _standardized(ctx, arithmetic.subtract(x, mean, precision), (1, 2), terms)
-    scaled = arithmetic.multiply(unit, _flat(defined_on(FLOAT, ctx, gamma)), precision)
-    # Kernels fold the mean into beta, which rounds it once more.
-    shift = arithmetic.rounded(_flat(defined_on(FLOAT, ctx, beta)), precision)
-    return activate(arithmetic.add(scaled, shift, precision), ctx["activation"], precision)
+def instance_norm(
+    ctx: Context, x: Interval, gamma: Interval, beta: Interval, *, epsilon: float, activation: str
+) -> Interval:
+    scale, shift = (_flat(defined_on(FLOAT, ctx, each)) for each in (gamma, beta))
+    result = normalization.by_moments(defined_on(FLOAT, ctx, x), (1, 2), scale, shift, epsilon, ctx.precision)
+    return activate(result, activation, ctx.precision)
 
 
 def _rms_norm_shape(node: Node) -> Shape:
@@ -197,9 +152,9 @@ def _rms_norm_shape(node: Node) -> Shape:
     table="RmsNormOptions",
     options={"epsilon": 1e-6},
 )
-def rms_norm(ctx: Context, x: Interval, gamma: Interval) -> Interval:
-    unit = _standardized(ctx, defined_on(FLOAT, ctx, x), (-1,), x.shape[-1])
-    return arithmetic.multiply(unit, _flat(defined_on(FLOAT, ctx, gamma)), ctx.precision)
+def rms_norm(ctx: Context, x: Interval, gamma: Interval, *, epsilon: float) -> Interval:
+    scale = _flat(defined_on(FLOAT, ctx, gamma))
+    return normalization.by_root_mean_square(defined_on(FLOAT, ctx, x), (-1,), scale, epsilon, ctx.precision)
 
 
 def _rope_shape(node: Node) -> Shape:
@@ -215,13 +170,6 @@ def _rope_shape(node: Node) -> Shape:
     return shape
 
 
-def rope_partners(width: int, mode: str) -> tuple[Array, Array]:
-    """For each position, the one that it is rotated with, and the sign of that one's term."""
-    positions = np.arange(width)
-    partners = (positions + width // 2) % max(width, 1) if mode == "GPT_NEOX" else positions ^ 1
-    return partners, np.where(positions < partners, -1.0, 1.0)
-
-
 @define(
     "ROPE",
     "x sin_table cos_table",
@@ -230,14 +178,9 @@ def rope_partners(width: int, mode: str) -> tuple[Array, Array]:
     table="RoPEOptions",
     options={"mode": Choice("GPT_NEOX", "GPT_J")},
 )
-def rope(ctx: Context, x: Interval, sin_table: Interval, cos_table: Interval) -> Interval:
-    precision, width = ctx.precision, x.shape[-1]
-    partners, signs = rope_partners(width, ctx["mode"])
+def rope(ctx: Context, x: Interval, sin_table: Interval, cos_table: Interval, *, mode: str) -> Interval:
     # Kernels read only the first row of each table, for every position.
-    sine = arithmetic.corners(
-        np.multiply, _flat(defined_on(FLOAT, ctx, sin_table))[:width], arithmetic.constant(signs)
+    sine, cosine = (_flat(defined_on(FLOAT, ctx, table))[: x.shape[-1]] for table in (sin_table, cos_table))
+    return normalization.rotate(
+        defined_on(FLOAT, ctx, x), sine, cosine, ctx.precision, interleaved=mode == "GPT_J"
     )
-    straight = arithmetic.multiply(
-        defined_on(FLOAT, ctx, x), _flat(defined_on(FLOAT, ctx, cos_table))[:width], precision
-    )
-    return arithmetic.add(straight, arithmetic.multiply(x[..., partners], sine, precision), precision)

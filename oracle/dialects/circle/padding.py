@@ -6,13 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from circlecheck.oracle.dialects.circle.common import mover, zero
 from circlecheck.oracle.errors import RuleViolation
 from circlecheck.oracle.ir import Array, Dim, Node, Shape
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.movement import NUMERIC, mover, pairs, plus, scalar, single, vector, zero
+from circlecheck.oracle.ops.operands import NUMERIC, pairs, plus, single, vector
 from circlecheck.oracle.ops.options import Choice
 from circlecheck.oracle.ops.rules import dims, optional, same, values
+from circlecheck.oracle.semantics.indexing import scalar
 
 
 def _placed(x: Interval, filler: Interval, shape: Sequence[int], window: Sequence[slice]) -> Interval:
@@ -65,10 +67,10 @@ def _mirrored_shape(node: Node) -> Shape:
     options={"mode": Choice("REFLECT", "SYMMETRIC")},
     structural="paddings",
 )
-def mirror_pad(ctx: Context, x: Interval, paddings: Interval) -> Interval:
+def mirror_pad(ctx: Context, x: Interval, paddings: Interval, *, mode: str) -> Interval:
     for axis, (before, after) in enumerate(paddings.value.tolist()):
         if before or after:
-            x = _mirrored(x, axis, before, after, ctx["mode"] == "REFLECT")
+            x = _mirrored(x, axis, before, after, mode == "REFLECT")
     return x
 
 

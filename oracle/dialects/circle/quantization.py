@@ -15,7 +15,8 @@ from circlecheck.oracle.numerics import Interval, arithmetic, fixed_point
 from circlecheck.oracle.ops import quantized
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.record import define
-from circlecheck.oracle.ops.rules import FLOATS, INTEGERS, REALS, agreed, like_first, require, same
+from circlecheck.oracle.ops.rules import FLOATS, INTEGERS, REALS, agreed, like_first, operand, require, same
+from circlecheck.oracle.semantics import conversion
 
 _NARROW_FLOATS = frozenset({DType.FLOAT16, DType.BFLOAT16, DType.FLOAT8_E4M3FN, DType.FLOAT8_E5M2})
 
@@ -51,14 +52,12 @@ def _requantizing_slack(ctx: Context) -> Any:
     "QUANTIZE", "input", dtype=_quantize_dtype, shape=like_first, table="QuantizeOptions", quantized="stored"
 )
 def quantize(ctx: Context, x: Interval) -> Interval:
-    source, result = ctx.node.inputs[0], ctx.node.outputs[0]
+    source, result = operand(ctx.node, 0), ctx.node.outputs[0]
     _parameters(result)
     if not x.is_float:
         return quantized.store(ctx, result, quantized.dequantize(x, _parameters(source)), _requantizing_slack)
-    # Ties go either way. The zero point may be added in floating point, before the rounding.
-    assert source is not None
-    unit = ctx.machine.settings.precision_of(source.dtype).unit
-    return quantized.store(ctx, result, x, min(unit * 2.0 ** (result.dtype.bits + 1), 0.5))
+    precision = ctx.machine.settings.precision_of(source.dtype)
+    return quantized.store(ctx, result, x, conversion.from_float_slack(result.dtype, precision))
 
 
 def _dequantize_dtype(node: Node) -> DType:
@@ -75,20 +74,11 @@ def _dequantize_dtype(node: Node) -> DType:
     quantized="stored",
 )
 def dequantize(ctx: Context, x: Interval) -> Interval:
-    source = ctx.node.inputs[0]
-    assert source is not None
+    source, narrowed = operand(ctx.node, 0), bool(ctx.machine.settings.precision)
     if source.dtype.is_float:
-        return arithmetic.rounded_once(x, ctx.precision) if ctx.machine.settings.precision else x
-    quant, precision = _parameters(source), ctx.precision
-    real = quantized.dequantize(x, quant)
-    plain = source.dtype.bits <= 16 and not ctx.machine.settings.precision
-    if plain and (not quant.zero_point.any() or (np.frexp(quant.scale)[0] == 0.5).all()):
-        return arithmetic.rounded_once(real, precision)
-    # Vector kernels scale the integer and the zero point apart, so both products' roundings remain.
-    scale, zero_point = quant.parameters(x.shape)
-    return arithmetic.rounded(
-        real, precision, 2 if plain else 4, 2 * precision.unit * np.abs(zero_point * scale)
-    )
+        return arithmetic.rounded_once(x, ctx.precision) if narrowed else x
+    held = source.dtype.bits <= 16 and not narrowed
+    return conversion.to_float(x, _parameters(source), ctx.precision, operands_held=held)
 
 
 def nudged_range(options: Mapping[str, Any]) -> tuple[float, float, float]:
@@ -122,13 +112,7 @@ def _fake_quant_shape(node: Node) -> Shape:
     options={"min": -6.0, "max": 6.0, "num_bits": 8, "narrow_range": False},
 )
 def fake_quant(ctx: Context, x: Interval) -> Interval:
-    low, high, step = nudged_range(ctx.node.options)
-    steps = arithmetic.clamp(x, low, high).map(lambda array: (array - low) / step)
-    # Kernels count the steps from the lower end, so every rounding is relative to the whole range.
-    error = ctx.precision.unit * (high - low)
-    reach = 0.5 + 4 * error / step
-    counted = Interval(np.rint(steps.value), np.ceil(steps.lower - reach), np.floor(steps.upper + reach))
-    return counted.map(lambda array: array * step + low).widened(3 * error)
+    return conversion.snap_to_grid(x, *nudged_range(ctx.node.options), ctx.precision)
 
 
 @define("DENSIFY", "input", dtype=same(0), shape=like_first, table="DensifyOptions", quantized="moves")

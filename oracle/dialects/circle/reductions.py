@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from circlecheck.oracle.ir import Array, DType, Node, Shape, shapes
-from circlecheck.oracle.numerics import Interval, integers, sums
+from circlecheck.oracle.dialects.circle.common import BOOL, ORDERED, REAL, defined_on, real_operand, scale_of
+from circlecheck.oracle.ir import DType, Node, Shape, shapes
+from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.elementwise import BOOL, ORDERED, REAL, defined_on, real_operand, scale_of
 from circlecheck.oracle.ops.record import DEFAULT_SLACK, Op, define
 from circlecheck.oracle.ops.rules import UnknownRank, dims, operand, require, same, values
+from circlecheck.oracle.semantics import reductions, searching
 
 
 def reduced_axes(listed: list[int], rank: int) -> tuple[int, ...]:
@@ -51,10 +50,8 @@ def _reduction(name: str, **record: Any) -> Op:
     )
 
 
-def _over(ctx: Context, x: Interval, axes: Interval) -> tuple[dict[str, Any], int]:
-    """The arguments of a NumPy reduction, and how many elements go into each result."""
-    chosen = reduced_axes(axes.value.ravel().tolist(), len(x.shape))
-    return {"axis": chosen, "keepdims": ctx["keep_dims"]}, math.prod(x.shape[axis] for axis in chosen)
+def _chosen(x: Interval, axes: Interval) -> tuple[int, ...]:
+    return reduced_axes(axes.value.ravel().tolist(), len(x.shape))
 
 
 def _sum_slack(ctx: Context) -> Any:
@@ -63,45 +60,36 @@ def _sum_slack(ctx: Context) -> Any:
     assert x is not None and axes is not None
     quant = operand(ctx.node, 0).quant
     offset = (0 if quant is None else np.abs(quant.zero_point).max()) * scale_of(ctx, 0) / scale_of(ctx)
-    over, terms = _over(ctx, x, axes)
+    chosen = _chosen(x, axes)
+    terms = reductions.count(x, chosen)
     if ctx.node.op == "SUM":
         return DEFAULT_SLACK + 2.0**-22 * offset * terms
-    pooling = len(x.shape) == 4 and over["axis"] == (1, 2)
+    pooling = len(x.shape) == 4 and chosen == (1, 2)
     # Global pooling kernels round that offset to a whole output step on its own.
     return DEFAULT_SLACK + 2.0**-22 * offset + pooling * abs(offset - np.rint(offset))
 
 
 @_reduction("SUM", slack=_sum_slack)
-def total(ctx: Context, x: Interval, axes: Interval) -> Interval:
-    over, terms = _over(ctx, x, axes)
-    if defined_on(REAL, ctx, x).is_float:
-        return sums.total(lambda array: np.add.reduce(array, **over), x, terms, ctx.precision)
-    return integers.exactly(lambda array: np.add.reduce(array, **over), ctx.dtype, x)
+def total(ctx: Context, x: Interval, axes: Interval, *, keep_dims: bool) -> Interval:
+    return reductions.total(defined_on(REAL, ctx, x), _chosen(x, axes), keep_dims, ctx.dtype, ctx.precision)
 
 
 @_reduction("MEAN", slack=_sum_slack)
-def mean(ctx: Context, x: Interval, axes: Interval) -> Interval:
-    over, terms = _over(ctx, x, axes)
-    if defined_on(REAL, ctx, x).is_float:
-        return sums.mean(lambda array: np.add.reduce(array, **over), x, terms, ctx.precision)
-    # Narrow integers are summed in 32 bits, and the quotient is rounded towards zero.
-    wide = ctx.dtype if ctx.dtype.bits >= 32 else DType.INT32
-    summed = integers.exactly(lambda array: np.add.reduce(array, **over), wide, x)
-    if not terms:
-        ctx.undefined("an integer mean of no elements")
-        return Interval.anything(summed.shape, ctx.dtype)
-    quotient = (summed.value - np.fmod(summed.value, terms)) // terms
-    return Interval(quotient.astype(ctx.dtype.numpy)).undetermined_where(integers.inexact(summed))
+def mean(ctx: Context, x: Interval, axes: Interval, *, keep_dims: bool) -> Interval:
+    return reductions.mean(
+        defined_on(REAL, ctx, x), _chosen(x, axes), keep_dims, ctx.dtype, ctx.precision, ctx.undefined
+    )
 
 
 def _product_slack(ctx: Context) -> Any:
     """Integer kernels rescale after every factor, by the n-th root of the output scale, and round."""
     x, axes = real_operand(ctx), ctx.operands[1]
     assert axes is not None
-    over, terms = _over(ctx, x, axes)
+    chosen = _chosen(x, axes)
+    terms = reductions.count(x, chosen)
     root = scale_of(ctx) ** (1 / max(terms, 1))
-    kept = len(x.shape) - len(over["axis"])
-    factors = np.moveaxis(x.magnitude() / root, over["axis"], range(kept, len(x.shape)))
+    kept = len(x.shape) - len(chosen)
+    factors = np.moveaxis(x.magnitude() / root, chosen, range(kept, len(x.shape)))
     factors = factors.reshape(*factors.shape[:kept], terms)
     # The first rounding follows the second factor, and each is multiplied by the factors after it.
     growth = (terms > 1) + factors[..., :1:-1].cumprod(-1).sum(-1)
@@ -111,41 +99,28 @@ def _product_slack(ctx: Context) -> Any:
 
 
 @_reduction("REDUCE_PROD", slack=_product_slack)
-def product(ctx: Context, x: Interval, axes: Interval) -> Interval:
-    over, terms = _over(ctx, x, axes)
-    if defined_on(REAL, ctx, x).is_float:
-        return sums.product(lambda array: np.multiply.reduce(array, **over), x, terms, ctx.precision)
-    return integers.exactly(lambda array: np.multiply.reduce(array, **over), ctx.dtype, x)
-
-
-def _extreme(ctx: Context, function: np.ufunc, x: Interval, axes: Interval) -> Interval:
-    over, terms = _over(ctx, defined_on(ORDERED, ctx, x), axes)
-    if not terms:
-        # Of no floats, TensorFlow gives an infinity and TF Lite the type's limit.
-        limit = ctx.dtype.min if function is np.maximum else ctx.dtype.max
-        return Interval(np.full(ctx.shape, limit, x.value.dtype)).undetermined_where(x.is_float)
-    result = x.map(lambda array: function.reduce(array, **over))
-    return result if x.finite else result.undetermined_where(x.maybe_nan().any(**over))
+def product(ctx: Context, x: Interval, axes: Interval, *, keep_dims: bool) -> Interval:
+    return reductions.product(defined_on(REAL, ctx, x), _chosen(x, axes), keep_dims, ctx.dtype, ctx.precision)
 
 
 @_reduction("REDUCE_MAX", quantized="moves")
-def reduce_max(ctx: Context, x: Interval, axes: Interval) -> Interval:
-    return _extreme(ctx, np.maximum, x, axes)
+def reduce_max(ctx: Context, x: Interval, axes: Interval, *, keep_dims: bool) -> Interval:
+    return reductions.extreme(np.maximum, defined_on(ORDERED, ctx, x), _chosen(x, axes), keep_dims, ctx.dtype)
 
 
 @_reduction("REDUCE_MIN", quantized="moves")
-def reduce_min(ctx: Context, x: Interval, axes: Interval) -> Interval:
-    return _extreme(ctx, np.minimum, x, axes)
+def reduce_min(ctx: Context, x: Interval, axes: Interval, *, keep_dims: bool) -> Interval:
+    return reductions.extreme(np.minimum, defined_on(ORDERED, ctx, x), _chosen(x, axes), keep_dims, ctx.dtype)
 
 
 @_reduction("REDUCE_ANY")
-def reduce_any(ctx: Context, x: Interval, axes: Interval) -> Interval:
-    return _extreme(ctx, np.maximum, defined_on(BOOL, ctx, x), axes)
+def reduce_any(ctx: Context, x: Interval, axes: Interval, *, keep_dims: bool) -> Interval:
+    return reductions.extreme(np.maximum, defined_on(BOOL, ctx, x), _chosen(x, axes), keep_dims, ctx.dtype)
 
 
 @_reduction("REDUCE_ALL")
-def reduce_all(ctx: Context, x: Interval, axes: Interval) -> Interval:
-    return _extreme(ctx, np.minimum, defined_on(BOOL, ctx, x), axes)
+def reduce_all(ctx: Context, x: Interval, axes: Interval, *, keep_dims: bool) -> Interval:
+    return reductions.extreme(np.minimum, defined_on(BOOL, ctx, x), _chosen(x, axes), keep_dims, ctx.dtype)
 
 
 def _one_axis(node: Node) -> int | None:
@@ -181,34 +156,14 @@ def _search(name: str, table: str) -> Op:
     )
 
 
-def _first_greatest(ctx: Context, x: Interval, axis: int) -> Interval:
-    length, index_type = x.shape[axis], ctx.dtype.numpy
-    if not length:
-        ctx.undefined("a search along an empty axis")
-        return Interval.anything(ctx.shape, ctx.dtype)
-    result = Interval(x.value.argmax(axis).astype(index_type))
-    if not x.exact:
-        floor = x.lower.max(axis, keepdims=True)
-        # A later element wins only by exceeding what the first one is sure to reach.
-        beyond = x.upper > floor
-        last = np.where(beyond.any(axis), length - 1 - np.flip(beyond, axis).argmax(axis), 0)
-        first = (x.upper >= floor).argmax(axis)
-        last = np.maximum(last, x.lower.argmax(axis))
-        result = Interval(result.value, first.astype(index_type), last.astype(index_type))
-    return result if x.finite else result.undetermined_where(x.maybe_nan().any(axis))
-
-
 @_search("ARG_MAX", "ArgMaxOptions")
 def arg_max(ctx: Context, x: Interval, axis: Interval) -> Interval:
-    return _first_greatest(ctx, defined_on(ORDERED, ctx, x), axis.value.item())
+    return searching.arg_max(defined_on(ORDERED, ctx, x), axis.value.item(), ctx.dtype, ctx.undefined)
 
 
 @_search("ARG_MIN", "ArgMinOptions")
 def arg_min(ctx: Context, x: Interval, axis: Interval) -> Interval:
-    # Inverting the bits reverses the order of integers and cannot overflow.
-    flip: Callable[[Array], Array] = np.negative if defined_on(ORDERED, ctx, x).is_float else np.invert
-    flipped = x.map(flip) if x.exact else Interval(flip(x.value), flip(x.upper), flip(x.lower))
-    return _first_greatest(ctx, flipped, axis.value.item())
+    return searching.arg_min(defined_on(ORDERED, ctx, x), axis.value.item(), ctx.dtype, ctx.undefined)
 
 
 def _running_shape(node: Node) -> Shape:
@@ -226,15 +181,12 @@ def _running_shape(node: Node) -> Shape:
     structural="axis",
     integers="axis",
 )
-def cumsum(ctx: Context, x: Interval, axis: Interval) -> Interval:
-    along, step = axis.value.item(), -1 if ctx["reverse"] else 1
-
-    def running(array: Array) -> Array:
-        result = array.swapaxes(along, 0)[::step].cumsum(0)
-        if ctx["exclusive"]:
-            result = np.concatenate([np.zeros_like(result[:1]), result[:-1]])
-        return result[::step].swapaxes(along, 0)
-
-    if defined_on(REAL, ctx, x).is_float:
-        return sums.total(running, x, x.shape[along], ctx.precision)
-    return integers.exactly(running, ctx.dtype, x)
+def cumsum(ctx: Context, x: Interval, axis: Interval, *, exclusive: bool, reverse: bool) -> Interval:
+    return reductions.running_sum(
+        defined_on(REAL, ctx, x),
+        axis.value.item(),
+        ctx.dtype,
+        ctx.precision,
+        exclusive=exclusive,
+        reverse=reverse,
+    )

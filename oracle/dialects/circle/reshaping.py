@@ -7,11 +7,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from circlecheck.oracle.dialects.circle.common import mover
 from circlecheck.oracle.errors import RuleViolation
 from circlecheck.oracle.ir import Dim, Dims, DType, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.movement import mover, single, vector
+from circlecheck.oracle.ops.operands import single, vector
 from circlecheck.oracle.ops.record import define
 from circlecheck.oracle.ops.rules import INTEGERS, dims, fixed, operand, optional, require, same, values
 
@@ -97,8 +98,8 @@ def _without_ones(old: Dims, axes: Sequence[int] | None) -> Shape:
     shape=lambda node: _without_ones(dims(node), node.options["squeeze_dims"]),
     options={"squeeze_dims": ()},
 )
-def squeeze(ctx: Context, x: Interval) -> Interval:
-    new = _without_ones(x.shape, ctx["squeeze_dims"])
+def squeeze(ctx: Context, x: Interval, *, squeeze_dims: tuple[int, ...]) -> Interval:
+    new = _without_ones(x.shape, squeeze_dims)
     return x.map(lambda array: array.reshape(new))
 
 
@@ -159,8 +160,8 @@ def _one_entry_an_axis(node: Node) -> Shape:
     options={"out_type": DType.INT32},
     quantized="stored",
 )
-def shape_of(ctx: Context, x: Interval) -> Interval:
-    return Interval(np.array(x.shape, ctx["out_type"].numpy))
+def shape_of(ctx: Context, x: Interval, *, out_type: DType) -> Interval:
+    return Interval(np.array(x.shape, out_type.numpy))
 
 
 @define(

@@ -7,13 +7,15 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from circlecheck.oracle.errors import NotEvaluable, RuleViolation
+from circlecheck.oracle.dialects.circle.common import mover
+from circlecheck.oracle.errors import RuleViolation
 from circlecheck.oracle.ir import Array, DType, Node, Shape
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.movement import index_type, mover, ranked, single
+from circlecheck.oracle.ops.operands import index_type, ranked, single
 from circlecheck.oracle.ops.record import DTypeRule, define
 from circlecheck.oracle.ops.rules import BOOLS, REALS, agreed, dims, like_first, require
+from circlecheck.oracle.semantics import searching
 
 
 def _top_k_types(node: Node) -> list[DType]:
@@ -31,49 +33,11 @@ def _top_k_shape(node: Node) -> Shape:
     return (*rows, k)
 
 
-def _descending(array: Array) -> Array:
-    """The order from greatest to least, with the lower index first among equals."""
-    return array.shape[-1] - 1 - np.argsort(array[..., ::-1], kind="stable")[..., ::-1]
-
-
-def _unsure_places(x: Interval, order: Array) -> Array:
-    """The places in the sorted rows that another element may take."""
-    lower, upper = np.take_along_axis(x.lower, order, -1), np.take_along_axis(x.upper, order, -1)
-
-    def overlap(low: Array, high: Array) -> Array:
-        """Whether an element before each gap may be no greater than one after it."""
-        greatest_after = np.maximum.accumulate(high[..., ::-1], -1)[..., ::-1]
-        return np.minimum.accumulate(low, -1)[..., :-1] <= greatest_after[..., 1:]
-
-    # Ties between exact elements have a defined order, so one of a pair must be inexact.
-    point, lower, upper = lower == upper, lower.astype(np.float64), upper.astype(np.float64)
-    crossed = overlap(np.where(point, np.inf, lower), upper) | overlap(lower, np.where(point, -np.inf, upper))
-    unsure = np.zeros(x.shape, bool)
-    unsure[..., 1:] = crossed
-    unsure[..., :-1] |= crossed
-    return unsure
-
-
 @mover(
     "TOPK_V2", "input k", "TopKV2Options", dtype=_top_k_types, shape=_top_k_shape, outputs=2, structural="k"
 )
 def top_k(ctx: Context, x: Interval, k: Interval) -> list[Interval]:
-    count, length, dtype = k.value.item(), x.shape[-1], ctx.node.outputs[1].dtype
-    # The n-th greatest element never falls when an element rises.
-    values = x.map(lambda array: np.sort(array)[..., ::-1][..., :count])
-    order = _descending(x.value)
-    indices = Interval(order[..., :count])
-    if not x.is_point():
-        unsure = _unsure_places(x, order)[..., :count]
-        indices = Interval(
-            indices.value, np.where(unsure, 0, indices.value), np.where(unsure, length - 1, indices.value)
-        )
-    overflows = indices.upper > dtype.max
-    indices = indices.map(lambda array: array.astype(dtype.numpy)).undetermined_where(overflows)
-    if x.finite:
-        return [values, indices]
-    unordered = x.maybe_nan().any(-1, keepdims=True)
-    return [values.undetermined_where(unordered), indices.undetermined_where(unordered)]
+    return searching.top_k(x, k.value.item(), ctx.node.outputs[1].dtype)
 
 
 def _unique_types(node: Node) -> list[DType]:
@@ -91,17 +55,8 @@ def _unique_types(node: Node) -> list[DType]:
     options={"idx_out_type": DType.INT32},
     outputs=2,
 )
-def unique(ctx: Context, x: Interval) -> list[Interval]:
-    if not x.finite and x.maybe_nan().any():
-        raise NotEvaluable("whether one NaN equals another is not defined")
-    if not x.is_point():
-        rising = x[np.argsort(x.value)]
-        point = rising.lower == rising.upper
-        if ((rising.upper[:-1] >= rising.lower[1:]) & ~(point[:-1] & point[1:])).any():
-            raise NotEvaluable("which elements are equal is not determined")
-    _, first, inverse = np.unique(x.value, return_index=True, return_inverse=True)
-    order = np.argsort(first)
-    return [x[first[order]], Interval(np.argsort(order)[inverse].astype(ctx["idx_out_type"].numpy))]
+def unique(ctx: Context, x: Interval, *, idx_out_type: DType) -> list[Interval]:
+    return searching.unique(x, idx_out_type)
 
 
 def _indices(usual: DType, allow: Collection[DType]) -> DTypeRule:
@@ -125,11 +80,7 @@ def _coordinates_shape(node: Node) -> Shape:
     table="WhereOptions",
 )
 def where(ctx: Context, condition: Interval) -> Interval:
-    if not condition.exact:
-        low, high = condition.lower, condition.upper
-        if ((low <= 0) & (high >= 0) & (low != high)).any():
-            raise NotEvaluable("which elements are true is not determined")
-    return Interval(np.argwhere(condition.value).astype(ctx.dtype.numpy))
+    return searching.nonzero(condition, ctx.dtype)
 
 
 class Floats(tuple[float, ...]):
@@ -155,8 +106,8 @@ def _bucket_shape(node: Node) -> Shape:
     table="BucketizeOptions",
     options={"boundaries": Floats()},
 )
-def bucketize(ctx: Context, x: Interval) -> Interval:
-    edges = np.array(ctx["boundaries"], np.float64)
+def bucketize(ctx: Context, x: Interval, *, boundaries: Floats) -> Interval:
+    edges = np.array(boundaries, np.float64)
 
     def bucket(array: Array) -> Array:
         return np.searchsorted(edges, array, "right").astype(ctx.dtype.numpy)

@@ -7,15 +7,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from circlecheck.oracle.ir import Array, Node, Shape, shapes
-from circlecheck.oracle.numerics import Interval, integers
-from circlecheck.oracle.ops import scatter
+from circlecheck.oracle.ir import Array, DType, Node, Shape, shapes
+from circlecheck.oracle.numerics import Interval, Precision
 from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.movement import ranked, single, unknown
+from circlecheck.oracle.ops.operands import ranked, single
 from circlecheck.oracle.ops.record import define
 from circlecheck.oracle.ops.rules import REALS, dims, require, same, values
+from circlecheck.oracle.semantics import indexing
 
-_Reduction = Callable[[Context, Interval, Array, int], Interval]
+_Reduction = Callable[[Interval, Array, int, DType, Precision], Interval]
 
 
 def _sorted_shape(node: Node) -> Shape:
@@ -41,7 +41,7 @@ def _sorted_shape(node: Node) -> Shape:
 )
 def segment_sum(ctx: Context, x: Interval, segment_ids: Interval) -> Interval:
     ids = segment_ids.value.astype(np.intp)
-    return scatter.summed(ctx, x, ids, int(ids[-1]) + 1 if ids.size else 0)
+    return indexing.segment_sum(x, ids, int(ids[-1]) + 1 if ids.size else 0, ctx.dtype, ctx.precision)
 
 
 def _unsorted_shape(node: Node) -> Shape:
@@ -68,43 +68,19 @@ def _unsorted(name: str, reduction: _Reduction) -> None:
         if beyond:
             ctx.undefined("a segment number is out of range")
         if beyond or not segment_ids.is_point():
-            return unknown(ctx, (count, *rest))
+            return Interval.anything((count, *rest), ctx.dtype)
         ids = segment_ids.value.astype(np.intp).ravel()
         # Rows with a negative number are dropped.
         kept = ids >= 0
-        return reduction(ctx, x.map(lambda array: array.reshape((ids.size, *rest))[kept]), ids[kept], count)
-
-
-def _product(ctx: Context, rows: Interval, ids: Array, count: int) -> Interval:
-    multiply = scatter.reducer(np.multiply, 1, ids, count)
-    if not rows.is_float:
-        return integers.exactly(multiply, ctx.dtype, rows)
-    precision, factors = ctx.precision, scatter.row_counts(ids, count, rows)
-    value, size = multiply(rows.value), np.abs(rows.value) + rows.radius()
-    growth = np.exp(factors * precision.unit * (1 + 2.0**-20))
-    # In any order, no partial product exceeds this; nor does what later multiplies a flushed one.
-    peak = multiply(np.maximum(size, 1.0)) * growth
-    error = multiply(size) * growth - np.abs(value) + factors * precision.tiny * peak
-    return Interval(value, value - error, value + error).undetermined_where(~(peak <= ctx.dtype.max))
+        rows = x.map(lambda array: array.reshape((ids.size, *rest))[kept])
+        return reduction(rows, ids[kept], count, ctx.dtype, ctx.precision)
 
 
 def _extremum(ufunc: np.ufunc) -> _Reduction:
-    def reduction(ctx: Context, rows: Interval, ids: Array, count: int) -> Interval:
-        # An empty segment gets the type's last finite value.
-        start = ctx.dtype.min if ufunc is np.maximum else ctx.dtype.max
-        result = rows.map(scatter.reducer(ufunc, start, ids, count))
-        if rows.finite:
-            return result
-        # Kernels start from that value too, so a segment of nothing but infinities may give either.
-        endless = rows.map(scatter.reducer(ufunc, start * np.inf, ids, count))
-        empty = scatter.row_counts(ids, count, rows) == 0
-        result = Interval.combine(lambda a, b: np.where(empty, a, b), result, endless).hull(result)
-        return result.undetermined_where(scatter.reducer(np.logical_or, False, ids, count)(rows.maybe_nan()))
-
-    return reduction
+    return lambda rows, ids, count, dtype, _: indexing.segment_extreme(ufunc, rows, ids, count, dtype)
 
 
-_unsorted("SUM", scatter.summed)
-_unsorted("PROD", _product)
+_unsorted("SUM", indexing.segment_sum)
+_unsorted("PROD", indexing.segment_product)
 _unsorted("MAX", _extremum(np.maximum))
 _unsorted("MIN", _extremum(np.minimum))

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from circlecheck.oracle.dialects.circle.common import mover
 from circlecheck.oracle.errors import RuleViolation
 from circlecheck.oracle.ir import Array, Dim, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.movement import mover, ranked, trusted, vector
+from circlecheck.oracle.ops.operands import ranked, vector
 from circlecheck.oracle.ops.rules import dims, operand, require, same, values
+from circlecheck.oracle.semantics import indexing
 
 
 def _sliced(node: Node) -> Shape:
@@ -197,13 +199,14 @@ def _sequences(node: Node) -> Shape:
     options={"seq_dim": 0, "batch_dim": 0},
     integers="seq_lengths",
 )
-def reverse_sequence(ctx: Context, x: Interval, seq_lengths: Interval) -> Interval:
+def reverse_sequence(
+    ctx: Context, x: Interval, seq_lengths: Interval, *, seq_dim: int, batch_dim: int
+) -> Interval:
     def along(array: Array, axis: int) -> Array:
         return array.reshape([len(array) if i == axis % len(x.shape) else 1 for i in range(len(x.shape))])
 
-    time, batch = ctx["seq_dim"], ctx["batch_dim"]
-    lengths, doubtful = trusted(ctx, seq_lengths, x.shape[time] + 1)
-    step, length = along(np.arange(x.shape[time]), time), along(lengths, batch)
+    lengths, doubtful = indexing.trusted(seq_lengths, x.shape[seq_dim] + 1, ctx.undefined)
+    step, length = along(np.arange(x.shape[seq_dim]), seq_dim), along(lengths, batch_dim)
     source = np.where(step < length, length - 1 - step, step)
-    result = x.map(lambda array: np.take_along_axis(array, source, time))
-    return result if doubtful is None else result.undetermined_where(along(doubtful, batch))
+    result = x.map(lambda array: np.take_along_axis(array, source, seq_dim))
+    return result if doubtful is None else result.undetermined_where(along(doubtful, batch_dim))

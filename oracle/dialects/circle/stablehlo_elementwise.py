@@ -1,4 +1,4 @@
-"""StableHLO's elementwise operators. They do not broadcast, and most equal a builtin operator."""
+"""StableHLO's elementwise operators. They do not broadcast."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ import numpy as np
 from circlecheck.oracle.dialects.circle.bits import bitwise
 from circlecheck.oracle.errors import NotEvaluable
 from circlecheck.oracle.ir import Array, DType, Node, Shape, shapes
-from circlecheck.oracle.numerics import Interval, arithmetic, budgets, integers
-from circlecheck.oracle.ops.borrowing import borrow
+from circlecheck.oracle.numerics import Interval, Precision, casts
+from circlecheck.oracle.numerics import arithmetic as floats
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.options import Choice
-from circlecheck.oracle.ops.record import Op, define
+from circlecheck.oracle.ops.record import Op, define, is_quantized
 from circlecheck.oracle.ops.rules import (
     BOOLS,
     FLOATS,
@@ -28,26 +28,8 @@ from circlecheck.oracle.ops.rules import (
     operand,
     same,
 )
+from circlecheck.oracle.semantics import activations, arithmetic, comparisons, elementary
 
-#: The builtin operator that each one equals, with its operands and types.
-EQUIVALENTS = {
-    "STABLEHLO_ABS": ("ABS", "x", REALS),
-    "STABLEHLO_NEGATE": ("NEG", "x", REALS),
-    "STABLEHLO_COSINE": ("COS", "x", REALS),
-    "STABLEHLO_EXPONENTIAL": ("EXP", "x", REALS),
-    "STABLEHLO_FLOOR": ("FLOOR", "x", REALS),
-    "STABLEHLO_LOG": ("LOG", "x", REALS),
-    "STABLEHLO_LOGISTIC": ("LOGISTIC", "x", REALS),
-    "STABLEHLO_RSQRT": ("RSQRT", "x", REALS),
-    "STABLEHLO_TANH": ("TANH", "x", REALS),
-    "STABLEHLO_ADD": ("ADD", "x y", REALS | BOOLS),
-    "STABLEHLO_SUBTRACT": ("SUB", "x y", REALS),
-    "STABLEHLO_MULTIPLY": ("MUL", "x y", REALS | BOOLS),
-    "STABLEHLO_DIVIDE": ("DIV", "x y", REALS),
-    "STABLEHLO_POWER": ("POW", "x y", REALS),
-}
-#: On booleans, a sum is an or and a product an and.
-ON_BOOLEANS = {"ADD": "LOGICAL_OR", "MUL": "LOGICAL_AND"}
 #: Comparison directions in the schema's order.
 COMPARISONS = {
     "EQ": "EQUAL",
@@ -57,7 +39,14 @@ COMPARISONS = {
     "LE": "LESS_EQUAL",
     "LT": "LESS",
 }
-_NEED_REALS = frozenset({"COS", "EXP", "FLOOR", "LOG", "LOGISTIC", "RSQRT", "TANH"})
+_COMPARE: dict[str, Callable[[Interval, Interval], Interval]] = {
+    "EQ": comparisons.equal,
+    "NE": lambda x, y: comparisons.logical_not(comparisons.equal(x, y)),
+    "GE": lambda x, y: comparisons.less_equal(y, x),
+    "GT": lambda x, y: comparisons.less(y, x),
+    "LE": comparisons.less_equal,
+    "LT": comparisons.less,
+}
 
 
 def _one_shape(*may_be_scalar: int) -> Callable[[Node], Shape]:
@@ -73,31 +62,70 @@ def _elementwise(name: str, operands: str, allow: Collection[DType], **record: A
     return define(name, operands, dtype=same(allow=allow), shape=_one_shape(), **record)
 
 
-def _require_reals(x: Interval) -> None:
+_OF_REALS: dict[str, Callable[[Interval, Precision], Interval]] = {
+    "STABLEHLO_CBRT": elementary.cbrt,
+    "STABLEHLO_COSINE": elementary.cos,
+    "STABLEHLO_EXPONENTIAL": elementary.exp,
+    "STABLEHLO_FLOOR": lambda x, _: floats.monotone(np.floor, x),
+    "STABLEHLO_LOG": elementary.log,
+    "STABLEHLO_LOGISTIC": activations.logistic,
+    "STABLEHLO_RSQRT": elementary.rsqrt,
+    "STABLEHLO_TANH": activations.tanh,
+}
+
+
+def _function_of_reals(ctx: Context, x: Interval) -> Interval:
     if not x.is_float:
         raise NotEvaluable("it is not defined on integers that are not quantized")
+    return _OF_REALS[ctx.node.op](x, ctx.precision)
 
 
-def _like_builtin(ctx: Context, x: Interval, *others: Interval) -> Interval:
-    builtin = EQUIVALENTS[ctx.node.op][0]
-    if builtin in _NEED_REALS:
-        _require_reals(x)
-    return borrow(ctx, ON_BOOLEANS[builtin] if ctx.dtype is DType.BOOL else builtin, x, *others)
+for _name in _OF_REALS:
+    _elementwise(_name, "x", REALS)(_function_of_reals)
 
 
-for _name, (_, _operands, _types) in EQUIVALENTS.items():
-    _elementwise(_name, _operands, _types)(_like_builtin)
+@_elementwise("STABLEHLO_ABS", "x", REALS)
+def absolute(ctx: Context, x: Interval) -> Interval:
+    return elementary.absolute(x, ctx.dtype)
 
 
-@_elementwise("STABLEHLO_CBRT", "x", REALS)
-def cbrt(ctx: Context, x: Interval) -> Interval:
-    _require_reals(x)
-    return budgets.elementary("CBRT", np.cbrt, x, ctx.precision)
+@_elementwise("STABLEHLO_NEGATE", "x", REALS)
+def negate(ctx: Context, x: Interval) -> Interval:
+    return elementary.negative(x, ctx.dtype)
+
+
+@_elementwise("STABLEHLO_ADD", "x y", REALS | BOOLS)
+def add(ctx: Context, x: Interval, y: Interval) -> Interval:
+    if ctx.dtype is DType.BOOL:
+        return Interval.combine(np.logical_or, x, y)
+    return arithmetic.add(x, y, ctx.dtype, ctx.precision)
+
+
+@_elementwise("STABLEHLO_SUBTRACT", "x y", REALS)
+def subtract(ctx: Context, x: Interval, y: Interval) -> Interval:
+    return arithmetic.subtract(x, y, ctx.dtype, ctx.precision)
+
+
+@_elementwise("STABLEHLO_MULTIPLY", "x y", REALS | BOOLS)
+def multiply(ctx: Context, x: Interval, y: Interval) -> Interval:
+    if ctx.dtype is DType.BOOL:
+        return Interval.combine(np.logical_and, x, y)
+    return arithmetic.multiply(x, y, ctx.dtype, ctx.precision)
+
+
+@_elementwise("STABLEHLO_DIVIDE", "x y", REALS)
+def divide(ctx: Context, x: Interval, y: Interval) -> Interval:
+    return arithmetic.divide(x, y, ctx.dtype, ctx.precision, ctx.undefined)
+
+
+@_elementwise("STABLEHLO_POWER", "x y", REALS)
+def power(ctx: Context, x: Interval, y: Interval) -> Interval:
+    return arithmetic.power(x, y, ctx.dtype, ctx.precision, ctx.undefined)
 
 
 def _extremum(function: Callable[[Array, Array], Array], x: Interval, y: Interval) -> Interval:
     """IEEE 754's maximum and minimum, which StableHLO demands, pass a NaN on."""
-    return arithmetic.corners(function, x, y) if x.is_float else Interval.combine(function, x, y)
+    return floats.corners(function, x, y) if x.is_float else Interval.combine(function, x, y)
 
 
 @_elementwise("STABLEHLO_MAXIMUM", "x y", REALS | BOOLS, quantized="moves")
@@ -141,16 +169,7 @@ def shift_left(ctx: Context, x: Interval, y: Interval) -> Interval:
 
 @_elementwise("STABLEHLO_REMAINDER", "x y", REALS)
 def remainder(ctx: Context, x: Interval, y: Interval) -> Interval:
-    """It has the dividend's sign, and is exact."""
-    result = Interval(np.fmod(x.value, y.value))
-    if not x.is_float:
-        return result.undetermined_where(integers.inexact(borrow(ctx, "DIV", x, y)))
-    if not (x.exact and y.exact):
-        turns = arithmetic.monotone(np.trunc, arithmetic.divide(x, y, ctx.precision))
-        result = result.widened(x.radius() + turns.magnitude() * y.radius())
-        open_turns = (turns.lower != turns.upper) | ~np.isfinite(x.magnitude() + y.magnitude())
-        result = result.undetermined_where(open_turns & integers.inexact(x, y))
-    return arithmetic.rounded_once(result, ctx.precision)
+    return arithmetic.remainder(x, y, ctx.dtype, ctx.precision, ctx.undefined)
 
 
 @define(
@@ -164,11 +183,13 @@ def remainder(ctx: Context, x: Interval, y: Interval) -> Interval:
         "compare_type": Choice("NOTYPE", "FLOAT", "FLOAT_TOTAL_ORDER", "SIGNED", "UNSIGNED"),
     },
 )
-def compare(ctx: Context, x: Interval, y: Interval) -> Interval:
+def compare(
+    ctx: Context, x: Interval, y: Interval, *, comparison_direction: str, compare_type: str
+) -> Interval:
     if x.value.dtype == bool:
         x, y = (each.map(lambda array: array.astype(np.int8)) for each in (x, y))
-    result = borrow(ctx, COMPARISONS[ctx["comparison_direction"]], x, y)
-    if ctx["compare_type"] != "FLOAT_TOTAL_ORDER" or not x.is_float:
+    result = _COMPARE[comparison_direction](x, y)
+    if compare_type != "FLOAT_TOTAL_ORDER" or not x.is_float:
         return result
     # The total order tells the signs of zeros and of NaNs apart, and intervals do not.
     zeros = (x.lower <= 0) & (x.upper >= 0) & (y.lower <= 0) & (y.upper >= 0)
@@ -182,7 +203,10 @@ def _converted(node: Node) -> list[DType]:
 
 @define("STABLEHLO_CONVERT", "x", dtype=_converted, shape=like_first)
 def convert(ctx: Context, x: Interval) -> Interval:
-    result = borrow(ctx, "CAST", x)
+    source = operand(ctx.node, 0)
+    if not ctx.dtype.is_numeric:
+        raise NotEvaluable(f"a cast to {ctx.dtype} has no agreed definition")
+    result = casts.cast(x, DType.FLOAT32 if is_quantized(source) else source.dtype, ctx.dtype, ctx.precision)
     if x.value.dtype.kind in "iu" and ctx.dtype.is_integer:
         # The specification leaves open what a value that does not fit becomes.
         return result.undetermined_where((x.lower < ctx.dtype.min) | (x.upper > ctx.dtype.max))
@@ -203,4 +227,4 @@ def _selected(node: Node) -> DType:
     quantized="moves",
 )
 def select(ctx: Context, pred: Interval, on_true: Interval, on_false: Interval) -> Interval:
-    return arithmetic.select(pred.upper, ~pred.lower, pred.value, on_true, on_false)
+    return comparisons.select(pred, on_true, on_false)

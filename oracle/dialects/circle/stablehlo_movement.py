@@ -69,8 +69,8 @@ def _broadcast_shape(node: Node) -> Shape:
 
 
 @_movement("BROADCAST_IN_DIM", "x", _broadcast_shape, "BroadcastInDim", broadcast_dimensions=())
-def broadcast_in_dim(ctx: Context, x: Interval) -> Interval:
-    shape, axes = _static_result(ctx), ctx["broadcast_dimensions"]
+def broadcast_in_dim(ctx: Context, x: Interval, *, broadcast_dimensions: tuple[int, ...]) -> Interval:
+    shape, axes = _static_result(ctx), broadcast_dimensions
     new_axes = without(range(len(shape)), axes)
     order = np.argsort(axes).tolist()
     return x.map(lambda array: np.broadcast_to(np.expand_dims(array.transpose(order), new_axes), shape))
@@ -83,8 +83,8 @@ def _transposed(node: Node) -> Shape:
 
 
 @_movement("TRANSPOSE", "x", _transposed, "Transpose", permutation=())
-def transpose(ctx: Context, x: Interval) -> Interval:
-    return x.map(lambda array: array.transpose(ctx["permutation"]))
+def transpose(ctx: Context, x: Interval, *, permutation: tuple[int, ...]) -> Interval:
+    return x.map(lambda array: array.transpose(permutation))
 
 
 def _concatenated(node: Node) -> Shape:
@@ -98,8 +98,8 @@ def _concatenated(node: Node) -> Shape:
 
 
 @_movement("CONCATENATE", "inputs*", _concatenated, "Concatenate", dimension=0)
-def concatenate(ctx: Context, *inputs: Interval) -> Interval:
-    return Interval.combine(lambda *arrays: np.concatenate(arrays, ctx["dimension"]), *inputs)
+def concatenate(ctx: Context, *inputs: Interval, dimension: int) -> Interval:
+    return Interval.combine(lambda *arrays: np.concatenate(arrays, dimension), *inputs)
 
 
 def _ranges(node: Node) -> list[range]:
@@ -157,8 +157,8 @@ def _counted(node: Node) -> Shape:
 
 
 @_movement("IOTA", "", _counted, "Iota", declared, iota_dimension=0)
-def iota(ctx: Context) -> Interval:
-    shape, axis = _static_result(ctx), ctx["iota_dimension"]
+def iota(ctx: Context, *, iota_dimension: int) -> Interval:
+    shape, axis = _static_result(ctx), iota_dimension
     count = np.broadcast_to(np.expand_dims(np.arange(shape[axis]), without(range(len(shape)), [axis])), shape)
     if ctx.dtype.is_float:
         return arithmetic.rounded_once(Interval(count.astype(np.float64)), ctx.precision)
@@ -214,8 +214,8 @@ def _dynamically_sliced(node: Node) -> Shape:
     _before_indices(1),
     slice_sizes=(),
 )
-def dynamic_slice(ctx: Context, x: Interval, *starts: Interval) -> Interval:
-    block, uncertain = _block(x, ctx["slice_sizes"], starts)
+def dynamic_slice(ctx: Context, x: Interval, *starts: Interval, slice_sizes: tuple[int, ...]) -> Interval:
+    block, uncertain = _block(x, slice_sizes, starts)
     return x[block].undetermined_where(uncertain)
 
 
@@ -267,8 +267,8 @@ def check_sorted(ctx: Context, starts: Array, layout: Slices) -> bool:
     slice_sizes=(),
     indices_are_sorted=False,
 )
-def gather(ctx: Context, x: Interval, indices: Interval) -> Interval:
-    layout, sizes, shape = Slices.of_gather(ctx.node.options), ctx["slice_sizes"], ctx.shape
+def gather(ctx: Context, x: Interval, indices: Interval, *, slice_sizes: tuple[int, ...]) -> Interval:
+    layout, sizes, shape = Slices.of_gather(ctx.node.options), slice_sizes, ctx.shape
     if math.prod(shape) == 0:
         return x.map(lambda array: np.zeros(shape, array.dtype))
     if 0 in sizes:

@@ -10,7 +10,6 @@ import numpy as np
 from circlecheck.oracle.errors import NotEvaluable, RuleViolation
 from circlecheck.oracle.ir import DType, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval, integers
-from circlecheck.oracle.ops import resources
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.record import Op, define
 from circlecheck.oracle.ops.resources import Key
@@ -28,10 +27,27 @@ def _user(name: str, operands: str, table: str, dtype: Callable[[Node], Any], **
     return define(name, operands, dtype=checked, table=table, quantized="stored", stateful=True, **record)
 
 
+def _handle(key: Key, shape: tuple[int, ...] = ()) -> Interval:
+    array = np.empty(shape, object)
+    array.fill(key)
+    return Interval(array)
+
+
 def _key(x: Interval, kind: str) -> Key:
     if x.value.dtype != object and x.value.size == 1 and x.is_point():
         return Key(kind, x.value.item())
-    return resources.key_of(x, kind)
+    key = x.value.flat[0] if x.value.size == 1 else None
+    if not isinstance(key, Key) or key.kind != kind:
+        raise RuleViolation(f"its handle does not name a {kind}")
+    return key
+
+
+def _contents(ctx: Context, key: Key) -> Any:
+    if key not in ctx.machine.state:
+        raise RuleViolation(f"reads a {key.kind} that has no contents yet")
+    if ctx.machine.state[key] is None:
+        raise NotEvaluable(f"the contents of the {key.kind} are not known")
+    return ctx.machine.state[key]
 
 
 def _nothing(node: Node) -> list[Any]:
@@ -47,8 +63,8 @@ def _nothing(node: Node) -> list[Any]:
     options={"container": "", "shared_name": ""},
     stateful=True,
 )
-def var_handle(ctx: Context) -> Interval:
-    return resources.handle(Key("variable", (ctx["container"], ctx["shared_name"])))
+def var_handle(ctx: Context, *, container: str, shared_name: str) -> Interval:
+    return _handle(Key("variable", (container, shared_name)))
 
 
 @_user(
@@ -67,7 +83,7 @@ def assign_variable(ctx: Context, handle: Interval, value: Interval) -> list[Int
 
 @_user("READ_VARIABLE", "handle", "ReadVariableOptions", declared, shape=declared_shapes)
 def read_variable(ctx: Context, handle: Interval) -> Interval:
-    value: Interval = resources.contents(ctx, _key(handle, "variable"))
+    value: Interval = _contents(ctx, _key(handle, "variable"))
     if value.value.dtype != Interval.anything((), ctx.dtype).value.dtype:
         raise RuleViolation(f"reads {ctx.dtype} from a variable of another type")
     # Runtimes plan their memory by the declared shape.
@@ -84,8 +100,8 @@ def read_variable(ctx: Context, handle: Interval) -> Interval:
     options={"table_id": 0, "key_dtype": DType.INT64, "value_dtype": DType.STRING},
     stateful=True,
 )
-def hashtable(ctx: Context) -> Interval:
-    return resources.handle(Key("table", ctx["table_id"]), (1,))
+def hashtable(ctx: Context, *, table_id: int) -> Interval:
+    return _handle(Key("table", table_id), (1,))
 
 
 def _paired(node: Node) -> list[Shape]:
@@ -129,7 +145,7 @@ def _like_keys(node: Node) -> Shape:
     lead="default_value",
 )
 def hashtable_find(ctx: Context, handle: Interval, keys: Interval, default: Interval) -> Interval:
-    table = resources.contents(ctx, _key(handle, "table"))
+    table = _contents(ctx, _key(handle, "table"))
     if not default.is_point() or not (keys.is_point() or ctx.dtype.is_numeric):
         raise NotEvaluable("a key or the default value is not determined")
     fallback = default.value.flat[0]
@@ -145,5 +161,5 @@ def hashtable_find(ctx: Context, handle: Interval, keys: Interval, default: Inte
 @_user("HASHTABLE_SIZE", "handle", "HashtableSizeOptions", lambda node: DType.INT64, shape=lambda node: (1,))
 def hashtable_size(ctx: Context, handle: Interval) -> Interval:
     key = _key(handle, "table")
-    size = len(resources.contents(ctx, key)) if key in ctx.machine.state else 0
+    size = len(_contents(ctx, key)) if key in ctx.machine.state else 0
     return Interval(np.array([size], np.int64))

@@ -82,6 +82,7 @@ declare(
 )
 declare(_IMAGE, batch_axis=0)
 declare("SHAPE RANK", reads_only_shape=True)
+declare("VAR_HANDLE READ_VARIABLE HASHTABLE HASHTABLE_FIND HASHTABLE_SIZE", only_reads_state=True)
 declare("GRU_CELL TENSOR_ITERATOR", is_expanded=True)
 
 declare("SUM MEAN REDUCE_PROD REDUCE_MAX REDUCE_MIN REDUCE_ANY REDUCE_ALL", axis_operand="axes")

@@ -13,7 +13,7 @@ from circlecheck.oracle.formats.circle_to_onnx.indices import (
     stored_zero,
 )
 from circlecheck.oracle.ir import Dims, Node, Tensor
-from circlecheck.oracle.ops.movement import divided, plus, times
+from circlecheck.oracle.ops.operands import divided, plus, times
 
 
 @moving("DEPTH_TO_SPACE", "SPACE_TO_DEPTH")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from circlecheck.oracle.dialects.circle.normalization import L2_EPSILON, rope_partners
+from circlecheck.oracle.dialects.circle.normalization import L2_EPSILON
 from circlecheck.oracle.errors import NotExportable
 from circlecheck.oracle.formats.circle_to_onnx.emitter import Emitter, lowering
 from circlecheck.oracle.ir import Node, Tensor
+from circlecheck.oracle.semantics.normalization import rotary_partners
 
 _TO_NCHW, _TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
 
@@ -79,7 +80,7 @@ def rms_norm(b: Emitter, node: Node, x: Tensor, gamma: Tensor) -> str:
 @lowering("ROPE")
 def rope(b: Emitter, node: Node, x: Tensor, sin_table: Tensor, cos_table: Tensor) -> str:
     width = _last_dimension(x)
-    partners, signs = rope_partners(width, node.options["mode"])
+    partners, signs = rotary_partners(width, node.options["mode"] == "GPT_J")
     sine, cosine = (
         b.op("Slice", _vector(b, table), b.ints([0]), b.ints([width])) for table in (sin_table, cos_table)
     )

@@ -14,7 +14,7 @@ from circlecheck.oracle.formats.circle_to_onnx.indices import (
     unsqueeze,
 )
 from circlecheck.oracle.ir import Node, Tensor
-from circlecheck.oracle.ops.movement import times, with_dim
+from circlecheck.oracle.ops.operands import times, with_dim
 
 
 @lowering("PAD")

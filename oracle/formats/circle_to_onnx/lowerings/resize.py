@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from circlecheck.oracle.dialects.circle.resize import Scaling, nearest_pixels
 from circlecheck.oracle.formats.circle_to_onnx.channels_first import channels_first, channels_last
 from circlecheck.oracle.formats.circle_to_onnx.emitter import Emitter, lowering
 from circlecheck.oracle.ir import DType, Node, Tensor, shapes
+from circlecheck.oracle.semantics.resize import Scaling, nearest_pixels
 
 
 @lowering("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")

@@ -4,17 +4,32 @@ from __future__ import annotations
 
 from typing import Any
 
-from circlecheck.oracle.dialects.circle.stablehlo_elementwise import COMPARISONS, EQUIVALENTS, ON_BOOLEANS
+from circlecheck.oracle.dialects.circle.stablehlo_elementwise import COMPARISONS
 from circlecheck.oracle.formats.circle_to_onnx.emitter import LOWERINGS, Emitter, lowering
 from circlecheck.oracle.ir import DType, Node, Tensor
 from circlecheck.oracle.ops.borrowing import recast
 
-_BUILTINS = {name: builtin for name, (builtin, _, _) in EQUIVALENTS.items()} | {
+#: The builtin operator that each one equals.
+_BUILTINS = {
+    "STABLEHLO_ABS": "ABS",
+    "STABLEHLO_NEGATE": "NEG",
+    "STABLEHLO_COSINE": "COS",
+    "STABLEHLO_EXPONENTIAL": "EXP",
+    "STABLEHLO_FLOOR": "FLOOR",
+    "STABLEHLO_LOG": "LOG",
+    "STABLEHLO_LOGISTIC": "LOGISTIC",
+    "STABLEHLO_RSQRT": "RSQRT",
+    "STABLEHLO_TANH": "TANH",
+    "STABLEHLO_ADD": "ADD",
+    "STABLEHLO_SUBTRACT": "SUB",
+    "STABLEHLO_MULTIPLY": "MUL",
+    "STABLEHLO_DIVIDE": "DIV",
+    "STABLEHLO_POWER": "POW",
     "STABLEHLO_MAXIMUM": "MAXIMUM",
     "STABLEHLO_MINIMUM": "MINIMUM",
     "STABLEHLO_SELECT": "SELECT_V2",
 }
-_ON_BOOLEANS = ON_BOOLEANS | {"MAXIMUM": "LOGICAL_OR", "MINIMUM": "LOGICAL_AND"}
+_ON_BOOLEANS = {"ADD": "LOGICAL_OR", "MUL": "LOGICAL_AND", "MAXIMUM": "LOGICAL_OR", "MINIMUM": "LOGICAL_AND"}
 
 
 def _as(b: Emitter, node: Node, builtin: str) -> Any:

@@ -1,4 +1,4 @@
-"""What the operators that apply one function to every element have in common."""
+"""What the records of several of Circle's families share."""
 
 from __future__ import annotations
 
@@ -13,11 +13,10 @@ from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.record import DEFAULT_SLACK, Op, define, is_quantized
 from circlecheck.oracle.ops.rules import like_first, operand, same
+from circlecheck.oracle.semantics import tables
 
 #: NumPy's kind codes for the values that a reference takes.
 FLOAT, REAL, ORDERED, BOOL = "f", "fiu", "fiub", "b"
-#: A 16-bit table, in TF Lite as in TOSA, has an entry for every 128th input and interpolates between them.
-_SEGMENT = 128
 
 
 def unary(name: str, table: str | None = None, **record: Any) -> Op:
@@ -40,7 +39,7 @@ def scale_of(ctx: Context, index: int | None = None) -> Any:
 
 
 def real_operand(ctx: Context, index: int = 0) -> Interval:
-    """An operand as real numbers, for a slack function: ``call.operands`` holds stored ones."""
+    """An operand as real numbers, for a slack function: ``ctx.operands`` holds stored ones."""
     stored, tensor = ctx.operands[index], operand(ctx.node, index)
     assert stored is not None
     if tensor.quant is not None and is_quantized(tensor):
@@ -55,25 +54,23 @@ def table_slack(function: Callable[[Array], Array]) -> Callable[[Context], Any]:
         source, result, stored = operand(ctx.node, 0), ctx.node.outputs[0], ctx.operands[0]
         if source.dtype.bits <= 8 or source.quant is None or result.quant is None or stored is None:
             return DEFAULT_SLACK
-        scale, zero_point = source.quant.parameters(stored.shape)
-        step, offset = result.quant.parameters(stored.shape)
-
-        def entry(at: Array) -> Array:
-            steps = function((at - zero_point) * scale) / step + offset
-            return np.clip(steps, result.dtype.min, result.dtype.max)
-
-        def error(at: Array) -> Array:
-            start = at - at % _SEGMENT
-            left, middle, right, next_middle, last = (entry(start + k * _SEGMENT / 2) for k in range(5))
-            chord = left + (right - left) * (at - start) / _SEGMENT
-            # An entry may be moved to share out the error at the middle of its segment.
-            moved = np.maximum(abs((left + right) / 2 - middle), abs((right + last) / 2 - next_middle))
-            # TF Lite spreads 512 segments over 65,535 steps, which shifts its entries by up to one input.
-            return abs(chord - entry(at)) + moved + abs(right - left) / _SEGMENT
-
-        points = (stored.value,) if stored.exact else (stored.value, stored.lower, stored.upper)
-        worst = np.max([error(point.astype(np.float64)) for point in points], axis=0)
-        # An entry, its correction and its scale are each rounded.
-        return np.nan_to_num(worst, nan=2.0**16) + 1.5 + DEFAULT_SLACK
+        return (
+            tables.interpolation_error(function, stored, source.quant, result.quant, result.dtype)
+            + DEFAULT_SLACK
+        )
 
     return slack
+
+
+def mover(name: str, operands: str, table: str | None, *, structural: str = "", **record: Any) -> Op:
+    """An operator that copies elements, by default of its first operand. Structural operands are integers."""
+    record.setdefault("dtype", same(0))
+    record.setdefault("integers", structural)
+    return define(name, operands, table=table, structural=structural, quantized="moves", **record)
+
+
+def zero(ctx: Context, like: Interval) -> Interval:
+    """The real zero as the reference holds it: the zero point, where it deals in stored integers."""
+    quant = ctx.node.outputs[0].quant
+    stored = quant is not None and ctx.dtype.is_integer
+    return Interval(np.asarray(quant.zero_point.flat[0] if quant and stored else 0).astype(like.value.dtype))

@@ -1,28 +1,17 @@
-"""What the operators that move and pick elements share."""
+"""Shape and type rules on operands that hold sizes, axes and indices."""
 
 from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from circlecheck.oracle import limits
 from circlecheck.oracle.errors import RuleViolation
-from circlecheck.oracle.ir import Array, Dim, Dims, DType, Node, shapes
-from circlecheck.oracle.numerics import Interval
-from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.record import OPS, Op, define
-from circlecheck.oracle.ops.rules import UnknownRank, dims, operand, same, values
+from circlecheck.oracle.ir import Dim, Dims, DType, Node, shapes
+from circlecheck.oracle.ops.record import OPS
+from circlecheck.oracle.ops.rules import UnknownRank, dims, operand, values
 
 #: The types that have a zero.
 NUMERIC = frozenset(dtype for dtype in DType if dtype.is_numeric)
-
-
-def mover(name: str, operands: str, table: str | None, *, structural: str = "", **record: Any) -> Op:
-    """An operator that copies elements, by default of its first operand. Structural operands are integers."""
-    record.setdefault("dtype", same(0))
-    record.setdefault("integers", structural)
-    return define(name, operands, table=table, structural=structural, quantized="moves", **record)
 
 
 def name_of(node: Node, index: int) -> str:
@@ -104,30 +93,3 @@ def divided(size: Dim, parts: Dim, what: str) -> Dim:
 
 def with_dim(shape: Dims, axis: int, size: Dim) -> Dims:
     return (*shape[:axis], size, *shape[axis + 1 :])
-
-
-def zero(ctx: Context, like: Interval) -> Interval:
-    """The real zero as the reference holds it: the zero point, where it deals in stored integers."""
-    quant = ctx.node.outputs[0].quant
-    stored = quant is not None and ctx.dtype.is_integer
-    return Interval(np.asarray(quant.zero_point.flat[0] if quant and stored else 0).astype(like.value.dtype))
-
-
-def scalar(x: Interval) -> Interval:
-    return x.map(lambda array: array.reshape(())) if x.shape else x
-
-
-def trusted(ctx: Context, indices: Interval, sizes: Any) -> tuple[Array, Array | None]:
-    """Indices that are safe on axes of ``sizes``, and where they are unsure or out of range, if anywhere."""
-    outside = (indices.lower < 0) | (indices.upper >= sizes)
-    if np.count_nonzero(outside):
-        ctx.undefined("an index is out of range")
-    elif indices.is_point():
-        return indices.value.astype(np.intp), None
-    doubtful = outside | (indices.lower != indices.upper)
-    return np.where(outside, 0, indices.value).astype(np.intp), doubtful
-
-
-def unknown(ctx: Context, shape: tuple[int, ...]) -> Interval:
-    """A first output of which only the shape is known."""
-    return Interval.anything(shape, ctx.dtype)
