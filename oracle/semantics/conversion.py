@@ -6,7 +6,7 @@ import numpy as np
 
 from circlecheck.oracle.ir import DType, Quantization
 from circlecheck.oracle.numerics import Interval, Precision, arithmetic
-from circlecheck.oracle.ops.quantized import dequantize
+from circlecheck.oracle.semantics.quantization import dequantize
 
 
 def from_float_slack(dtype: DType, precision: Precision) -> float:

@@ -13,9 +13,8 @@ from circlecheck.oracle.errors import NotEvaluable, RuleViolation
 from circlecheck.oracle.ir import DType, Node, Shape, shapes
 from circlecheck.oracle.ir.text import printable
 from circlecheck.oracle.numerics import Interval, arithmetic
-from circlecheck.oracle.ops.borrowing import borrow, recast
 from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.record import OPS, define, is_quantized
+from circlecheck.oracle.ops.record import define, is_quantized
 from circlecheck.oracle.ops.rules import (
     FLOATS,
     REALS,
@@ -27,6 +26,8 @@ from circlecheck.oracle.ops.rules import (
     operand,
     require,
 )
+from circlecheck.oracle.semantics import products
+from circlecheck.oracle.semantics.windows import Axis
 
 BATCH_MATMUL = "BatchMatMulV2"
 TRANSPOSE_CONV = "Convolution2DTransposeBias"
@@ -57,42 +58,35 @@ def _matmul(ctx: Context, x: Interval, y: Interval) -> Interval:
     return batch_matmul_reference(ctx, x, y, *adjoints(ctx["custom_options"]))
 
 
-def as_convolution(node: Node) -> Node:
-    """MediaPipe's transposed convolution, without its bias, as a plain one over a dilated input."""
+def spread_axes(node: Node) -> list[Axis]:
+    """The height and width of MediaPipe's transposed convolution, as a plain one's over a spaced-out input."""
     raw = node.options["custom_options"]
     require(len(raw) >= 12, "its custom options must hold the padding and two strides")
     padding, stride_w, stride_h = struct.unpack_from("<3i", raw)
     require(padding in (1, 2) and min(stride_w, stride_h) > 0, "its padding or a stride is not valid")
-    ends: list[int] = []
-    for size, taps, stride in zip(
-        dims(node, 0, 4)[1:], dims(node, 1, 4)[1:], (stride_h, stride_w), strict=False
-    ):
+    axes = []
+    sizes, kernel = dims(node, 0, 4)[1:3], dims(node, 1, 4)[1:3]
+    for size, taps, stride in zip(sizes, kernel, (stride_h, stride_w), strict=True):
         if size is None or taps is None:
             raise UnknownRank
         # MediaPipe's SAME takes the remainder from the input's size, not from the output's.
         cropped = max(0, taps - (size - 1) % stride - 1) if padding == 1 else 0
-        ends += [taps - 1 - cropped // 2, taps - 1 - (cropped - cropped // 2)]
-    return recast(
-        node,
-        "STABLEHLO_CONVOLUTION",
-        node.inputs[:2],
-        padding=tuple(ends),
-        lhs_dilation=(stride_h, stride_w),
-        window_reversal=(1, 1),
-        **{f"{part}_spatial_dimensions": (1, 2) for part in ("input", "kernel", "output")},
-        **{f"{part}_feature_dimension": 3 for part in ("input", "kernel_input", "output")},
-    )
+        before, after = taps - 1 - cropped // 2, taps - 1 - (cropped - cropped // 2)
+        axes.append(Axis(size, taps, before=before, after=after, spacing=stride))
+    return axes
 
 
 def _transpose_conv_shape(node: Node) -> Shape:
     agreed(node, [0, 1, 2], FLOATS)
     shapes.merge_dim(dims(node, 1, 4)[0], dims(node, 2, 1)[0], "the counts of filters and of biases")
-    return OPS["STABLEHLO_CONVOLUTION"].shape(as_convolution(node))  # type: ignore[return-value]
+    x, weights = dims(node, 0, 4), dims(node, 1, 4)
+    shapes.merge_dim(x[3], weights[3], "the channels of the input and of the filters")
+    return x[0], *(axis.count for axis in spread_axes(node)), weights[0]
 
 
 def _transpose_conv(ctx: Context, x: Interval, weights: Interval, bias: Interval) -> Interval:
-    plain = as_convolution(ctx.node)
-    return arithmetic.add(borrow(ctx, plain.op, x, weights, **plain.options), bias, ctx.precision)
+    product = products.convolution(x, weights[:, ::-1, ::-1], spread_axes(ctx.node))
+    return arithmetic.add(products.bounded(product, None, ctx.precision), bias, ctx.precision)
 
 
 class _Definition(NamedTuple):
@@ -151,11 +145,11 @@ def _shapes(node: Node) -> Any:
     outputs=lambda node: len(node.outputs),
     quantized="stored",
 )
-def custom(ctx: Context, *inputs: Interval) -> Interval:
+def custom(ctx: Context, *inputs: Interval, custom_code: str) -> Interval:
     actual = [
         tensor and replace(tensor, shape=x.shape) for tensor, x in zip(ctx.node.inputs, inputs, strict=True)
     ]
     results = [replace(tensor, shape=None) for tensor in ctx.node.outputs]
     ctx.node = replace(ctx.node, inputs=actual, outputs=results)
     known_shape(ctx.node)
-    return _KNOWN[ctx["custom_code"]].reference(ctx, *inputs)
+    return _KNOWN[custom_code].reference(ctx, *inputs)

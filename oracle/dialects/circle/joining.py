@@ -12,12 +12,12 @@ from circlecheck.oracle.dialects.circle.common import mover
 from circlecheck.oracle.errors import RuleViolation
 from circlecheck.oracle.ir import Dim, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval
-from circlecheck.oracle.ops import quantized
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.operands import divided, plus, single, times, vector, with_dim
 from circlecheck.oracle.ops.options import ACTIVATION
 from circlecheck.oracle.ops.record import DEFAULT_SLACK
 from circlecheck.oracle.ops.rules import REALS, agreed, dims, operand, require, same, values
+from circlecheck.oracle.semantics import quantization
 from circlecheck.oracle.semantics.activations import activate
 
 #: Far more than any model has; it keeps a damaged count from exhausting memory.
@@ -58,8 +58,8 @@ def concatenation(ctx: Context, *parts: Interval, axis: int, activation: str) ->
     quant = ctx.node.outputs[0].quant
     if activation == "NONE" or quant is None or joined.is_float:
         return activate(joined, activation, ctx.precision)
-    real = activate(quantized.dequantize(joined, quant), activation, ctx.precision)
-    return quantized.requantize(real, quant, ctx.dtype, DEFAULT_SLACK)
+    real = activate(quantization.dequantize(joined, quant), activation, ctx.precision)
+    return quantization.requantize(real, quant, ctx.dtype, DEFAULT_SLACK)
 
 
 def _packed(node: Node) -> Shape:

@@ -9,13 +9,12 @@ import numpy as np
 from circlecheck.oracle.errors import RuleViolation
 from circlecheck.oracle.ir import Array, DType, Node, Quantization, Shape, shapes
 from circlecheck.oracle.numerics import Interval, arithmetic, sums
-from circlecheck.oracle.ops import quantized
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.operands import NUMERIC, ranked, vector
 from circlecheck.oracle.ops.options import Choice
 from circlecheck.oracle.ops.record import DEFAULT_SLACK, define, is_quantized
 from circlecheck.oracle.ops.rules import FLOATS, agreed, dims, operand, require, same
-from circlecheck.oracle.semantics import indexing
+from circlecheck.oracle.semantics import indexing, quantization
 
 
 def _by_row(mask: Array, like: Interval) -> Array:
@@ -33,7 +32,7 @@ def _embedding_type(node: Node) -> DType:
 def _real_rows(rows: Interval, index: Array, quant: Quantization) -> Interval:
     """Dequantize only the rows that were fetched: a table may have hundreds of millions of elements."""
     if quant.per_tensor or (quant.axis % len(rows.shape) and not quant.block_size):
-        return quantized.dequantize(rows, quant)
+        return quantization.dequantize(rows, quant)
     on_rows = quant.axis % len(rows.shape) == 0
     per_row = list(rows.shape[1:]) if quant.block_size else []
     if not on_rows:
@@ -41,7 +40,7 @@ def _real_rows(rows: Interval, index: Array, quant: Quantization) -> Interval:
     picks = index // (quant.block_size or 1) if on_rows else index
     scale, zero_point = (each.reshape(-1, *per_row)[picks] for each in (quant.scale, quant.zero_point))
     block_size = min(quant.block_size, 1) if on_rows else quant.block_size
-    return quantized.dequantize(rows, Quantization(scale, zero_point, quant.axis, block_size))
+    return quantization.dequantize(rows, Quantization(scale, zero_point, quant.axis, block_size))
 
 
 @define(
@@ -63,7 +62,7 @@ def embedding_lookup(ctx: Context, lookup: Interval, table: Interval) -> Interva
             rows = arithmetic.rounded(_real_rows(rows, index, source.quant), ctx.precision, 2)
         elif output.quant and (output.quant != source.quant or not source.quant.per_tensor):
             real = _real_rows(rows, index, source.quant)
-            rows = quantized.requantize(real, output.quant, output.dtype, DEFAULT_SLACK)
+            rows = quantization.requantize(real, output.quant, output.dtype, DEFAULT_SLACK)
     return rows if doubtful is None else rows.undetermined_where(_by_row(doubtful, rows))
 
 

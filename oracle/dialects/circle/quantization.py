@@ -16,7 +16,7 @@ from circlecheck.oracle.ops import quantized
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.record import define
 from circlecheck.oracle.ops.rules import FLOATS, INTEGERS, REALS, agreed, like_first, operand, require, same
-from circlecheck.oracle.semantics import conversion
+from circlecheck.oracle.semantics import conversion, quantization
 
 _NARROW_FLOATS = frozenset({DType.FLOAT16, DType.BFLOAT16, DType.FLOAT8_E4M3FN, DType.FLOAT8_E5M2})
 
@@ -44,7 +44,7 @@ def _requantizing_slack(ctx: Context) -> Any:
     if not (x and stored and x.dtype is dtype and dtype.bits == 8 and 2.0**-8 <= multiplier <= 2.0**7):
         return slack
     # Within one 8-bit type, XNNPACK keeps 8 fractional bits of the multiplier so as to work in 16.
-    distance = quantized.dequantize(stored, Quantization(1.0, source.zero_point)).magnitude()
+    distance = quantization.dequantize(stored, Quantization(1.0, source.zero_point)).magnitude()
     return np.maximum(slack, bit_exact.MARGIN + distance * abs(round(256 * multiplier) / 256 - multiplier))
 
 
@@ -55,7 +55,9 @@ def quantize(ctx: Context, x: Interval) -> Interval:
     source, result = operand(ctx.node, 0), ctx.node.outputs[0]
     _parameters(result)
     if not x.is_float:
-        return quantized.store(ctx, result, quantized.dequantize(x, _parameters(source)), _requantizing_slack)
+        return quantized.store(
+            ctx, result, quantization.dequantize(x, _parameters(source)), _requantizing_slack
+        )
     precision = ctx.machine.settings.precision_of(source.dtype)
     return quantized.store(ctx, result, x, conversion.from_float_slack(result.dtype, precision))
 

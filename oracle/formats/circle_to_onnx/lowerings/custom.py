@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from circlecheck.oracle.dialects.circle.custom import BATCH_MATMUL, adjoints, as_convolution, known_shape
+from circlecheck.oracle.dialects.circle.custom import BATCH_MATMUL, adjoints, known_shape, spread_axes
 from circlecheck.oracle.errors import NotEvaluable, NotExportable, RuleViolation
 from circlecheck.oracle.formats.circle_to_onnx.emitter import LOWERINGS, Emitter, lowering
 from circlecheck.oracle.ir import Node, Tensor
@@ -21,10 +21,10 @@ def custom(b: Emitter, node: Node, *operands: Tensor) -> str:
         product = recast(node, "BATCH_MATMUL", adj_x=adj_x, adj_y=adj_y)
         return str(LOWERINGS[product.op].function(b, product, *operands))
     x, weights, bias = operands
-    options, taps = as_convolution(node).options, b.shape(weights)[1:3]
-    ends = options["padding"]
-    cropped = [size - 1 - end for size, end in zip(taps * 2, ends[::2] + ends[1::2], strict=True)]
+    axes = spread_axes(node)
+    cropped = [axis.kernel - 1 - axis.before for axis in axes] + [
+        axis.kernel - 1 - axis.after for axis in axes
+    ]
+    strides = [axis.spacing for axis in axes]
     first = b.transpose(x, (0, 3, 1, 2)), b.transpose(weights, (3, 0, 1, 2))
-    return b.transpose(
-        b.op("ConvTranspose", *first, bias, strides=options["lhs_dilation"], pads=cropped), (0, 2, 3, 1)
-    )
+    return b.transpose(b.op("ConvTranspose", *first, bias, strides=strides, pads=cropped), (0, 2, 3, 1))
