@@ -14,7 +14,7 @@ from circlecheck.oracle.ir import Array, DType, Graph, Tensor, shapes
 from circlecheck.oracle.ir.text import format_type, printable
 
 Arrays = Mapping[str, Any] | Sequence[Any]
-_BOUND = re.compile(r"(lower|upper)_\d+")
+_BOUND = re.compile(r"(lower|upper|centre|limit)_\d+")
 
 
 def in_order(

@@ -7,11 +7,16 @@ from typing import Any, Literal
 
 import numpy as np
 
+from circlecheck.oracle.cases import spread_band
 from circlecheck.oracle.ir import Array, DType, Tensor
 from circlecheck.oracle.ir.shapes import format_shape
 from circlecheck.oracle.ir.text import printable
 from circlecheck.oracle.numerics import Interval, acceptance
 from circlecheck.oracle.ops import Settings
+from circlecheck.oracle.ops.record import is_quantized
+
+#: The largest ``error_over_spread`` that passes.
+SPREAD_THRESHOLD = spread_band.THRESHOLD
 
 
 @dataclass(slots=True)
@@ -27,6 +32,14 @@ class OutputCheck:
     problem: Literal["dtype", "shape", "values"] | None = None
     #: For wrong values, the elements outside their interval.
     wrong: Array | None = None
+    #: How many of the judged elements only the sampled spread could judge. It is an estimate, not a bound.
+    by_spread: int = 0
+    #: The error in units of that spread, where it judged. Up to ``SPREAD_THRESHOLD`` passes.
+    error_over_spread: float | None = None
+    #: In a whole model, the largest finite error of an element; in steps for a quantized output.
+    max_error: float | None = None
+    #: What the error means to a user, such as ``top class changed from 3 to 7``.
+    remark: str = ""
 
     def worst(self) -> tuple[int, ...]:
         """The index of the wrong element that is furthest from its reference value."""
@@ -39,6 +52,29 @@ class OutputCheck:
         return tuple(map(int, np.unravel_index(np.argmax(distance), self.wrong.shape)))
 
     def describe(self) -> str:
+        """One line: what is wrong or how much was judged, by which method, and how far off the output is."""
+        parts = [self._problem() if self.problem else self._share()]
+        if self.error_over_spread is not None:
+            parts.append(
+                f"the error is {self.error_over_spread:.3g} times the sampled spread "
+                f"(at most {SPREAD_THRESHOLD:g} passes)"
+            )
+        if self.max_error is not None:
+            unit = " steps" if is_quantized(self.tensor) else ""
+            parts.append(f"largest error {self.max_error:.3g}{unit}")
+        if self.remark:
+            parts.append(self.remark)
+        return "; ".join(parts)
+
+    def _share(self) -> str:
+        methods = {"by intervals": self.judged - self.by_spread, "by the sampled spread": self.by_spread}
+        used = [method for method, count in methods.items() if count]
+        if len(used) > 1:
+            used = [f"{count:,} {method}" for method, count in methods.items()]
+        share = f"{self.judged:,} of {self.judged + self.undetermined:,} elements judged"
+        return ", ".join([f"{printable(self.tensor.name)}: {share}", *used])
+
+    def _problem(self) -> str:
         name = printable(self.tensor.name)
         if self.problem == "dtype":
             return f"{name} has type {self.actual.dtype}, not {self.tensor.dtype}"
@@ -61,7 +97,7 @@ class OutputCheck:
 
 
 def check_output(tensor: Tensor, interval: Interval | None, actual: Array, settings: Settings) -> OutputCheck:
-    """NumPy's floating-point warnings must be off."""
+    """Compare one output with its interval, and count the judged elements. NumPy's warnings must be off."""
     dtype = tensor.dtype
     if dtype.is_numeric and actual.dtype != dtype.numpy:
         return OutputCheck(tensor, interval, actual, actual.size, 0, "dtype")

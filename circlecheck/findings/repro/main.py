@@ -95,7 +95,24 @@ def all_acceptable(outputs: list[np.ndarray], expected: dict[str, np.ndarray]) -
         )
         for index, actual in enumerate(outputs)
     ]
+    verdicts = [
+        fine and within_spread(index, outputs[index], expected) for index, fine in enumerate(verdicts)
+    ]
     return all(verdicts) and ("sigma_0" not in expected or errors_are_noise(outputs[0], expected))
+
+
+def within_spread(index: int, actual: np.ndarray, expected: dict[str, np.ndarray]) -> bool:
+    """A deep model's elements are also judged together, by how far sampled sound runs lie apart."""
+    if f"limit_{index}" not in expected:
+        return True
+    low, high = expected[f"centre_{index}"]
+    real = np.asarray(actual, np.float64)
+    errors = np.where(np.isfinite(low), real - np.clip(real, low, high), 0)
+    error, limit = np.sqrt(np.sum(errors**2)), expected[f"limit_{index}"]
+    if error <= limit:
+        return True
+    print(f"FAULT: output {index} is {error:.3g} from its reference; the sampled spread allows {limit:.3g}")
+    return False
 
 
 def errors_are_noise(actual: np.ndarray, expected: dict[str, np.ndarray]) -> bool:

@@ -1,0 +1,180 @@
+"""The sampled spread of a case: how far the runs of sound backends lie apart.
+
+Intervals are worst cases, and useless after a few layers. A *sample* is one run on points in which each
+result is moved within what its own operator allows. The samples' scatter is an estimate, not a bound.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.cases.spread_band import THRESHOLD, Spread, is_real, norm, spread_of
+from circlecheck.oracle.cases.spread_sampler import GROUP, Sampler, opened
+from circlecheck.oracle.interpreter import Values
+from circlecheck.oracle.ir import Array, DType, Node, Tensor
+from circlecheck.oracle.numerics import Interval, acceptance
+from circlecheck.oracle.ops import Settings
+from circlecheck.oracle.ops.registry import traits_of
+
+#: Float32 is sampled far more widely than backends err, so one group is enough. Coarser roundings leave no
+#: such room, and get as many samples between these numbers as fit a budget of computed elements.
+_FEWEST_COARSE, _MOST_COARSE, _BUDGET = 2 * GROUP, 8 * GROUP, 2**24
+#: How many elements of each intermediate are kept for the depth profile.
+_KEPT = 4096
+
+#: A node's operands at one of its evaluations in each sample.
+Visits = dict[tuple[Node, int], list[list[Interval | None]]]
+
+
+class Layer(NamedTuple):
+    """An intermediate of the first call, on the elements that ``excerpt`` picks, as real numbers."""
+
+    shape: tuple[int, ...]
+    #: NaN where the element is open.
+    value: Array
+    #: The root of the summed squared distances of a sample from the reference.
+    spread: float
+
+
+@dataclass(frozen=True)
+class CaseSpread:
+    #: For the outputs of all calls in order; ``None`` where the samples say nothing.
+    outputs: list[Spread | None]
+    layers: dict[Tensor, Layer]
+
+
+def sampled_spread(case: Case, settings: Settings) -> CaseSpread:
+    """Sample a valid case. The result is always the same, and is kept with the case."""
+    for used, spread in case._spreads:
+        if used == settings:
+            return spread
+    with np.errstate(all="ignore"):
+        spread = _summarize(case, settings, sample_runs(case, settings))
+    case._spreads.append((settings, spread))
+    return spread
+
+
+def excerpt(tensor: Tensor, array: Array) -> Array:
+    """The real values of some elements, the same ones for each array of this size."""
+    if tensor.quant and tensor.dtype.is_integer:
+        array = tensor.quant.dequantize(array)
+    return array.flat[_picked(array.size)].astype(np.float64)
+
+
+@functools.lru_cache(256)
+def _picked(size: int) -> Array:
+    return np.arange(size) if size <= _KEPT else np.random.default_rng(0).integers(size, size=_KEPT)
+
+
+class _Run(Sampler):
+    """A run through all calls. Samples note the operands of jumps, at whose near-ties the reference run opens."""
+
+    def __init__(self, case: Case, settings: Settings, number: int | None, visits: Visits) -> None:
+        super().__init__(settings, number)
+        self.excerpts: dict[Tensor, tuple[tuple[int, ...], Array]] = {}
+        self._visits = visits
+        self._counts: Counter[Node] = Counter()
+        self._layers = set(case.graph.nodes)
+        self.results: list[Interval | None] = []
+        for call in case.calls:
+            self.results += self.outputs(case.model.entry(call.signature), call.inputs)
+            self._layers = set()
+
+    def step(self, node: Node, values: Mapping[Tensor, Interval]) -> Values:
+        results = super().step(node, values)
+        if node in self._layers:
+            for tensor, x in results.items():
+                if is_real(tensor):
+                    part = excerpt(tensor, x.value)
+                    if not x.exact:
+                        part[(x.lower != x.upper).flat[_picked(x.value.size)]] = np.nan
+                    self.excerpts[tensor] = x.shape, part
+        return results
+
+    def evaluate(self, node: Node, operands: list[Interval | None]) -> list[Interval]:
+        if self.bounding or not _jumps(node):
+            return super().evaluate(node, operands)
+        self._counts[node] += 1
+        seen = self._visits[node, self._counts[node]]
+        if self.number is not None:
+            seen.append(operands)
+            return super().evaluate(node, operands)
+        bands = [
+            self._band(tensor, [operands[index], *(other[index] for other in seen)])
+            for index, tensor in enumerate(node.inputs)
+        ]
+        reached = self.bounds(node, bands)
+        return [
+            opened(x, _near_tie(wide, tensor) if wide.shape == x.shape else np.True_)
+            for x, wide, tensor in zip(super().evaluate(node, operands), reached, node.outputs, strict=True)
+        ]
+
+    def _band(self, tensor: Tensor | None, runs: Sequence[Interval | None]) -> Interval | None:
+        """What an operand may be on a sound backend."""
+        first = runs[0]
+        if not (tensor and first and is_real(tensor)):
+            return first
+        if all(run and run.exact and np.array_equal(run.value, first.value) for run in runs):
+            return first
+        spread = _spread(tensor, runs, self.settings)
+        if spread is None:
+            return opened(first, np.True_)
+        band = spread.band(tensor, THRESHOLD * spread.each).undetermined_where(~spread.known)
+        # An infinite mask stays what it is.
+        keep = ~spread.known & np.logical_and.reduce([run and run.lower == first.upper for run in runs])
+        return Interval.combine(lambda a, b: np.where(keep, a, b), first, band)
+
+
+def _jumps(node: Node) -> bool:
+    """Whether the least change of a real operand may change a result by much."""
+    if node.subgraphs() or not any(t and t.data is None and is_real(t) for t in node.inputs):
+        return False
+    return traits_of(node.op).jumps or any(
+        (t.dtype is DType.BOOL or t.dtype.is_integer) and not is_real(t) for t in node.outputs
+    )
+
+
+def _near_tie(reached: Interval, tensor: Tensor) -> Array:
+    return ~acceptance.determined(reached, tensor) if is_real(tensor) else reached.lower != reached.upper
+
+
+def sample_runs(case: Case, settings: Settings) -> list[_Run]:
+    """The reference run, followed by the samples."""
+    visits: Visits = defaultdict(list)
+    first = _Run(case, settings, 0, visits)
+    count = GROUP
+    if first.coarse:
+        count = min(max(_BUDGET // max(first.work, 1) // GROUP * GROUP, _FEWEST_COARSE), _MOST_COARSE)
+    others = [_Run(case, settings, number, visits) for number in range(1, count)]
+    return [_Run(case, settings, None, visits), first, *others]
+
+
+def _summarize(case: Case, settings: Settings, runs: Sequence[_Run]) -> CaseSpread:
+    tensors = [tensor for call in case.calls for tensor in case.model.entry(call.signature).outputs]
+    outputs = [_spread(t, [run.results[i] for run in runs], settings) for i, t in enumerate(tensors)]
+    if runs[0].roundings < 2:
+        # The interval of a lone operator owes nothing to depth: it is all that can be said.
+        outputs = [None] * len(outputs)
+    layers = {}
+    for tensor, (shape, value) in runs[0].excerpts.items():
+        parts = [run.excerpts[tensor][1] for run in runs[1:] if run.excerpts.get(tensor, (None,))[0] == shape]
+        if len(parts) == len(runs) - 1:
+            distances = np.stack(parts) - value
+            known = np.isfinite(distances).all(0)
+            spread = norm(distances[:, known]) / len(parts) ** 0.5
+            layers[tensor] = Layer(shape, np.where(known, value, np.nan), spread)
+    return CaseSpread(outputs, layers)
+
+
+def _spread(tensor: Tensor, runs: Sequence[Interval | None], settings: Settings) -> Spread | None:
+    present = [run for run in runs if run and run.value.dtype.kind in "fiub"]
+    if len(present) < max(len(runs), 2) or len({run.shape for run in present}) > 1:
+        return None
+    return spread_of(tensor, present, settings.precision_of(tensor.dtype))

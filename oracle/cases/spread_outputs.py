@@ -1,0 +1,65 @@
+"""What is expected of a case's final outputs: their intervals, narrowed by the spread where the case asks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.cases.expectation import expect
+from circlecheck.oracle.cases.spread import sampled_spread
+from circlecheck.oracle.cases.spread_band import LONE_ELEMENT, THRESHOLD, Spread
+from circlecheck.oracle.ir import Array, Tensor
+from circlecheck.oracle.numerics import Interval, acceptance
+from circlecheck.oracle.ops import Settings
+
+
+@dataclass(frozen=True)
+class ExpectedOutput:
+    tensor: Tensor
+    #: The worst-case interval, and where it is narrow enough to judge by. ``None`` if the shape is unknown.
+    bounds: Interval | None
+    bounded: Array
+    #: What each element alone must lie in.
+    interval: Interval | None
+    #: Present only where it judges elements that the bounds do not.
+    spread: Spread | None = None
+
+    @property
+    def determined(self) -> Array:
+        """Where either method judges."""
+        return np.asarray(self.bounded | self.spread.useful) if self.spread else self.bounded
+
+    def with_spread(self, spread: Spread) -> ExpectedOutput:
+        """Narrow the bounds to the band of a spread of their shape."""
+        band = spread.band(self.tensor, THRESHOLD * LONE_ELEMENT * spread.each)
+        bounds = self.bounds or Interval.anything(band.shape, self.tensor.dtype)
+        # Bounds of NaN say that the result must be NaN, and the runs of such an element are not useful.
+        narrowed = (band.value, np.fmax(band.lower, bounds.lower), np.fmin(band.upper, bounds.upper))
+        wide = (bounds.value, bounds.lower, bounds.upper)
+        interval = Interval(*(np.where(spread.useful, a, b) for a, b in zip(narrowed, wide, strict=True)))
+        return replace(self, interval=interval, spread=spread)
+
+
+def expected_of(case: Case, settings: Settings) -> list[ExpectedOutput]:
+    """The outputs of all calls in order. Nothing is sampled if the intervals determine them."""
+    outputs = []
+    with np.errstate(all="ignore"):
+        for call, values in zip(case.calls, expect(case, settings).values, strict=True):
+            for tensor in case.model.entry(call.signature).outputs:
+                bounds = values.get(tensor)
+                bounded = acceptance.determined(bounds, tensor, settings.precision) if bounds else np.False_
+                outputs.append(ExpectedOutput(tensor, bounds, np.asarray(bounded), bounds))
+        if not case.by_spread or all(output.bounded.all() for output in outputs):
+            return outputs
+        spreads = sampled_spread(case, settings).outputs
+        return [
+            output.with_spread(spread) if spread and _adds_to(output, spread) else output
+            for output, spread in zip(outputs, spreads, strict=True)
+        ]
+
+
+def _adds_to(output: ExpectedOutput, spread: Spread) -> bool:
+    fits = output.bounds is None or output.bounds.shape == spread.value.shape
+    return fits and bool((spread.useful & ~output.bounded).any())
