@@ -11,8 +11,6 @@ from circlecheck.oracle.ops.context import UNCALIBRATED, Context
 from circlecheck.oracle.ops.record import is_quantized
 from circlecheck.oracle.semantics.quantization import dequantize, requantize
 
-__all__ = ["BIT_EXACT_OPS", "dequantize", "evaluate_as_real", "needs_real_values", "requantize", "store"]
-
 BIT_EXACT_OPS = frozenset(
     {"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "ADD", "SUB", "MUL"}
 )

@@ -11,9 +11,11 @@ from circlecheck.oracle import formats
 from circlecheck.oracle.builder import GraphBuilder
 from circlecheck.oracle.ir import DType, Quantization
 from circlecheck.oracle.numerics import Interval, fixed_point
-from circlecheck.oracle.ops.quantized import BIT_EXACT_OPS, requantize
+from circlecheck.oracle.ops import OPS
+from circlecheck.oracle.semantics.quantization import requantize
 from suites.oracle.quant_helpers import accepts, evaluate, generated
 
+BIT_EXACT_OPS = sorted(name for name, op in OPS.items() if op.bit_exact)
 ROUNDINGS = ("single", "double")
 MULTIPLIERS = [*(2.0 ** np.linspace(-12, 3, 46) * 1.013), 0.25, 0.4999, 0.5, 0.9999999999, 1.0, 2.0]
 HALF = Fraction(1, 2)
@@ -84,7 +86,7 @@ def test_the_default_interval_holds_both_roundings_and_rejects_truncation(op, dt
 
 
 @pytest.mark.parametrize("kind", ["qint8", "quint8", "qint16"])
-@pytest.mark.parametrize("op", sorted(BIT_EXACT_OPS))
+@pytest.mark.parametrize("op", BIT_EXACT_OPS)
 def test_generated_cases_hold_both_roundings(op, kind):
     for case in generated(op, kind, 25):
         default = evaluate(case.graph, *case.inputs)
@@ -100,7 +102,7 @@ def micro():
         yield worker
 
 
-@pytest.mark.parametrize("op", sorted(BIT_EXACT_OPS))
+@pytest.mark.parametrize("op", BIT_EXACT_OPS)
 def test_tflite_micro_follows_double_rounding(op, micro):
     compared = told_apart = 0
     for case in generated(op, "qint8", 40):

@@ -17,7 +17,6 @@ from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.record import BitExact
 from circlecheck.oracle.semantics import quantization
 from circlecheck.oracle.semantics.activations import CLAMPS
-from circlecheck.oracle.semantics.quantization import MARGIN as MARGIN
 
 
 class _Scales(NamedTuple):

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from circlecheck.oracle.dialects.circle import bit_exact
 from circlecheck.oracle.errors import NotEvaluable
 from circlecheck.oracle.ir import DType, Node, Quantization, Shape, Tensor
 from circlecheck.oracle.numerics import Interval, arithmetic, fixed_point
@@ -17,6 +16,7 @@ from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.record import define
 from circlecheck.oracle.ops.rules import FLOATS, INTEGERS, REALS, agreed, like_first, operand, require, same
 from circlecheck.oracle.semantics import conversion, quantization
+from circlecheck.oracle.semantics.quantization import MARGIN
 
 _NARROW_FLOATS = frozenset({DType.FLOAT16, DType.BFLOAT16, DType.FLOAT8_E4M3FN, DType.FLOAT8_E5M2})
 
@@ -39,13 +39,13 @@ def _requantizing_slack(ctx: Context) -> Any:
     if not (source.per_tensor and result.per_tensor and result.scale[0]):
         return ctx.op.slack
     multiplier = source.scale.item() / result.scale.item()
-    slack = bit_exact.MARGIN + fixed_point.double_rounding_slack(multiplier)
+    slack = MARGIN + fixed_point.double_rounding_slack(multiplier)
     x, stored, dtype = ctx.node.inputs[0], ctx.operands[0], ctx.node.outputs[0].dtype
     if not (x and stored and x.dtype is dtype and dtype.bits == 8 and 2.0**-8 <= multiplier <= 2.0**7):
         return slack
     # Within one 8-bit type, XNNPACK keeps 8 fractional bits of the multiplier so as to work in 16.
     distance = quantization.dequantize(stored, Quantization(1.0, source.zero_point)).magnitude()
-    return np.maximum(slack, bit_exact.MARGIN + distance * abs(round(256 * multiplier) / 256 - multiplier))
+    return np.maximum(slack, MARGIN + distance * abs(round(256 * multiplier) / 256 - multiplier))
 
 
 @define(

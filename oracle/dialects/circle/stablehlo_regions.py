@@ -21,7 +21,6 @@ from circlecheck.oracle.errors import NotEvaluable
 from circlecheck.oracle.ir import Array, Dims, DType, Graph, Node, Shape, Tensor, shapes
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops import subgraphs
-from circlecheck.oracle.ops.borrowing import borrow
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.nodes import check_size
 from circlecheck.oracle.ops.options import SUBGRAPH, Choice
@@ -38,6 +37,7 @@ from circlecheck.oracle.ops.rules import (
     values,
 )
 from circlecheck.oracle.ops.subgraphs import match_types, operands, subgraph
+from circlecheck.oracle.semantics import reductions
 from circlecheck.oracle.semantics.windows import Axis, Window
 
 _FUNCTIONS = {
@@ -100,7 +100,13 @@ def _fold(ctx: Context, function: str, terms: Interval, first: Interval) -> Inte
     terms = Interval.combine(
         lambda a, b: np.concatenate([np.broadcast_to(a, lead), b], -1).reshape(shape), first, terms
     )
-    result = borrow(ctx, REDUCTIONS[function], terms, Interval(np.array([1], np.int32)))
+    if function == "ADD":
+        result = reductions.total(terms, (1,), False, ctx.dtype, ctx.precision)
+    elif function == "MUL":
+        result = reductions.product(terms, (1,), False, ctx.dtype, ctx.precision)
+    else:
+        pick = np.maximum if function in ("MAXIMUM", "ANY") else np.minimum
+        result = reductions.extreme(pick, terms, (1,), False, ctx.dtype)
     return result.map(lambda array: array.reshape(lead[:-1]))
 
 

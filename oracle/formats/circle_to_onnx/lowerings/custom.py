@@ -5,8 +5,8 @@ from __future__ import annotations
 from circlecheck.oracle.dialects.circle.custom import BATCH_MATMUL, adjoints, known_shape, spread_axes
 from circlecheck.oracle.errors import NotEvaluable, NotExportable, RuleViolation
 from circlecheck.oracle.formats.circle_to_onnx.emitter import LOWERINGS, Emitter, lowering
+from circlecheck.oracle.formats.circle_to_onnx.recasting import recast
 from circlecheck.oracle.ir import Node, Tensor
-from circlecheck.oracle.ops.borrowing import recast
 from circlecheck.oracle.ops.rules import UnknownRank
 
 

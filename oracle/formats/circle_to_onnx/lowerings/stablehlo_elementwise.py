@@ -6,8 +6,8 @@ from typing import Any
 
 from circlecheck.oracle.dialects.circle.stablehlo_elementwise import COMPARISONS
 from circlecheck.oracle.formats.circle_to_onnx.emitter import LOWERINGS, Emitter, lowering
+from circlecheck.oracle.formats.circle_to_onnx.recasting import recast
 from circlecheck.oracle.ir import DType, Node, Tensor
-from circlecheck.oracle.ops.borrowing import recast
 
 #: The builtin operator that each one equals.
 _BUILTINS = {

@@ -23,8 +23,8 @@ from circlecheck.oracle.formats.circle_to_onnx.lowerings.stablehlo_movement impo
     slice_starts,
     take_padded,
 )
+from circlecheck.oracle.formats.circle_to_onnx.recasting import recast
 from circlecheck.oracle.ir import DType, Graph, Node, Tensor
-from circlecheck.oracle.ops.borrowing import recast
 from circlecheck.oracle.ops.nodes import check_size
 from circlecheck.oracle.semantics.windows import Axis
 
