@@ -12,7 +12,7 @@ from circlecheck.strategies.values import Domain
 
 MAX_DEPTH = 2
 _FEW_OPERATORS = 20
-_ADDEND = Domain(-3, 3, nonzero=True, strict=True)
+ADDEND = Domain(-3, 3, nonzero=True, strict=True)
 
 
 def begin(d: Draft, operands: Sequence[Tensor], lead: Tensor | None = None) -> Draft:
@@ -51,7 +51,7 @@ def changed(body: Draft, x: Tensor) -> Tensor:
     if x.dtype is DType.BOOL:
         result = body.emit("LOGICAL_NOT", x)
     elif x.dtype in (DType.FLOAT32, DType.INT32, DType.INT64) and len(shape) <= 5:
-        result = body.emit(body.source.choice(("ADD", "MUL", "SUB")), x, body.fresh(kind, (), domain=_ADDEND))
+        result = body.emit(body.source.choice(("ADD", "MUL", "SUB")), x, body.fresh(kind, (), domain=ADDEND))
     elif shape and 0 not in shape and x.dtype not in (DType.FLOAT64, DType.UINT32):
         result = body.emit("REVERSE_V2", x, body.ints([body.source.integer(0, len(shape) - 1)]))
     else:

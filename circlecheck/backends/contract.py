@@ -8,8 +8,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from circlecheck.oracle.errors import InputError
+from circlecheck.oracle.formats import registry
 
-FORMATS = ("tflite", "circle", "onnx")
+FORMATS = tuple(registry.FORMATS)
 PRECISIONS = ("float16", "bfloat16")
 ACCUMULATORS = ("float32", *PRECISIONS)
 ALGORITHMS = ("fft", "winograd")

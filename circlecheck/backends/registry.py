@@ -153,7 +153,8 @@ def import_backend(name: str) -> Callable[[], Any]:
     if name in BUILTINS and hasattr(module, "import_runtime"):
         module.import_runtime(name)
     if name.startswith(COMMAND_PREFIX):  # now, so that it counts against no case's time limit
-        importlib.import_module("onnx" if "{model.onnx}" in name else "circlecheck.oracle.formats")
+        reader = "onnx" if "{model.onnx}" in name else "circlecheck.oracle.formats.tflite.reader"
+        importlib.import_module(reader)
     return partial(factory, *arguments)
 
 

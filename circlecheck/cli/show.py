@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="a .tflite or .circle file")
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a .tflite, .circle or .onnx file")
 
 
 def execute(args: argparse.Namespace) -> int:

@@ -4,32 +4,31 @@ from __future__ import annotations
 
 from typing import Any
 
+from circlecheck.oracle.dialects.onnx.records import split_name
 from circlecheck.oracle.formats.circle_to_onnx.export import LOWERINGS
-from circlecheck.oracle.ops import OPS
+from circlecheck.oracle.ops.registry import records
 from circlecheck.strategies.plan import select_recipes
 
-COLUMNS = ("dtype_rule", "reference", "generator", "onnx")
+#: What the table of each dialect marks with yes or no.
+COLUMNS = {"circle": ("dtype_rule", "reference", "generator", "onnx"), "onnx": ("reference", "generator")}
 
 
-def operator_rows() -> list[dict[str, Any]]:
-    kinds: dict[str, dict[str, None]] = {}
-    for recipe in select_recipes():
+def operator_rows(dialect: str = "circle") -> list[dict[str, Any]]:
+    dtypes: dict[str, dict[str, None]] = {}
+    for recipe in select_recipes(dialect=dialect):
         if not recipe.is_pattern:
-            kinds.setdefault(recipe.name, {})[recipe.kind.type_label] = None
-    return [
-        {
-            "op": name,
-            "dtype_rule": callable(op.dtype),
-            "reference": op.reference is not None,
-            "generator": name in kinds,
-            "onnx": name in LOWERINGS,
-            "operands": list(op.operands),
-            "options": list(op.options),
-            "dtypes": list(kinds.get(name, ())),
-            "note": op.reason,
-        }
-        for name, op in sorted(OPS.items())
-    ]
+            dtypes.setdefault(recipe.name, {})[recipe.kind.type_label] = None
+    rows = []
+    for name, op in sorted(records(dialect).items()):
+        marks = {"reference": op.reference is not None, "generator": name in dtypes}
+        if dialect == "circle":
+            row = {"op": name, "dtype_rule": callable(op.dtype), **marks, "onnx": name in LOWERINGS}
+        else:
+            domain, op_type = split_name(name)
+            row = {"op": op_type, "domain": domain, **marks}
+        details = {"operands": list(op.operands), "options": list(op.options)}
+        rows.append({**row, **details, "dtypes": list(dtypes.get(name, ())), "note": op.reason})
+    return rows
 
 
 def markdown(rows: list[dict[str, Any]]) -> str:

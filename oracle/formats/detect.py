@@ -6,27 +6,26 @@ import stat
 from pathlib import Path
 
 from circlecheck.oracle.errors import InputError
-from circlecheck.oracle.formats.tflite.schema import IDENTIFIERS, Format
+from circlecheck.oracle.formats.registry import Format, marked_format, suffixes
 
-_CONVERT = "convert it to .tflite or .circle first"
+_CONVERT = f"convert it to {suffixes()} first"
+_GIVE = f"give a {suffixes()} file"
 _FOREIGN = (
     (b"version https://git-lfs", "a Git LFS pointer; fetch the model with `git lfs pull`"),
     (b"/annex/objects", "a git-annex pointer; fetch the model with `git annex get`"),
-    (b"PK\x03\x04", "a zip archive (.npz, .keras, .pt, .task); give the .tflite or .circle file itself"),
+    (b"PK\x03\x04", f"a zip archive (.npz, .keras, .pt, .task); give the {suffixes()} file itself"),
     (b"\x1f\x8b", "a gzip archive; unpack it first"),
-    (b"\x93NUMPY", "a NumPy array; give a .tflite or .circle file"),
+    (b"\x93NUMPY", f"a NumPy array; {_GIVE}"),
     (b"\x89HDF", f"an HDF5 (Keras) file; {_CONVERT}"),
     (b"GGUF", f"a GGUF file; {_CONVERT}"),
     (b"<", "a web page or XML; download the model file itself"),
-    (b"\x08", f"a protocol buffer, such as ONNX, which is written but not read; {_CONVERT}"),
 )
 
 
 def detect_format(data: bytes) -> Format:
     """The format that the bytes claim to be in, or an ``InputError`` that says what they look like."""
-    for format, identifier in IDENTIFIERS.items():
-        if data[4:8] == identifier:
-            return format
+    if format := marked_format(bytes(data[:64])):
+        return format
     if not data:
         raise InputError("the model is empty; copy or convert it again")
     head = bytes(data[:64]).lstrip(b" \r\n")
@@ -34,7 +33,7 @@ def detect_format(data: bytes) -> Format:
         if head.startswith(magic):
             raise InputError(f"not a model but {what}")
     raise InputError(
-        "not a TF Lite or Circle model (it has no TFL3 or CIR0 mark); give a .tflite or .circle file"
+        f"not a TF Lite, Circle or ONNX model (it has no TFL3 or CIR0 mark, nor ONNX's header); {_GIVE}"
     )
 
 
@@ -42,7 +41,7 @@ def read_file(path: Path) -> bytes:
     try:
         mode = path.stat().st_mode
         if stat.S_ISDIR(mode):
-            raise InputError("this is a folder; give a .tflite or .circle file")
+            raise InputError(f"this is a folder; {_GIVE}")
         with path.open("rb") as file:
             # Refuse a foreign file, or an endless device, before reading all of it.
             head = file.read(64)

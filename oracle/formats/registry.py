@@ -1,76 +1,158 @@
-"""The formats in which a backend can be given a case."""
+"""The one table of file formats, and a case's model in each.
+
+Workers import this for the names alone, so each format's code is imported only when it is used.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Literal
 
-from circlecheck.oracle import formats
-from circlecheck.oracle.cases.case import Case
-from circlecheck.oracle.errors import CheckFailure, NotExportable
-from circlecheck.oracle.ir.shapes import is_static
-from circlecheck.oracle.passes import infer_types
+from circlecheck.oracle.errors import CheckFailure, InputError, NotExportable
+
+if TYPE_CHECKING:
+    from circlecheck.oracle.cases.case import Case
+    from circlecheck.oracle.ir import Model
+
+Format = Literal["tflite", "circle", "onnx"]
 
 
 @dataclass(frozen=True)
 class FileFormat:
-    name: str
+    #: Its files' suffix too.
+    name: Format
     #: The operators that it holds.
     dialect: str
-    write: Callable[[Case], bytes]
+    #: The bytes that mark its files, and their offset.
+    mark: bytes
+    mark_offset: int
+    read: Callable[[bytes], Model]
+    #: Takes a model of its own dialect.
+    write: Callable[[Model], bytes]
     #: Whether a loaded model keeps state from call to call, and has named entry points.
     has_state: bool
     has_signatures: bool
 
 
+def _read_flatbuffer(format: Format, data: bytes) -> Model:
+    from circlecheck.oracle.formats.tflite import reader, schema
+
+    return reader.read(schema.schema_of(format), data)
+
+
+def _write_flatbuffer(format: Format, model: Model) -> bytes:
+    from circlecheck.oracle.formats.tflite import schema, writer
+
+    return writer.write(schema.schema_of(format), model)
+
+
+def _flatbuffer(name: Format, mark: bytes) -> FileFormat:
+    read, write = partial(_read_flatbuffer, name), partial(_write_flatbuffer, name)
+    return FileFormat(name, "circle", mark, 4, read, write, has_state=True, has_signatures=True)
+
+
+def _read_onnx(data: bytes) -> Model:
+    from circlecheck.oracle.formats.onnx import reader
+
+    return reader.read(data)
+
+
+def _write_onnx(model: Model) -> bytes:
+    from circlecheck.oracle.formats.onnx import writer
+
+    return writer.write(model)
+
+
+def _circle_to_onnx(model: Model) -> bytes:
+    from circlecheck.oracle.formats.circle_to_onnx.export import export
+
+    return export(model.graph)
+
+
+#: In the order in which they are detected. ONNX has no mark but the tag of its first field, ``ir_version``.
+FORMATS: dict[str, FileFormat] = {
+    "tflite": _flatbuffer("tflite", b"TFL3"),
+    "circle": _flatbuffer("circle", b"CIR0"),
+    "onnx": FileFormat(
+        "onnx", "onnx", b"\x08", 0, _read_onnx, _write_onnx, has_state=False, has_signatures=False
+    ),
+}
+#: Our own converters, by a model's dialect and the format that they write.
+_CONVERTERS = {("circle", "onnx"): _circle_to_onnx}
+
+
+def suffixes() -> str:
+    """The formats as messages list them."""
+    *others, last = (f".{name}" for name in FORMATS)
+    return f"{', '.join(others)} or {last}"
+
+
+def marked_format(data: bytes) -> Format | None:
+    return next(
+        (each.name for each in FORMATS.values() if data.startswith(each.mark, each.mark_offset)), None
+    )
+
+
+def write(model: Model, format: str) -> bytes:
+    """A valid model in a format, converted if that holds another dialect; or ``NotExportable``."""
+    if format not in FORMATS:
+        raise InputError(f"unknown format {format!r}; choose from {', '.join(FORMATS)}")
+    if FORMATS[format].dialect == model.dialect:
+        return FORMATS[format].write(model)
+    if (model.dialect, format) not in _CONVERTERS:
+        raise NotExportable(f"a .{format} file cannot hold operators of the {model.dialect} dialect")
+    return _CONVERTERS[model.dialect, format](model)
+
+
 def encode(case: Case, format: str) -> bytes:
     """A case's model as the bytes of a format, which are kept with the case; or ``NotExportable``."""
     if format not in case._encodings:
-        case._encodings[format] = FORMATS[format].write(case)
+        if len(case.calls) > 1 and not FORMATS[format].has_state:
+            raise NotExportable(f"{format.upper()} has neither state nor signatures")
+        converted = is_converted(case, format)
+        case._encodings[format] = _convert(case, format) if converted else write(case.model, format)
     return case._encodings[format]
 
 
-def is_converted(case: Case, format: str) -> bool:
-    """Whether a case reaches this format only through our own conversion to another dialect."""
-    return FORMATS[format].dialect != "circle"
+def _convert(case: Case, format: str) -> bytes:
+    """The graph that a case calls, pinned to the shapes of its inputs if the converter needs that."""
+    from circlecheck.oracle.ir import Model, shapes
+    from circlecheck.oracle.passes import infer_types
 
-
-def keep_original(case: Case, data: bytes) -> None:
-    """Let backends of a file's own format get that very file, not one written again."""
-    case._encodings[formats.detect_format(data)] = data
-
-
-def native(case: Case, preferred: str = "tflite") -> tuple[str, bytes]:
-    """The format and bytes in which to store a case."""
-    first, second = ("circle", "tflite") if preferred == "circle" else ("tflite", "circle")
-    try:
-        return first, encode(case, first)
-    except NotExportable:
-        return second, encode(case, second)
-
-
-def _onnx(case: Case) -> bytes:
-    if len(case.calls) > 1:
-        raise NotExportable("ONNX has neither state nor signatures")
     graph = case.graph
     try:
-        return formats.to_onnx(graph)
+        return write(Model(graph), format)
     except NotExportable as refusal:
-        if all(is_static(tensor.shape) for tensor in graph.inputs):
+        if all(shapes.is_static(tensor.shape) for tensor in graph.inputs):
             raise
         actual = [replace(t, shape=x.shape) for t, x in zip(graph.inputs, case.inputs, strict=True)]
         try:
-            return formats.to_onnx(infer_types(graph, actual))
+            return write(Model(infer_types(graph, actual)), format)
         except CheckFailure:
             raise refusal from None
 
 
-FORMATS = {
-    "tflite": FileFormat(
-        "tflite", "circle", lambda case: formats.write_model(case.model, "tflite"), True, True
-    ),
-    "circle": FileFormat(
-        "circle", "circle", lambda case: formats.write_model(case.model, "circle"), True, True
-    ),
-    "onnx": FileFormat("onnx", "onnx", _onnx, False, False),
-}
+def is_converted(case: Case, format: str) -> bool:
+    """Whether a case reaches this format only through our own conversion to another dialect."""
+    return (case.model.dialect, format) in _CONVERTERS
+
+
+def keep_original(case: Case, data: bytes) -> None:
+    """Let backends of a file's own format get that very file, not one written again."""
+    format = marked_format(data)
+    assert format is not None
+    case._encodings[format] = data
+
+
+def native(case: Case, preferred: str = "tflite") -> tuple[str, bytes]:
+    """The format and bytes in which to store a case: one of its own dialect, ``preferred`` if that can be."""
+    own = [name for name, format in FORMATS.items() if format.dialect == case.model.dialect]
+    *firsts, last = sorted(own, key=lambda name: name != preferred)
+    for format in firsts:
+        try:
+            return format, encode(case, format)
+        except NotExportable:
+            continue
+    return last, encode(case, last)

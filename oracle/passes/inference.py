@@ -15,13 +15,12 @@ from circlecheck.oracle.interpreter import Interpreter
 from circlecheck.oracle.ir import Array, DType, Graph, Node, Tensor, shapes
 from circlecheck.oracle.ir.text import printable
 from circlecheck.oracle.numerics import Interval
-from circlecheck.oracle.ops import record_of
 from circlecheck.oracle.ops.nodes import failure
+from circlecheck.oracle.ops.registry import record_of, traits_of
 from circlecheck.oracle.passes.validation import checked_output_types
 
 #: Integer results up to this size are worked out, because later shapes may depend on them.
 _SHAPE_SIZED = 64
-_SHAPE_READERS = ("SHAPE", "RANK")
 
 
 def infer_types(graph: Graph, inputs: Sequence[Tensor] | None = None) -> Graph:
@@ -115,7 +114,7 @@ def _fold(node: Node) -> dict[Tensor, Array]:
             operands.append(None)
         elif tensor.data is not None:
             operands.append(Interval.of(tensor.data, tensor.dtype))
-        elif node.op in _SHAPE_READERS and shapes.is_static(tensor.shape):
+        elif traits_of(node.op).reads_only_shape and shapes.is_static(tensor.shape):
             operands.append(Interval(np.broadcast_to(0, tensor.shape)))  # type: ignore[arg-type]
         else:
             return {}

@@ -2,32 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from circlecheck.oracle.ir import Array, Node
+from circlecheck.oracle.ir import Node
+from circlecheck.oracle.ops.refitting import contents, reshape
 from circlecheck.oracle.ops.traits import Contents, Shapes, declare
-
-
-def _contents(node: Node, index: int) -> Array:
-    tensor = node.inputs[index]
-    if tensor is None or tensor.data is None:
-        raise LookupError
-    return tensor.data
-
-
-def _reshape(node: Node, old: Shapes, new: Shapes) -> Contents:
-    left = math.prod(new[0])
-    dims: list[int] = []
-    for size in reversed(node.outputs[0].shape or ()):
-        dims.insert(0, math.gcd(size or 0, left) if left else min(size or 0, 1))
-        left //= dims[0] or 1
-    if left:
-        dims[-1] *= left
-    return {1: np.where(_contents(node, 1) == -1, -1, dims)}
 
 
 def _repeated_shape(node: Node) -> dict[str, Any]:
@@ -39,12 +21,12 @@ def _repeated_shape(node: Node) -> dict[str, Any]:
 
 
 def _slice(node: Node, old: Shapes, new: Shapes) -> Contents:
-    begin = np.minimum(_contents(node, 1), np.maximum(np.subtract(new[0], 1), 0))
-    return {1: begin, 2: np.minimum(_contents(node, 2), new[0] - begin)}
+    begin = np.minimum(contents(node, 1), np.maximum(np.subtract(new[0], 1), 0))
+    return {1: begin, 2: np.minimum(contents(node, 2), new[0] - begin)}
 
 
 def _split(node: Node, old: Shapes, new: Shapes) -> Contents:
-    sizes, axis = _contents(node, 1).copy(), _contents(node, 2).item()
+    sizes, axis = contents(node, 1).copy(), contents(node, 2).item()
     inferred = sizes == -1
     for _ in range(sizes[~inferred].sum() + inferred.any() - new[0][axis]):
         if sizes.max() > 0:
@@ -53,7 +35,7 @@ def _split(node: Node, old: Shapes, new: Shapes) -> Contents:
 
 
 def _transposed_convolution(node: Node, old: Shapes, new: Shapes) -> Contents:
-    shape, flat = _contents(node, 0).copy(), node.op == "TRANSPOSE_CONV"
+    shape, flat = contents(node, 0).copy(), node.op == "TRANSPOSE_CONV"
     for axis, letter in enumerate("hw" if flat else "dhw", 1):
         shape[axis] += (new[2][axis] - old[2][axis]) * node.options[f"stride_{letter}"]
         if node.options["padding"] == "VALID":
@@ -94,11 +76,11 @@ def _adjoint(node: Node, name: str, value: Any) -> Contents:
 def _mirror_pad(node: Node, old: Shapes, new: Shapes) -> Contents:
     edge = 1 if node.options["mode"] == "REFLECT" else 0
     most = np.subtract(new[0], edge).clip(0)
-    return {1: np.minimum(_contents(node, 1), most[:, None])}
+    return {1: np.minimum(contents(node, 1), most[:, None])}
 
 
 def _broadcast(node: Node, old: Shapes, new: Shapes) -> Contents:
-    shape = _contents(node, 1).copy()
+    shape = contents(node, 1).copy()
     for back, (before, after) in enumerate(zip(reversed(old[0]), reversed(new[0]), strict=True), 1):
         if before != 1:
             shape[-back] = after
@@ -109,12 +91,12 @@ def _below(index: int, limit: Callable[[Node, Shapes], Any]) -> Callable[[Node, 
     """A refit that keeps one operand's values below a limit that the new shapes set."""
 
     def refit(node: Node, old: Shapes, new: Shapes) -> Contents:
-        return {index: np.minimum(_contents(node, index), np.subtract(limit(node, new), 1))}
+        return {index: np.minimum(contents(node, index), np.subtract(limit(node, new), 1))}
 
     return refit
 
 
-declare("RESHAPE", refit=_reshape, refit_options=_repeated_shape)
+declare("RESHAPE", refit=reshape, refit_options=_repeated_shape)
 declare("SLICE", refit=_slice)
 declare("SPLIT_V", refit=_split)
 declare(

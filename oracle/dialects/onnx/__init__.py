@@ -8,6 +8,13 @@ A *QDQ group* is an operator whose operands all come from DequantizeLinear and w
 QuantizeLinear. It is held as one node on quantized tensors, since runtimes compute it with one kernel.
 """
 
+from circlecheck.oracle.dialects.onnx import (  # noqa: F401 (registers the definitions)
+    arithmetic,
+    control_flow,
+    movement,
+    products,
+    quantization,
+)
 from circlecheck.oracle.dialects.onnx.records import newest_records, record_at
 
 __all__ = ["newest_records", "record_at"]

@@ -15,4 +15,8 @@ def attribute_proto(name: str, value: Any, kind: int | None) -> onnx.AttributePr
     if isinstance(value, Tensor):
         assert value.data is not None
         value = tensor_proto(value.name, value.data, value.dtype)
+    elif isinstance(value, str):
+        value = value.encode(errors="surrogateescape")
+    elif kind == onnx.AttributeProto.STRINGS:
+        value = [each.encode(errors="surrogateescape") for each in value]
     return onnx.helper.make_attribute(name, value, attr_type=kind)  # type: ignore[arg-type]

@@ -7,12 +7,11 @@ import functools
 import onnx
 from onnx.defs import OpSchema
 
-from circlecheck.oracle.dialects.onnx import types
+from circlecheck.oracle.dialects.onnx import groups, types
 from circlecheck.oracle.dialects.onnx.attributes import attribute_proto
 from circlecheck.oracle.errors import RuleViolation
 from circlecheck.oracle.ir import DType, Node, Shape, Tensor
-from circlecheck.oracle.ops.record import is_quantized, record_at
-from circlecheck.oracle.ops.rules import agreed, require
+from circlecheck.oracle.ops.rules import agreed
 
 #: Constants up to this size are shown to ONNX's inference: shapes may depend on them.
 _SHAPE_SIZED = 64
@@ -22,22 +21,14 @@ def has_subgraphs(schema: OpSchema) -> bool:
     return any(each.type == OpSchema.AttrType.GRAPH for each in schema.attributes.values())
 
 
-def is_group(node: Node) -> bool:
-    """Whether a node stands for a QDQ group."""
-    record = record_at(node.op, node.version)
-    if record is None or record.quantized != "real":
-        return False
-    return any(map(is_quantized, (*node.inputs, *node.outputs)))
-
-
 def output_count(schema: OpSchema, node: Node) -> int:
     return min(max(len(node.outputs), schema.min_output), schema.max_output)
 
 
 def output_dtypes(schema: OpSchema, node: Node) -> list[DType]:
     """Check the operands against the type constraints, and give the types that follow."""
-    if is_group(node):
-        return [_group_dtype(node)]
+    if groups.is_group(node):
+        return [groups.result_dtype(node)]
     bound = bound_types(schema, node)
     if len(node.outputs) == 1 and schema.outputs[0].type_str in bound:
         return [bound[schema.outputs[0].type_str]]
@@ -74,16 +65,6 @@ def _constraints(schema: OpSchema) -> dict[str, tuple[tuple[int, ...], frozenset
         earlier = found[operand.type_str][0] if operand.type_str in found else ()
         found[operand.type_str] = (*earlier, -1 if repeats else index), frozenset(allowed)
     return found
-
-
-def _group_dtype(node: Node) -> DType:
-    operands = [tensor for tensor in node.inputs if tensor is not None]
-    require(all(map(is_quantized, operands)), "a QDQ group's operands must all be quantized")
-    declared = node.outputs[0].dtype
-    if declared is DType.DYNAMIC:
-        return operands[0].dtype
-    require(declared.is_integer, "a QDQ group's result must be quantized")
-    return declared
 
 
 def _inferred(schema: OpSchema, node: Node) -> list[tuple[DType, Shape]]:

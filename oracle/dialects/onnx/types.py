@@ -11,7 +11,8 @@ _SPELLINGS = {DType.FLOAT32: "FLOAT", DType.FLOAT64: "DOUBLE"}
 CODES: dict[DType, int] = {
     dtype: getattr(onnx.TensorProto, _SPELLINGS.get(dtype, dtype.name))
     for dtype in DType
-    if hasattr(onnx.TensorProto, _SPELLINGS.get(dtype, dtype.name))
+    if (dtype.is_numeric or dtype is DType.STRING)
+    and hasattr(onnx.TensorProto, _SPELLINGS.get(dtype, dtype.name))
 }
 DTYPES = {code: dtype for dtype, code in CODES.items()}
 #: Each type as a schema's constraints spell it.

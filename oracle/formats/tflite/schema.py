@@ -6,15 +6,13 @@ import functools
 import importlib
 import re
 from types import ModuleType
-from typing import Any, Literal
+from typing import Any
 
 from circlecheck.oracle.errors import InputError, NotExportable
+from circlecheck.oracle.formats.registry import FORMATS, Format
 from circlecheck.oracle.formats.tflite.flatbuffer import Field, Layout
 from circlecheck.oracle.ir import DType
 
-Format = Literal["tflite", "circle"]
-
-IDENTIFIERS: dict[Format, bytes] = {"tflite": b"TFL3", "circle": b"CIR0"}
 _BINDINGS = {"tflite": "ai_edge_litert.schema_py_generated", "circle": "circle_schema.circle"}
 _CODES = {
     "Bool": "?",
@@ -30,7 +28,7 @@ class Schema:
 
     def __init__(self, format: Format) -> None:
         self.format = format
-        self.identifier = IDENTIFIERS[format]
+        self.identifier = FORMATS[format].mark
         self.version = 3 if format == "tflite" else 0
         package, _, module = _BINDINGS[format].rpartition(".")
         try:
@@ -87,8 +85,6 @@ class Schema:
 
 @functools.cache
 def schema_of(format: Format) -> Schema:
-    if format not in IDENTIFIERS:
-        raise InputError(f"unknown format {format!r}; choose tflite or circle")
     return Schema(format)
 
 
@@ -96,6 +92,8 @@ class _Probe:
     """Stands in for a FlatBuffers builder or table, and notes what the bindings ask of it."""
 
     Pos = 0
+    #: Holds whatever a nested table's accessor reads.
+    Bytes = bytes(16)
 
     def __init__(self) -> None:
         self.calls: dict[str, tuple[Any, ...]] = {}
@@ -128,12 +126,13 @@ def _probe_layout(module: ModuleType, table: str) -> Layout:
         elif hasattr(accessors, member + "Length"):
             fields[name] = Field(slot, "tables")
         else:
-            is_string = "String" in getattr(accessors, member).__code__.co_names
+            is_string = "String" in _asked(accessors, member)
             fields[name] = Field(slot, "string" if is_string else "table")
     return Layout(table, fields)
 
 
 def _asked(accessors: type, member: str) -> dict[str, tuple[Any, ...]]:
+    """What an accessor asks of its table when the field is present."""
     reader = accessors()
     reader._tab = _Probe()
     getattr(reader, member)()

@@ -1,0 +1,59 @@
+"""What sound runtimes may make of a QDQ group: its nodes one by one in float32, or one integer kernel."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from circlecheck.oracle.ir import DType, Node, Quantization
+from circlecheck.oracle.numerics import Precision
+from circlecheck.oracle.ops.context import Context
+from circlecheck.oracle.ops.record import is_quantized
+from circlecheck.oracle.ops.registry import record_of
+from circlecheck.oracle.ops.rules import require
+from circlecheck.oracle.semantics import quantization
+
+
+def forms_groups(node: Node) -> bool:
+    """Whether a node's operator can be the middle of a QDQ group."""
+    record = record_of(node)
+    return record is not None and record.quantized == "real"
+
+
+def is_group(node: Node) -> bool:
+    return forms_groups(node) and any(map(is_quantized, (*node.inputs, *node.outputs)))
+
+
+def result_dtype(node: Node) -> DType:
+    """A group's result is of the type that it declares, by default that of its first operand."""
+    operands = [tensor for tensor in node.inputs if tensor is not None]
+    require(all(map(is_quantized, operands)), "a QDQ group's operands must all be quantized")
+    result = node.outputs[0]
+    if result.dtype is DType.DYNAMIC:
+        return operands[0].dtype
+    require(is_quantized(result), "a QDQ group's result must be quantized")
+    return result.dtype
+
+
+def precision(ctx: Context) -> Precision:
+    """The precision of a node that may be a group, whose sums need not be exact as an integer kernel's are."""
+    return ctx.machine.settings.precision_of(ctx.dtype)
+
+
+def product_slack(ctx: Context) -> float:
+    """The slack of a kernel that sums products exactly, and scales them with a fixed-point multiplier."""
+    x, weights, result = _parameters(ctx.node)
+    multipliers = np.outer(x.scale, weights.scale) / result.scale.min().item()
+    slack = float(np.max(quantization.rescaling_slack(multipliers)))
+    bits = ctx.node.outputs[0].dtype.bits
+    return slack + quantization.SHORT_MULTIPLIER * 2**bits if bits > 8 else slack
+
+
+def sum_slack(ctx: Context) -> float:
+    a, b, result = _parameters(ctx.node)
+    coarser = max(a.scale.max().item(), b.scale.max().item())
+    return quantization.sum_slack(coarser, result.scale.min().item(), ctx.node.outputs[0].dtype.bits)
+
+
+def _parameters(node: Node) -> list[Quantization]:
+    """Those of the first two operands and of the result."""
+    return [tensor.quant for tensor in (*node.inputs[:2], *node.outputs) if tensor and tensor.quant]

@@ -1,0 +1,41 @@
+"""The one opset of a graph, which its first generator draws."""
+
+from __future__ import annotations
+
+import functools
+
+from circlecheck.oracle.dialects.onnx.quantization import QUANTIZE
+from circlecheck.oracle.dialects.onnx.records import NEWEST_OPSET, OLDEST_OPSET, schema_at
+from circlecheck.oracle.dialects.onnx.types import CONSTRAINED
+from circlecheck.oracle.ir import DType
+from circlecheck.strategies.draft import Draft, Reject
+from circlecheck.strategies.kinds import Kind
+
+#: Runtimes lag behind the ``onnx`` package by some opsets, and refuse a newer model whole.
+_NEWEST = min(23, NEWEST_OPSET)
+#: What exporters write today comes first, and most often.
+_USUAL = {21: 6, 17: 4, 13: 4, 18: 3, 11: 2}
+_ODDS = {opset: _USUAL.get(opset, 1) for opset in (*_USUAL, *range(OLDEST_OPSET, _NEWEST + 1))}
+
+
+def need(d: Draft, op: str, dtype: DType) -> int:
+    """The graph's opset, which must let the operator give or take ``dtype``."""
+    if d.opset is None:
+        d.opset = d.source.weighted(
+            {opset: odds for opset, odds in _ODDS.items() if dtype in _dtypes(op, opset)}
+        )
+    if dtype not in _dtypes(op, d.opset):
+        raise Reject
+    return d.opset
+
+
+def need_kind(d: Draft, op: str, kind: Kind) -> int:
+    """``need`` for an operator that is a QDQ group in a quantized kind."""
+    return need(d, QUANTIZE if kind.quantized else op, kind.dtype)
+
+
+@functools.cache
+def _dtypes(op: str, opset: int) -> frozenset[DType | None]:
+    schema = schema_at(op, opset)
+    constraints = schema.type_constraints if schema else ()
+    return frozenset(CONSTRAINED.get(name) for each in constraints for name in each.allowed_type_strs)
