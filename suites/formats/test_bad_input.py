@@ -21,9 +21,9 @@ from suites.passes.support import counting_loop, random_cases
     ("contents", "cause"),
     [
         (lambda: b"", "empty"),
-        (lambda: b"TFL", "not a TF Lite or Circle model"),
+        (lambda: b"TFL", "not a TF Lite, Circle or ONNX model"),
         (lambda: write_model(doubling(), "tflite")[:200], "truncated"),
-        (lambda: to_onnx(doubling()), "ONNX"),
+        (lambda: to_onnx(doubling())[:60], "truncated"),
         (lambda: b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (lambda: b"PK\3\4" + bytes(40), "zip"),
         (lambda: b"\n<!DOCTYPE html>", "web page"),
