@@ -77,10 +77,8 @@ class GraphBuilder:
         its operand's parameters unless ``quant`` is given.
         """
         record = find_op(op)
-        lead = operands[record.lead] if record.lead < len(operands) else None
-        like = (
-            lead if isinstance(lead, Tensor) else next((t for t in operands if isinstance(t, Tensor)), None)
-        )
+        lead_first = (*operands[record.lead : record.lead + 1], *operands)
+        like = next((each for each in lead_first if isinstance(each, Tensor)), None)
         inputs = [
             self._operand(operand, None if index in record.structural + record.integers else like)
             for index, operand in enumerate(operands)

@@ -100,8 +100,8 @@ class Interpreter:
         reshaped = any(t and x and t.shape != x.shape for t, x in zip(node.inputs, operands, strict=True))
         operands = operands + [None] * (len(op.operands) - op.variadic - len(operands))
         for index in op.structural:
-            operand, tensor = operands[index], node.inputs[index] if operands[index] else None
-            if operand and tensor and tensor.data is None:
+            operand = operands[index]
+            if operand and (tensor := node.inputs[index]) and tensor.data is None:
                 if not operand.is_point():
                     self.undefined.append(f"{node.op}: {op.operands[index]} is not determined")
                     raise NotEvaluable(f"{op.operands[index]} is not determined")

@@ -8,13 +8,12 @@ A *QDQ group* is an operator whose operands all come from DequantizeLinear and w
 QuantizeLinear. It is held as one node on quantized tensors, since runtimes compute it with one kernel.
 """
 
-from circlecheck.oracle.dialects.onnx import (  # noqa: F401 (registers the definitions)
-    arithmetic,
-    control_flow,
-    movement,
-    products,
-    quantization,
-)
+import importlib
+import pkgutil
+
 from circlecheck.oracle.dialects.onnx.records import newest_records, record_at
 
 __all__ = ["newest_records", "record_at"]
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -65,7 +65,9 @@ class _Reader:
         table = self._file.table(self._schema["OperatorCode"], position)
         old, new = table["deprecated_builtin_code"], table["builtin_code"]
         # Circle's own codes are negative, and old files leave the new field 0.
-        code = old if self._schema.format == "circle" and old < 0 else new if old == 0 else max(old, new)
+        code = max(old, new) if old else new
+        if self._schema.format == "circle" and old < 0:
+            code = old
         name = self._schema.op_names.get(code, f"{UNKNOWN_PREFIX}{code}")
         return name, table["custom_code"] or "", table["version"]
 

@@ -1,0 +1,1 @@
+from suites.harness.conftest import cli, shared  # noqa: F401
