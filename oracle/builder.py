@@ -125,7 +125,9 @@ class GraphBuilder:
 
 
 def _shape(shape: Sequence[Dim] | None) -> Shape:
-    return None if shape is None else tuple(None if dim is None or dim == -1 else int(dim) for dim in shape)
+    if shape is None:
+        return None
+    return tuple(None if dim is None or dim == -1 else int(dim) for dim in shape)
 
 
 def _quantize_outputs(node: Node, quant: Quantization | None) -> None:

@@ -25,7 +25,9 @@ def element_count(dims: Iterable[Dim]) -> Dim:
 
 
 def format_shape(shape: Sequence[Dim] | None) -> str:
-    return "[*]" if shape is None else "[" + ",".join("?" if d is None else str(d) for d in shape) + "]"
+    if shape is None:
+        return "[*]"
+    return "[" + ",".join("?" if d is None else str(d) for d in shape) + "]"
 
 
 def refines(new: Shape, old: Shape) -> bool:

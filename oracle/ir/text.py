@@ -24,7 +24,9 @@ def format_type(tensor: Tensor) -> str:
 def format_values(array: Any, limit: int = _SHOWN_VALUES) -> str:
     values = np.asarray(array)
     shown = ", ".join(printable(str(value)) for value in values.flat[:limit])
-    return shown if values.ndim == 0 else f"[{shown}{', ...' if values.size > limit else ''}]"
+    if values.ndim == 0:
+        return shown
+    return f"[{shown}, ...]" if values.size > limit else f"[{shown}]"
 
 
 def _format_option(value: Any) -> str:

@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import onnx
+from onnx.defs import OpSchema
 
 from circlecheck.oracle.dialects.onnx.types import tensor_proto
 from circlecheck.oracle.ir import Tensor
+
+
+@functools.cache
+def attribute_types(schema: OpSchema | None) -> dict[str, int]:
+    """The ``AttributeProto`` type of each attribute that a schema has."""
+    attributes: dict[str, Any] = schema.attributes if schema else {}
+    return {name: int(attribute.type) for name, attribute in attributes.items()}
 
 
 def attribute_proto(name: str, value: Any, kind: int | None) -> onnx.AttributeProto:
@@ -19,4 +28,4 @@ def attribute_proto(name: str, value: Any, kind: int | None) -> onnx.AttributePr
         value = value.encode(errors="surrogateescape")
     elif kind == onnx.AttributeProto.STRINGS:
         value = [each.encode(errors="surrogateescape") for each in value]
-    return onnx.helper.make_attribute(name, value, attr_type=kind)  # type: ignore[arg-type]
+    return onnx.helper.make_attribute(name, value, attr_type=kind)

@@ -56,7 +56,7 @@ def quantize(
 ) -> Interval:
     if precision or not ctx.dtype.is_integer:
         raise NotEvaluable("no reference for a stated precision, or a result that is no integer")
-    quant = parameters(ctx.node, scale.value, zero_point and zero_point.value)
+    quant = parameters(ctx.node, scale.value, zero_point.value if zero_point else None)
     floats = [tensor.dtype for tensor in ctx.node.inputs if tensor and tensor.dtype.is_float]
     unit = max(ctx.machine.settings.precision_of(dtype).unit for dtype in floats)
     real = x.map(lambda array: array.astype(np.float64))
@@ -71,7 +71,7 @@ def quantize(
 
 @onnx_op("DequantizeLinear", shape=_shape, structural="x_scale x_zero_point")
 def dequantize(ctx: Context, x: Interval, scale: Interval, zero_point: Interval | None) -> Interval:
-    quant = parameters(ctx.node, scale.value, zero_point and zero_point.value)
+    quant = parameters(ctx.node, scale.value, zero_point.value if zero_point else None)
     # Whether the type that it computes in holds the integer and the scale exactly.
     held = 2.0 ** operand(ctx.node, 0).dtype.bits * ctx.precision.unit <= 1
     held = held and operand(ctx.node, 1).dtype is ctx.precision.dtype

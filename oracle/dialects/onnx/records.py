@@ -18,7 +18,7 @@ OLDEST_OPSET = 7
 NEWEST_OPSET: int = onnx.defs.onnx_opset_version()
 
 _F = TypeVar("_F", bound=Reference)
-_NO_REFERENCE = "no reference for this ONNX operator yet"
+_UNDEFINED: tuple[None, dict[str, Any]] = None, {"reason": "no reference for this ONNX operator yet"}
 #: For each operator, the reference and the record's fields from each opset on.
 _DEFINITIONS: dict[str, dict[int, tuple[Reference, dict[str, Any]]]] = {}
 
@@ -78,7 +78,7 @@ def _record(name: str, version: int) -> Op:
     assert schema is not None
     definitions = _DEFINITIONS.get(name, {})
     since = max((since for since in definitions if since <= version), default=None)
-    reference, given = (None, {"reason": _NO_REFERENCE}) if since is None else definitions[since]
+    reference, given = _UNDEFINED if since is None else definitions[since]
     fields: dict[str, Any] = {
         "operands": _operands(schema),
         "dtype": functools.partial(schema_rules.output_dtypes, schema),
@@ -98,8 +98,9 @@ def _record(name: str, version: int) -> Op:
 
 
 def _operands(schema: OpSchema) -> str:
-    marks = {"Single": "", "Optional": "?", "Variadic": "*"}
-    specs = [operand.name.replace(" ", "_") + marks[operand.option.name] for operand in schema.inputs]
+    kinds = OpSchema.FormalParameterOption
+    marks = {kinds.Single: "", kinds.Optional: "?", kinds.Variadic: "*"}
+    specs = [operand.name.replace(" ", "_") + marks[operand.option] for operand in schema.inputs]
     if schema_rules.has_subgraphs(schema) and not specs[-1].endswith("*"):
         specs.append("captured*")
     return " ".join(specs)

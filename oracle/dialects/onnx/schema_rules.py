@@ -8,7 +8,7 @@ import onnx
 from onnx.defs import OpSchema
 
 from circlecheck.oracle.dialects.onnx import groups, types
-from circlecheck.oracle.dialects.onnx.attributes import attribute_proto
+from circlecheck.oracle.dialects.onnx.attributes import attribute_proto, attribute_types
 from circlecheck.oracle.errors import RuleViolation
 from circlecheck.oracle.ir import DType, Node, Shape, Tensor
 from circlecheck.oracle.ops.rules import agreed
@@ -41,7 +41,7 @@ def output_shapes(schema: OpSchema, node: Node) -> list[Shape]:
 
 def bound_types(schema: OpSchema, node: Node) -> dict[str, DType]:
     """The type that each type parameter has in a node's operands, where they tell."""
-    bound = {}
+    bound: dict[str, DType] = {}
     for parameter, (indices, allowed) in _constraints(schema).items():
         if -1 in indices:
             indices = (*indices[:-1], *range(len(schema.inputs) - 1, len(node.inputs)))
@@ -98,7 +98,7 @@ def _node_proto(schema: OpSchema, node: Node) -> onnx.NodeProto:
     )
     for name, value in node.options.items():
         if value is not None and name in schema.attributes:
-            proto.attribute.append(attribute_proto(name, value, int(schema.attributes[name].type)))
+            proto.attribute.append(attribute_proto(name, value, attribute_types(schema)[name]))
     return proto
 
 

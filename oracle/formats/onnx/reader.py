@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 
 from circlecheck.oracle import limits
 from circlecheck.oracle.dialects.onnx import types
+from circlecheck.oracle.dialects.onnx.attributes import attribute_types
 from circlecheck.oracle.dialects.onnx.records import NEWEST_OPSET, OLDEST_OPSET, full_name, schema_at
 from circlecheck.oracle.errors import CheckFailure, InputError, RuleViolation
 from circlecheck.oracle.formats.onnx.extras import NodeStorage
@@ -138,13 +139,13 @@ class _Scope:
 
 
 def _options(node: Node, given: dict[str, Any]) -> dict[str, Any]:
-    record, schema = record_of(node), schema_at(node.op, node.version)
-    if record is None or schema is None:
+    record = record_of(node)
+    if record is None:
         return given
     try:
-        for name, kind in node.storage.attributes.items():
-            if name in schema.attributes and kind != int(schema.attributes[name].type):
-                raise RuleViolation(f"attribute {name} must be of type {schema.attributes[name].type.name}")
+        for name, kind in attribute_types(schema_at(node.op, node.version)).items():
+            if node.storage.attributes.get(name, kind) != kind:
+                raise RuleViolation(f"attribute {name} must be of type {_Attribute.AttributeType.Name(kind)}")
         return record.complete_options(given)
     except RuleViolation as violation:
         raise failure(node, violation) from None

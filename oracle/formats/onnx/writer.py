@@ -8,7 +8,7 @@ from dataclasses import replace
 import onnx
 
 from circlecheck.oracle.dialects.onnx import types
-from circlecheck.oracle.dialects.onnx.attributes import attribute_proto
+from circlecheck.oracle.dialects.onnx.attributes import attribute_proto, attribute_types
 from circlecheck.oracle.dialects.onnx.groups import is_group
 from circlecheck.oracle.dialects.onnx.records import OLDEST_OPSET, record_at, schema_at, split_name
 from circlecheck.oracle.dialects.onnx.schema_rules import is_omitted
@@ -145,7 +145,7 @@ class _Writer:
         if storage.name:
             proto.name = self._nodes.new(storage.name)
         own_operands = len(operands)
-        schema = schema_at(node.op, opset)
+        kinds = {**storage.attributes, **attribute_types(schema_at(node.op, opset))}
         for name, value in node.options.items():
             if isinstance(value, Graph):
                 own_inputs = storage.parameters.get(name, 0)
@@ -153,9 +153,7 @@ class _Writer:
                 attribute = proto.attribute.add(name=name, type=onnx.AttributeProto.GRAPH)
                 self._subgraph(value, own_inputs, operands[own_operands:], attribute.g)
             elif value is not None and (name in storage.attributes or not _is_default(node, name)):
-                is_standard = schema is not None and name in schema.attributes
-                kind = int(schema.attributes[name].type) if is_standard else storage.attributes.get(name)  # type: ignore[union-attr]
-                proto.attribute.append(attribute_proto(name, value, kind))
+                proto.attribute.append(attribute_proto(name, value, kinds.get(name)))
         proto.input.extend(operands[:own_operands])
         for tensor in node.outputs:
             if tensor not in names:

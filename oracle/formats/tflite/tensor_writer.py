@@ -95,12 +95,10 @@ class TensorWriter:
 
     def _quantization(self, tensor: Tensor, storage: TensorStorage, append: Callable[[Tensor], int]) -> bytes:
         schema, quant, details = self._schema, tensor.quant, storage.details
-        fields = {
-            name: flatbuffer.vector("q" if name == "zero_point" else "f", value)
-            if type(value) is tuple
-            else value
-            for name, value in storage.quantization
-        }
+        fields = dict(storage.quantization)
+        for name, value in storage.quantization:
+            if type(value) is tuple:
+                fields[name] = flatbuffer.vector("q" if name == "zero_point" else "f", value)
         if quant is not None and quant.block_size:
             details = "BlockwiseQuantization", _blockwise(tensor, quant, storage.scale_dtype, append)
         elif quant is not None:

@@ -28,7 +28,9 @@ _LAYOUTS = {
 def convolution(b: Emitter, node: Node, x: Tensor, weights: Tensor, bias: Tensor | None) -> str:
     layout = _LAYOUTS[node.op]
     _, width, *kernel = (b.shape(weights)[axis] for axis in layout)
-    channels = width if node.op == "CONV_3D" else x.shape[-1] if x.shape else None
+    channels = x.shape[-1] if x.shape else None
+    if node.op == "CONV_3D":
+        channels = width
     if not channels or not width:
         raise NotExportable(f"the channels of '{x.name}' must be static and at least one")
     result = b.op(

@@ -18,13 +18,8 @@ def resize(b: Emitter, node: Node, x: Tensor, size: Tensor) -> str:
             pixels = nearest_pixels(Scaling(b.shape(x)[axis], new, True, True))[0]
             value = b.op("Gather", value, b.ints(pixels), axis=axis)
         return value
-    attributes: dict[str, str] = {
-        "coordinate_transformation_mode": "align_corners"
-        if corners
-        else "half_pixel"
-        if centres
-        else "asymmetric"
-    }
+    transformation = "half_pixel" if centres else "asymmetric"
+    attributes = {"coordinate_transformation_mode": "align_corners" if corners else transformation}
     if node.op == "RESIZE_BILINEAR":
         attributes["mode"] = "linear"
     else:
