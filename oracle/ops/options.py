@@ -2,8 +2,6 @@
 
 A record maps each option's name to its default, and the default's type is the option's type: ``bool``,
 ``int``, ``float``, ``str``, ``bytes``, a ``DType``, a tuple of integers, a ``Choice`` or ``SUBGRAPH``.
-Names are the schema's fields in snake case, with two exceptions: ``activation`` is
-``fused_activation_function``, and a subgraph drops the field's ``_index`` or ``_indices``.
 """
 
 from __future__ import annotations
@@ -38,9 +36,6 @@ SUBGRAPHS = Marker("a tuple of graphs")
 OPAQUE = Marker("a value")
 #: Any value, or ``None`` where it is left out.
 OMISSIBLE = Marker("a value or None")
-
-ACTIVATION = Choice("NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT")
-PADDING = Choice("SAME", "VALID")
 
 
 def defaults_of(specs: Mapping[str, Any]) -> dict[str, Any]:

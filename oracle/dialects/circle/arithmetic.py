@@ -9,11 +9,11 @@ import numpy as np
 
 from circlecheck.oracle.dialects.circle import bit_exact
 from circlecheck.oracle.dialects.circle.common import real_operand, scale_of
+from circlecheck.oracle.dialects.circle.options import ACTIVATION
 from circlecheck.oracle.errors import NotEvaluable
 from circlecheck.oracle.ir import DType, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.options import ACTIVATION
 from circlecheck.oracle.ops.record import DEFAULT_SLACK, Op, define, is_quantized
 from circlecheck.oracle.ops.rules import COMPLEX, REALS, broadcast_all, operand, require, same
 from circlecheck.oracle.semantics import arithmetic

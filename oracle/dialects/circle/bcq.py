@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from circlecheck.oracle.dialects.circle.options import ACTIVATION
 from circlecheck.oracle.ir import Dim, DType, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval, integers, sums
 from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.options import ACTIVATION
 from circlecheck.oracle.ops.record import DTypeRule, define
 from circlecheck.oracle.ops.rules import agreed, dims, operand, optional, require
 from circlecheck.oracle.semantics import binary_codes

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from circlecheck.oracle.dialects.circle import bit_exact, windows
+from circlecheck.oracle.dialects.circle.options import ACTIVATION, PADDING
 from circlecheck.oracle.dialects.circle.weighted import input_type, output_channels, weighted
 from circlecheck.oracle.errors import RuleViolation
 from circlecheck.oracle.ir import Dim, DType, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.options import ACTIVATION, PADDING
 from circlecheck.oracle.ops.record import Op, ShapeRule, define
 from circlecheck.oracle.ops.rules import dims, require, values
 from circlecheck.oracle.semantics import products

@@ -9,12 +9,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from circlecheck.oracle.dialects.circle.common import mover
+from circlecheck.oracle.dialects.circle.options import ACTIVATION
 from circlecheck.oracle.errors import RuleViolation
 from circlecheck.oracle.ir import Dim, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.operands import divided, plus, single, times, vector, with_dim
-from circlecheck.oracle.ops.options import ACTIVATION
 from circlecheck.oracle.ops.record import DEFAULT_SLACK
 from circlecheck.oracle.ops.rules import REALS, agreed, dims, operand, require, same, values
 from circlecheck.oracle.semantics import quantization

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 
 from circlecheck.oracle.dialects.circle import bit_exact
+from circlecheck.oracle.dialects.circle.options import ACTIVATION
 from circlecheck.oracle.dialects.circle.weighted import input_type, output_channels, weighted
 from circlecheck.oracle.errors import NotEvaluable, RuleViolation
 from circlecheck.oracle.ir import Array, Dims, DType, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.options import ACTIVATION, Choice
+from circlecheck.oracle.ops.options import Choice
 from circlecheck.oracle.ops.record import define
 from circlecheck.oracle.ops.rules import dims, operand, require
 from circlecheck.oracle.semantics import products

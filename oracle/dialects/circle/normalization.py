@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from circlecheck.oracle.dialects.circle.common import FLOAT, defined_on, real_operand, scale_of
+from circlecheck.oracle.dialects.circle.options import ACTIVATION
 from circlecheck.oracle.ir import DType, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.options import ACTIVATION, Choice
+from circlecheck.oracle.ops.options import Choice
 from circlecheck.oracle.ops.record import DEFAULT_SLACK, OPS, define, is_quantized
 from circlecheck.oracle.ops.rules import agreed, dims, operand, require, same
 from circlecheck.oracle.semantics import normalization

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from circlecheck.oracle.dialects.circle import windows
+from circlecheck.oracle.dialects.circle.options import ACTIVATION, PADDING
 from circlecheck.oracle.errors import NotEvaluable
 from circlecheck.oracle.ir import Node, Shape
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.options import ACTIVATION, PADDING
 from circlecheck.oracle.ops.record import Op, define
 from circlecheck.oracle.ops.rules import REALS, dims, same
 from circlecheck.oracle.semantics import pooling

@@ -9,6 +9,7 @@ import numpy as np
 
 from circlecheck.oracle.dialects.circle import recurrent_rules as rules
 from circlecheck.oracle.dialects.circle.cells import Operands, cells_for, float_cell
+from circlecheck.oracle.dialects.circle.options import ACTIVATION
 from circlecheck.oracle.dialects.circle.recurrent_layout import GATES, directions
 from circlecheck.oracle.dialects.circle.unrolling import keep, reshaped, run_lstm, run_rnn
 from circlecheck.oracle.errors import NotEvaluable
@@ -17,7 +18,7 @@ from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.numerics.precision import QUANTIZED
 from circlecheck.oracle.ops import quantized
 from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.options import ACTIVATION, Choice
+from circlecheck.oracle.ops.options import Choice
 from circlecheck.oracle.ops.record import Op, define
 from circlecheck.oracle.ops.rules import FLOATS, operand, same
 from circlecheck.oracle.semantics import products
