@@ -6,9 +6,10 @@ them is judged as well as any, but its failures shrink and group less well.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from circlecheck.oracle.ir import Graph, Node, Tensor
 
@@ -16,6 +17,22 @@ from circlecheck.oracle.ir import Graph, Node, Tensor
 Shapes = Sequence[tuple[int, ...]]
 #: New contents for some operands of a node, by position.
 Contents = dict[int, Any]
+
+
+class Range(NamedTuple):
+    """The real values from ``low`` to ``high``, both included."""
+
+    low: float
+    high: float
+
+    def overlap(self, other: Range) -> Range | None:
+        low, high = max(self.low, other.low), min(self.high, other.high)
+        return Range(low, high) if low <= high else None
+
+
+NON_NEGATIVE = Range(0, math.inf)
+#: Clear of zero, so that a quotient or a logarithm stays moderate.
+POSITIVE = Range(1 / 64, math.inf)
 
 
 @dataclass(frozen=True)
@@ -78,6 +95,17 @@ class Traits:
     refit_for_option: Callable[[Node, str, Any], Contents] | None = None
     #: New values for the options that repeat an operand, after that has changed.
     refit_options: Callable[[Node], Mapping[str, Any]] | None = None
+
+    # Which values it takes. A model's seeded inputs follow these.
+
+    #: By position, ranges of operands within which it is defined and does not merely clip.
+    domain: Callable[[Node], Mapping[int, Range]] | None = None
+    #: Whether it only gives its first operand another type.
+    is_conversion: bool = False
+    #: Whether its results lie within the range of its data operands. A record that "moves" data implies it.
+    keeps_range: bool = False
+    #: Which of the four basic operations it applies to its two operands.
+    arithmetic: Literal["add", "subtract", "multiply", "divide"] | None = None
 
     # Subgraphs and time.
 

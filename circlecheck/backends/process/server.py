@@ -112,8 +112,8 @@ def _checked(result: object) -> list[np.ndarray]:
     for index, array in enumerate(result):
         if not isinstance(array, np.ndarray | np.generic):
             raise _BadResult(f"output {index} is {_kind(array)}; it must be a NumPy array")
-        if wire.dtype_name(array.dtype) is None:
-            raise _BadResult(f"output {index} has dtype {array.dtype}; it must be numeric or bool")
+        if not wire.can_carry(np.asarray(array)):
+            raise _BadResult(f"output {index} has dtype {array.dtype}; it must be numeric, bool or strings")
     return [np.asarray(array) for array in result]
 
 

@@ -14,6 +14,8 @@ PREFIX = struct.Struct("<4sIQ")  # magic, size of the header, size of everything
 EVENT = struct.Struct("<cq")  # on the control socket: one of the kinds below, and a number
 STARTED, ENDED, HOST_ENDED = b"s", b"e", b"h"
 
+#: Strings travel as their lengths and then their bytes, and arrive as an object array of ``bytes``.
+_STRING = "string"
 _MAGIC = b"CCK1"
 _ALIGNMENT = 16
 _PADDING = bytes(_ALIGNMENT)
@@ -39,13 +41,37 @@ def _dtype(name: str) -> np.dtype:
     raise ValueError(f"{name} is not a numeric dtype")
 
 
+def can_carry(array: np.ndarray) -> bool:
+    """Whether an array is numeric, bool, or all strings."""
+    if array.dtype.kind in "OSU":
+        return all(isinstance(item, bytes | str) for item in array.flat)
+    return dtype_name(array.dtype) is not None
+
+
+def _to_bytes(array: np.ndarray) -> bytes:
+    if array.dtype.kind in "OSU":
+        strings = [item.encode() if isinstance(item, str) else item for item in array.flat]
+        return np.array([len(item) for item in strings], np.int64).tobytes() + b"".join(strings)
+    return (array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))).tobytes()
+
+
+def _read_strings(body: bytearray, count: int, offset: int) -> tuple[np.ndarray, int]:
+    """A flat array of strings, and the offset at which they end."""
+    lengths = np.frombuffer(body, np.int64, count, offset)
+    strings, offset = np.empty(count, object), offset + lengths.nbytes
+    for index, length in enumerate(lengths.tolist()):
+        strings[index] = bytes(body[offset : offset + length])
+        offset += length
+    return strings, offset
+
+
 def encode(header: dict[str, Any], arrays: Sequence[np.ndarray] = ()) -> bytes:
     """One message, prefix included. Arrays travel in C order and in native byte order."""
-    layout = [(dtype_name(array.dtype), array.shape) for array in arrays]
+    layout = [(dtype_name(array.dtype) or _STRING, array.shape) for array in arrays]
     text = json.dumps([header, layout]).encode()
     parts = [b"", text, _PADDING[: -len(text) % _ALIGNMENT]]
     for array in arrays:
-        data = (array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))).tobytes()
+        data = _to_bytes(array)
         parts += data, _PADDING[: -len(data) % _ALIGNMENT]
     parts[0] = PREFIX.pack(_MAGIC, len(text), sum(map(len, parts)))
     return b"".join(parts)
@@ -60,15 +86,18 @@ def sizes(prefix: bytes | bytearray) -> tuple[int, int]:
 
 
 def decode(body: bytearray, header_size: int) -> Message:
-    """The header and the arrays, which are writable views of `body`."""
+    """The header and the arrays, of which the numeric ones are writable views of `body`."""
     header, layout = json.loads(body[:header_size].decode())
     arrays = []
     offset = header_size
     for name, shape in layout:
         offset += -offset % _ALIGNMENT
-        array = np.frombuffer(body, _dtype(name), math.prod(shape), offset).reshape(shape)
-        offset += array.nbytes
-        arrays.append(array)
+        if name == _STRING:
+            array, offset = _read_strings(body, math.prod(shape), offset)
+        else:
+            array = np.frombuffer(body, _dtype(name), math.prod(shape), offset)
+            offset += array.nbytes
+        arrays.append(array.reshape(shape))
     return header, arrays
 
 

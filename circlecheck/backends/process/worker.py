@@ -66,8 +66,10 @@ class Worker:
         }
         inputs = [np.asarray(array) for call in calls for array in call.inputs]
         for array in inputs:
-            if wire.dtype_name(array.dtype) is None:
-                raise InputError(f"an input has dtype {array.dtype}; backends take numeric and bool arrays")
+            if not wire.can_carry(array):
+                raise InputError(
+                    f"an input has dtype {array.dtype}; backends take numbers, bools and strings"
+                )
         self._send(wire.encode(header, [np.frombuffer(model, np.uint8), *inputs]))
 
     def collect(self) -> Outcome:

@@ -61,6 +61,9 @@ class OnnxRuntime:
         except Exception as error:  # no kernel, or a model that it calls invalid
             raise NotImplementedError(str(error)) from None
         feeds = {declared.name: array for declared, array in zip(session.get_inputs(), inputs, strict=True)}
+        for name, array in feeds.items():
+            if array.dtype.kind in "OS":  # the binding would pass on the repr of bytes
+                feeds[name] = np.array([item.decode() for item in array.flat], object).reshape(array.shape)
         if any(array.dtype.isbuiltin == 2 for array in inputs):
             raise NotImplementedError("the Python binding takes only NumPy's own dtypes")
         try:

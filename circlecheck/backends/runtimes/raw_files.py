@@ -10,9 +10,16 @@ import numpy as np
 def input_files(inputs: list[np.ndarray]) -> dict[str, bytes]:
     files = {}
     for index, array in enumerate(inputs):
-        files[f"input_{index}.bin"] = array.tobytes()
+        files[f"input_{index}.bin"] = _string_table(array) if array.dtype.kind in "OS" else array.tobytes()
         files[f"input_{index}.shape"] = " ".join(map(str, array.shape)).encode() + b"\n"
     return files
+
+
+def _string_table(array: np.ndarray) -> bytes:
+    """Strings as TF Lite holds them: an int32 count, count + 1 int32 offsets, and then the bytes."""
+    strings = list(array.flat)
+    offsets = np.cumsum([4 * (len(strings) + 2), *map(len, strings)])
+    return np.array([len(strings), *offsets], "<i4").tobytes() + b"".join(strings)
 
 
 def read_output(stem: Path, dtype: np.dtype, shape: Any) -> np.ndarray:

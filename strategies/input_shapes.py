@@ -1,0 +1,64 @@
+"""Chooses shapes for the inputs of a model that leaves sizes or ranks open."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+from circlecheck.oracle.errors import CheckFailure
+from circlecheck.oracle.ir import Graph, Tensor
+from circlecheck.oracle.ir.shapes import is_static
+from circlecheck.oracle.passes import infer_types
+
+Static = tuple[int, ...]
+
+#: Tried in turn for unknown sizes. Image models mostly need a multiple of 32.
+_SIZES = (32, 64, 128, 224, 256, 8, 1)
+#: Each try infers the whole graph.
+_MOST_TRIES = 60
+
+
+def input_shapes(graph: Graph) -> list[Static]:
+    """A shape for each input: the sizes that the file gives if they work, or else the first found that do."""
+    candidates = _candidates(graph)
+    first = next(candidates)
+    if all(is_static(tensor.shape) for tensor in graph.inputs):
+        return first
+    tries = itertools.islice(itertools.chain([first], candidates), _MOST_TRIES)
+    return next((shapes for shapes in tries if _fits(graph, shapes)), first)
+
+
+def _candidates(graph: Graph) -> Iterator[list[Static]]:
+    inputs = graph.inputs
+    if any(tensor.shape_hint is not None for tensor in inputs):
+        yield [_filled(t, 1, 1, (1, 1)) if t.shape_hint is None else t.shape_hint for t in inputs]
+    # An unknown depth has to match the weights that it meets.
+    users = [node for node in graph.nodes if any(tensor in inputs for tensor in node.inputs)]
+    weights = [tensor.data for node in users for tensor in node.inputs if tensor and tensor.data is not None]
+    depths = list(dict.fromkeys(size for array in weights for size in reversed(array.shape) if size))
+    has_ranks = all(tensor.shape is not None for tensor in inputs)
+    for size in dict.fromkeys([_SIZES[0], *depths, *_SIZES]):
+        unranked = [()] if has_ranks else [(2, size), (1, 32, size), (1, 32, 32, size), (size,), ()]
+        for batch, whole in itertools.product(dict.fromkeys((1, size)), unranked):
+            yield [_filled(tensor, batch, size, whole) for tensor in inputs]
+
+
+def _filled(tensor: Tensor, batch: int, size: int, unranked: Static) -> Static:
+    """A tensor's shape with ``batch`` for an unknown first size of several, and ``size`` for the others."""
+    if tensor.shape is None:
+        return unranked
+    dims = [size if dim is None else dim for dim in tensor.shape]
+    if len(dims) > 1 and tensor.shape[0] is None:
+        dims[0] = batch
+    return tuple(dims)
+
+
+def _fits(graph: Graph, shapes: list[Static]) -> bool:
+    """Whether the operators' rules hold for these input shapes, and no output comes out empty."""
+    inputs = [replace(tensor, shape=shape) for tensor, shape in zip(graph.inputs, shapes, strict=True)]
+    try:
+        inferred = infer_types(graph, inputs)
+    except CheckFailure:
+        return False
+    return not any(0 in (tensor.shape or ()) for tensor in inferred.outputs)
