@@ -16,6 +16,7 @@ from circlecheck.oracle.passes import infer_types
 from circlecheck.strategies.draft import Draft
 from circlecheck.strategies.plan import Plan
 from circlecheck.strategies.recipes import Recipe
+from circlecheck.strategies.scales import SMALL, Scale
 from circlecheck.strategies.source import Source
 
 
@@ -39,14 +40,19 @@ PLAIN = Odds(dynamic_dimensions=0, variable_operands=0, repeated_calls=0, signat
 
 
 def generate(
-    source: Source, plan: Plan, size: int, odds: Odds = USUAL, first: Recipe | None = None
+    source: Source,
+    plan: Plan,
+    size: int,
+    odds: Odds = USUAL,
+    first: Recipe | None = None,
+    scale: Scale = SMALL,
 ) -> Case | None:
     """A case of up to ``size`` operators, or ``None`` in the rare event that no attempt fitted."""
     with np.errstate(all="ignore"):
         has_signatures = plan.dialect == "circle"
         if has_signatures and size > 1 and first is None and source.chance(odds.signatures):
             return _with_signatures(source, plan, size)
-        draft = Draft(source, plan, wild=source.chance(odds.wild_values))
+        draft = Draft(source, plan, wild=source.chance(odds.wild_values), scale=scale)
         plan.grow(draft, size, first)
     if not draft.nodes:
         return None

@@ -18,6 +18,7 @@ from circlecheck.oracle.ops.nodes import make_node
 from circlecheck.oracle.ops.record import is_quantized, lead_tensor, record_at
 from circlecheck.strategies import shapes, values
 from circlecheck.strategies.kinds import Kind
+from circlecheck.strategies.scales import SMALL, Scale
 from circlecheck.strategies.source import Source, Weights
 from circlecheck.strategies.values import ANY, Domain
 
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from circlecheck.strategies.plan import Plan
     from circlecheck.strategies.recipes import Recipe
 
-MAX_RESULT_ELEMENTS = 8 * shapes.MAX_ELEMENTS
 #: How many of the latest tensors are tried for reuse; a limit keeps long graphs linear in cost.
 _REACH = 12
 #: How often quantization parameters are those of an operand, wholly or in part.
@@ -46,11 +46,19 @@ class Draft:
     """
 
     def __init__(
-        self, source: Source, plan: Plan, *, wild: bool = False, parent: Draft | None = None
+        self,
+        source: Source,
+        plan: Plan,
+        *,
+        wild: bool = False,
+        scale: Scale = SMALL,
+        parent: Draft | None = None,
     ) -> None:
         self.source, self.plan = source, plan
         #: Whether new float data may be huge, infinite or NaN.
         self.wild = wild
+        #: How large new tensors are.
+        self.scale: Scale = parent.scale if parent else scale
         #: Whether to keep a node even if little of its result is determined.
         self.lenient = False
         #: How many subgraphs deep this one is. A subgraph's new operands are constants.
@@ -78,7 +86,22 @@ class Draft:
         return shapes.dim(self.source, low, high)
 
     def shape(self, min_rank: int = 0, max_rank: int = shapes.MAX_RANK, **limits: Any) -> Static:
+        """A shape at the draft's scale, unless ``elements`` limits it."""
+        if self.scale.is_deployed and "elements" not in limits:
+            return shapes.deployed_shape(self.source, self.scale, min_rank, max_rank)
         return shapes.shape(self.source, min_rank, max_rank, **limits)
+
+    def repeated_shape(self, min_rank: int, max_rank: int, times: int, elements: int) -> Static:
+        """A shape that a tensor holds ``times`` over. In a small draft it has at most ``elements``."""
+        if self.scale.is_deployed:
+            return shapes.deployed_shape(self.source, self.scale, min_rank, max_rank, max(1, times))
+        return self.shape(min_rank, max_rank, elements=elements)
+
+    def width(self, usual: int, each: int, most: int = shapes.LONGEST) -> int:
+        """A size up to ``usual``, or mostly a long one in a deployed draft. Each unit adds ``each`` elements."""
+        if self.scale.is_deployed and self.source.chance(0.85):
+            return shapes.deployed_width(self.source, self.scale, max(1, each), most) or self.dim(1, usual)
+        return self.dim(1, usual)
 
     def shape_of(self, tensor: Tensor) -> Static:
         return self.values[tensor].shape
@@ -195,7 +218,7 @@ class Draft:
         constant: bool = False,
     ) -> Tensor:
         """A new input or constant with drawn data."""
-        if math.prod(shape) > 4 * MAX_RESULT_ELEMENTS:
+        if math.prod(shape) > 4 * self.scale.results:
             raise Reject
         if kind.quantized and quant is None:
             quant = values.quantization(self.source, kind.dtype, domain)
@@ -264,7 +287,7 @@ class Draft:
         node.intermediates = intermediates
         lead = lead_tensor(node)
         for tensor in node.outputs:
-            if tensor.shape and math.prod(size or 1 for size in tensor.shape) > MAX_RESULT_ELEMENTS:
+            if tensor.shape and math.prod(size or 1 for size in tensor.shape) > self.scale.results:
                 raise Reject
             if quant is not None and tensor is node.outputs[0]:
                 tensor.quant = quant

@@ -16,6 +16,7 @@ from circlecheck.strategies import generators  # noqa: F401 (registers the recip
 from circlecheck.strategies.draft import Draft, Reject
 from circlecheck.strategies.kinds import FLOAT32, INT32, Kind
 from circlecheck.strategies.recipes import Recipe, recipes_of
+from circlecheck.strategies.scales import SMALL
 from circlecheck.strategies.source import Weights
 from circlecheck.strategies.twins import twin
 
@@ -32,6 +33,8 @@ _TYPE_ODDS = {
 }
 #: Unusable draws after which all recipes of a type are probed: the backend supports few of them.
 _DRAWS = 10
+#: Failed attempts after which a deployed draft goes on with small tensors: each has cost much.
+_DEPLOYED_FAILURES = 3
 #: How often a node gets a twin, and how often its operator comes again next: optimisers merge both.
 _TWINNED, _REPEATED = 0.02, 0.05
 #: The plain arithmetic that fills subgraphs when one operator is tested alone.
@@ -152,6 +155,8 @@ class Plan:
                 budget -= 1
                 failures += 1
                 continue
+            if failures > _DEPLOYED_FAILURES:
+                draft.scale = SMALL
             draft.lenient = not draft.nodes and not draft.depth and failures > 8
             if self._attempt(draft, recipe, goal):
                 if self._once:

@@ -18,6 +18,7 @@ from circlecheck.strategies import shapes, values
 from circlecheck.strategies.cases import PLAIN, USUAL, generate
 from circlecheck.strategies.plan import Plan, common_dialect, select_recipes
 from circlecheck.strategies.recipes import Recipe
+from circlecheck.strategies.scales import SMALL, Scale, Sizes, check_sizes, scale_at
 from circlecheck.strategies.source import Source
 
 #: Hypothesis draws integers mostly near zero, but bytes evenly; both shrink towards zero.
@@ -69,28 +70,36 @@ def tensors(
 
 
 def operators(
-    *ops: str, dtypes: Iterable[str] | None = None, supported_by: Backend | None = None
+    *ops: str,
+    dtypes: Iterable[str] | None = None,
+    supported_by: Backend | None = None,
+    sizes: Sizes = "small",
 ) -> st.SearchStrategy[Case]:
     """Cases of one of these operators (any, if none is named), with all its options.
 
     Weights may come through a DEQUANTIZE, as in real models. Shrinks towards tiny tensors and defaults.
+    ``sizes`` gives some cases (``"mixed"``) or all (``"deployed"``) a long axis or a large tensor.
     """
     names = {find_op(name).name for name in ops}
     in_dtypes = select_recipes(None, _names(dtypes), common_dialect(names))
     recipes = [r for r in in_dtypes if not r.is_pattern and (not ops or r.name in names)]
     if not recipes:
         raise InputError(f"there is no generator for {', '.join(sorted(names))} in the chosen dtypes")
-    return of_recipes(recipes, supported_by)
+    return of_recipes(recipes, supported_by, sizes)
 
 
-def of_recipes(recipes: Sequence[Recipe], supported_by: Backend | None = None) -> st.SearchStrategy[Case]:
+def of_recipes(
+    recipes: Sequence[Recipe], supported_by: Backend | None = None, sizes: Sizes = "small"
+) -> st.SearchStrategy[Case]:
+    check_sizes(sizes)
     usable = supported_by._supports if supported_by else None
     plan = Plan(recipes, usable=usable, once=True)
     room = max(recipe.size for recipe in recipes) + Plan.SPARE_NODES
 
     @st.composite
     def operator(draw: st.DrawFn) -> Case:
-        return generate(HypothesisSource(draw), plan, room, PLAIN) or reject()
+        source = HypothesisSource(draw)
+        return generate(source, plan, room, PLAIN, scale=_scale(source, sizes)) or reject()
 
     return operator()
 
@@ -103,14 +112,16 @@ def graphs(
     dtypes: Iterable[str] | None = None,
     supported_by: Backend | None = None,
     dynamic: bool = False,
+    sizes: Sizes = "small",
 ) -> st.SearchStrategy[Case]:
     """Valid graphs with their inputs: fan-out, shared constants, several outputs, control flow.
 
     ``dynamic`` adds unknown dimensions, shapes fed at run time, repeated calls and several signatures.
-    Shrinks towards ``min_ops`` operators on tiny tensors.
+    ``sizes`` is as for ``operators``. Shrinks towards ``min_ops`` operators on tiny tensors.
     """
     if not 1 <= min_ops <= max_ops:
         raise InvalidArgument(f"need 1 <= min_ops <= max_ops, but they are {min_ops} and {max_ops}")
+    check_sizes(sizes)
     chosen = _names(ops)
     usable = supported_by._supports if supported_by else None
     plan = Plan(select_recipes(chosen, _names(dtypes)), ops=chosen, usable=usable)
@@ -119,10 +130,14 @@ def graphs(
     def graph(draw: st.DrawFn) -> Case:
         source = HypothesisSource(draw)
         size = max(source.integer(min_ops, max_ops), source.integer(min_ops, max_ops))
-        case = generate(source, plan, size, USUAL if dynamic else PLAIN)
+        case = generate(source, plan, size, USUAL if dynamic else PLAIN, scale=_scale(source, sizes))
         return case if case and sum(len(each.nodes) for each in case.entries()) >= min_ops else reject()
 
     return graph()
+
+
+def _scale(source: Source, sizes: Sizes) -> Scale:
+    return SMALL if sizes == "small" else scale_at(sizes, source.fraction())
 
 
 def _names(names: Iterable[str] | None) -> list[str] | None:

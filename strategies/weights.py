@@ -12,17 +12,22 @@ import numpy as np
 
 from circlecheck.oracle.dialects.circle.weighted import accumulator_scale
 from circlecheck.oracle.ir import DType, Quantization, Tensor
-from circlecheck.strategies import values
+from circlecheck.strategies import shapes, values
 from circlecheck.strategies.draft import Draft, Reject, Static
 from circlecheck.strategies.kinds import Kind
+from circlecheck.strategies.scales import SMALL
 
-MAX_WEIGHTS = 6000
+#: The products that one deployed layer may take.
+_MAX_PRODUCTS = 20_000_000
 _TYPES = {"w8": DType.INT8, "w4": DType.INT4, "w2": DType.INT2, "w16": DType.INT16}
 
 
 def units(d: Draft, terms: int, positions: int) -> int:
-    """A number of output channels that keeps the weights and the result small."""
-    return d.dim(1, max(1, min(65, MAX_WEIGHTS // max(terms, 1), 2000 // max(positions, 1))))
+    """A number of output channels that keeps the weights and the result within the draft's scale."""
+    terms, positions = max(terms, 1), max(positions, 1)
+    usual = max(1, min(65, SMALL.weights // terms, 2000 // positions))
+    most = min(shapes.LONGEST, d.scale.weights // terms, _MAX_PRODUCTS // (terms * positions))
+    return d.width(usual, positions, most)
 
 
 def weights(d: Draft, kind: Kind, shape: Static, axis: int, *, per_channel: float = 0.65) -> Tensor:
@@ -30,7 +35,7 @@ def weights(d: Draft, kind: Kind, shape: Static, axis: int, *, per_channel: floa
     dtype = _TYPES.get(kind.variant)
     if dtype is None and not kind.quantized:
         return d.operand(kind, shape, constant=0.88)
-    if math.prod(shape) > 4 * MAX_WEIGHTS:
+    if math.prod(shape) > 4 * d.scale.weights:
         raise Reject
     dtype = dtype or (DType.UINT8 if kind.dtype is DType.UINT8 else DType.INT8)
     quant = values.quantization(d.source, dtype)

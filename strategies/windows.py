@@ -11,6 +11,7 @@ from circlecheck.oracle.ir import Tensor
 from circlecheck.strategies import shapes
 from circlecheck.strategies.draft import Draft, Static
 from circlecheck.strategies.kinds import Kind
+from circlecheck.strategies.scales import LARGE, LARGE_TENSOR
 from circlecheck.strategies.source import Weights
 
 _BATCHES = Weights({1: 68, 2: 22, 3: 8, 5: 1, 0: 1})
@@ -18,6 +19,10 @@ _SIZES = Weights(
     {1: 8, 2: 12, 3: 16, 4: 16, 5: 15, 6: 9, 7: 8, 8: 6, 9: 4, 11: 2, 14: 1}
     # Around the tiles that accelerators cut an image into.
     | {16: 1.5, 17: 2, 19: 1, 33: 1.5, 40: 0.7, 66: 0.7}
+)
+#: The sides of deployed feature maps, from a classifier's input to its last stage, and those around tile edges.
+_SIDES = Weights(
+    {224: 4, 129: 3, 127: 1, 128: 1, 255: 0.5, 256: 1, 257: 2, 112: 1, 56: 1, 28: 1, 14: 1, 7: 1}
 )
 _KERNELS = Weights({1: 24, 2: 20, 3: 36, 4: 6, 5: 9, 7: 4, 9: 1})
 _STRIDES = Weights({1: 55, 2: 31, 3: 10, 4: 3, 5: 1})
@@ -31,6 +36,8 @@ def image(d: Draft, kind: Kind, rank: int = 4) -> Tensor:
 
 
 def image_shape(d: Draft, rank: int = 4) -> Static:
+    if d.scale.is_deployed:
+        return _large_image(d, rank) if d.scale is LARGE else _long_image(d, rank)
     dims = [d.source.weighted(_BATCHES)]
     for _ in range(rank - 2):
         room = shapes.MAX_ELEMENTS // 4 // max(1, math.prod(dims))
@@ -38,8 +45,28 @@ def image_shape(d: Draft, rank: int = 4) -> Static:
     return *dims, d.dim(1, max(1, min(129, shapes.MAX_ELEMENTS // max(1, math.prod(dims)))))
 
 
+def _long_image(d: Draft, rank: int) -> Static:
+    """A few pixels with many channels, a long and thin image, or a tiny one that leaves room for many filters."""
+    dims = [d.source.choice((1, 1, 1, 2)), *(d.dim(1, 4) for _ in range(rank - 2)), d.dim(1, 9)]
+    axis = d.source.choice((None, None, -1, -1, -1, 1, rank - 2))
+    if axis is not None:
+        dims[axis] = 1
+        most = min(shapes.LONGEST if axis == -1 else 513, 4 * d.scale.elements // math.prod(dims))
+        dims[axis] = shapes.long_dim(d.source, high=most) or shapes.SHORTEST_LONG
+    return tuple(dims)
+
+
+def _large_image(d: Draft, rank: int) -> Static:
+    side = d.source.weighted(_SIDES)
+    sides = [*(d.dim(1, 2) for _ in range(rank - 4)), side, side if d.source.chance(0.7) else side + 3][
+        2 - rank :
+    ]
+    channels = LARGE_TENSOR // math.prod(sides) + 1 + d.source.choice((0, 0, 1))
+    return 1, *sides, channels
+
+
 def window(
-    d: Draft, sizes: Sequence[int], *, dilated: bool = True, transposed: bool = False
+    d: Draft, sizes: Sequence[int], *, dilated: bool = True, transposed: bool = False, pointwise: bool = False
 ) -> list[CircleAxis]:
     """A window that fits ``sizes``; if ``transposed``, one that takes that many positions."""
     source = d.source
@@ -50,7 +77,7 @@ def window(
             drawn = source.weighted(_KERNELS), source.weighted(_STRIDES)
             dilation = source.weighted(_DILATIONS) if dilated else 1
         kernel, stride = drawn if len(sizes) < 3 else (min(drawn[0], 3), min(drawn[1], 3))
-        axis = CircleAxis(size, kernel, stride, dilation, same)
+        axis = CircleAxis(size, 1 if pointwise else kernel, stride, dilation, same)
         if transposed:
             # Several sizes convolve to the same one; models mostly take the one that the stride scales to.
             spare = source.integer(0, stride - 1) if source.chance(0.4) else 0

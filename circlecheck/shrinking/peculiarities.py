@@ -24,6 +24,9 @@ EMPTY, MANY_ELEMENTS = "empty tensor", "many elements"
 DYNAMIC_SHAPE, LARGE_VALUES = "dynamic shape", "large values"
 #: Peculiarities that no move takes away, and that count as needed if the shrunk case has them.
 INHERENT = frozenset({SEVERAL_CALLS, NO_TRIPS})
+#: Sizes, each with the limit that it exceeds. Tiles and counters mostly end at a power of two.
+LONG_AXES = {f"an axis over {2**power:,}": 2**power for power in range(6, 13)}
+LARGE_TENSORS = {f"over {2**power:,} elements": 2**power for power in range(13, 25)}
 
 
 def peculiarities(case: Case) -> frozenset[str]:
@@ -66,8 +69,11 @@ def _of_shape(shape: tuple[int, ...]) -> Iterator[str]:
         yield EMPTY
     if len(shape) > 4:
         yield "high rank"
-    if max(shape, default=0) >= 8 or math.prod(shape) > 12:
+    longest, count = max(shape, default=0), math.prod(shape)
+    if longest >= 8 or count > 12:
         yield MANY_ELEMENTS
+        yield from (name for name, limit in LONG_AXES.items() if longest > limit)
+        yield from (name for name, limit in LARGE_TENSORS.items() if count > limit)
 
 
 def _of_data(tensor: Tensor, array: Array) -> Iterator[str]:

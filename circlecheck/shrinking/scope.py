@@ -32,7 +32,7 @@ def others_fail_alike(
     if len(case.graph.nodes) != 1 or len(case.calls) > 1 or failure.verdict == "timeout":
         return False
     (node,), (lookup,) = case.graph.nodes, reference_lookups(case)
-    probes = PROBES.get("circle", Probes())
+    probes = PROBES.get(case.model.dialect, Probes())
     trials: list[tuple[Sequence[str], Sequence[Tensor | None]]] = []
     if traits_of(node.op).elementwise and len(node.inputs) == 2:
         trials.append((probes.binary, node.inputs))

@@ -22,7 +22,9 @@ from circlecheck.shrinking.peculiarities import (
     DYNAMIC_SHAPE,
     EMPTY,
     INHERENT,
+    LARGE_TENSORS,
     LARGE_VALUES,
+    LONG_AXES,
     MANY_ELEMENTS,
     of_option,
     peculiarities,
@@ -45,6 +47,7 @@ _MOVES = (
     ranks.shorter_slices,
     sizes.tiny_shapes,
     sizes.smaller_constants,
+    sizes.bisected_axes,
     sizes.smaller_shapes,
     ranks.lower_ranks,
     values.ranked_values,
@@ -81,6 +84,12 @@ def shrink(
     return Shrunk(shrinker.best, needs)
 
 
+def _with_one_size(needs: frozenset[str]) -> frozenset[str]:
+    """Of the sizes among some needs, keep the largest. A large tensor cannot do without some long axis."""
+    named = [size for size in (*LONG_AXES, *LARGE_TENSORS) if size in needs]
+    return needs - {MANY_ELEMENTS, *named[:-1]} if named else needs
+
+
 class _Shrinker:
     def __init__(
         self, check: Callable[[Case], CaseResult], failure: CaseResult, allowed: Callable[[CaseResult], bool]
@@ -113,7 +122,7 @@ class _Shrinker:
         for size in sorted(set(map(len, self.losses))):
             unexplained = [lost for lost in self.losses if len(lost) == size and needs.isdisjoint(lost)]
             needs |= self.peculiarities & frozenset().union(*unexplained)
-        return needs
+        return _with_one_size(needs)
 
     def _adopt(self, case: Case | None) -> bool:
         """Make a variant the best so far, if it is new, no more peculiar, and fails in the same way."""
@@ -121,7 +130,7 @@ class _Shrinker:
         gained = found - self.peculiarities
         if EMPTY in self.peculiarities - found:
             # Filling an empty tensor adds elements.
-            gained -= {MANY_ELEMENTS}
+            gained -= {MANY_ELEMENTS, *LARGE_TENSORS}
         if case is None or gained:
             self.runs_left -= 0.1
             return False

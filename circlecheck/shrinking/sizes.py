@@ -17,6 +17,8 @@ from circlecheck.shrinking.ranks import axis_count
 Axis = tuple[Tensor, int]
 #: Longer axes are not cut one element at a time.
 _SHORT = 40
+#: Longer axes are bisected.
+_LONG = 64
 
 
 def _axes(editor: Editor) -> dict[Axis, int]:
@@ -56,6 +58,19 @@ def smaller_shapes(editor: Editor) -> Proposals:
                 yield case
                 if case is None:
                     break
+
+
+def bisected_axes(editor: Editor) -> Proposals:
+    """Search each long axis for the length at which the fault begins."""
+    for size, group in _groups(editor):
+        if size <= _LONG:
+            return
+        names = tuple((tensor.name, index) for tensor, index in group)
+        # The lengths lie on one binary grid, so that after a restart those that were too short are skipped.
+        for bits in reversed(range(size.bit_length() + 1)):
+            length = ((size - 2) >> bits << bits) + 1
+            if editor.untried(names, length):
+                yield _cut(editor, dict.fromkeys(group, range(length)))
 
 
 def _groups(editor: Editor) -> Iterator[tuple[int, tuple[Axis, ...]]]:

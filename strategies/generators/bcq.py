@@ -13,7 +13,9 @@ from circlecheck.strategies.values import FINITE, Domain
 
 def _code(d: Draft, columns: int) -> tuple[Tensor, Tensor, Tensor, int]:
     """The scales, the binary code and the clusters of a matrix, and its number of rows."""
-    clusters = [(d.source.integer(1, 4), d.dim(1, 9)) for _ in range(d.source.choice((1, 1, 2, 3)))]
+    clusters = [
+        (d.source.integer(1, 4), d.width(9, columns, 1025)) for _ in range(d.source.choice((1, 1, 2, 3)))
+    ]
     planes, rng = sum(bits * rows for bits, rows in clusters), d.source.rng()
     scales = d.constant(2 ** rng.uniform(-4, 1, planes), DType.FLOAT32)
     binary = d.ints(rng.integers(-(2**31), 2**31, (planes, -(-columns // WORD_BITS))))
@@ -34,5 +36,7 @@ def gather(d: Draft, op: str, kind: Kind) -> None:
     columns, axis = WORD_BITS * d.source.integer(1, 3), int(d.source.chance(0.3))
     scales, binary, clusters, rows = _code(d, columns)
     domain = Domain(0, (rows, columns)[axis] - 1)
-    indices = d.fresh(d.source.choice(kinds.INTS), d.shape(0, 3, elements=24), domain=domain)
+    indices = d.fresh(
+        d.source.choice(kinds.INTS), d.repeated_shape(0, 3, (columns, rows)[axis], 24), domain=domain
+    )
     d.emit(op, scales, binary, indices, clusters, input_hidden_size=columns, axis=axis)

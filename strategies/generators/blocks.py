@@ -14,7 +14,7 @@ _BLOCKS = Weights({2: 60, 3: 22, 4: 10, 1: 8})
 
 
 def _scaled(d: Draft, scales: Static) -> Static:
-    dims = d.shape(len(scales), len(scales), elements=1500 // math.prod(scales))
+    dims = d.repeated_shape(len(scales), len(scales), math.prod(scales), 1500 // math.prod(scales))
     return tuple(size * scale for size, scale in zip(dims, scales, strict=True))
 
 

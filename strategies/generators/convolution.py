@@ -18,6 +18,8 @@ from circlecheck.strategies.recipes import generator
 _USUAL = (FLOAT32, FLOAT16, *kinds.QUANTIZED, FLOAT32.with_variant("w8"))
 _FOUR_BITS = tuple(kind.with_variant("w4") for kind in (FLOAT32, QINT8, QINT16))
 _GROUPED = tuple(kind.with_variant("groups") for kind in (FLOAT32, *kinds.QUANTIZED))
+#: Deployed layers deeper than this are mostly 1 x 1, and longer sums would have no useful bound.
+_POINTWISE_DEPTH = 512
 
 
 def filter_shape(d: Draft, op: str, channels: int, along: Sequence[CircleAxis], *, groups: int = 1) -> Static:
@@ -45,7 +47,8 @@ def convolve(
     """Emit any convolution of ``x``, drawing what is not given. ``filters`` may make them from a shape."""
     batch, *sizes, channels = d.shape_of(x)
     transposed, dilated, axis = "TRANSPOSE" in op, op != "TRANSPOSE_CONV", WEIGHTED[op].channel_axis
-    along = along or windows.window(d, sizes, dilated=dilated, transposed=transposed)
+    pointwise = d.scale.is_deployed and op != "DEPTHWISE_CONV_2D" and channels > _POINTWISE_DEPTH
+    along = along or windows.window(d, sizes, dilated=dilated, transposed=transposed, pointwise=pointwise)
     if not isinstance(filters, Tensor):
         shape = filter_shape(d, op, channels, along, groups=groups)
         # Converters give a depthwise filter with float activations a scale for each channel.
@@ -89,7 +92,8 @@ def grouped(d: Draft, op: str, kind: Kind) -> None:
     x = d.reuse(kind, lambda dims: len(dims) == 4 and 0 not in dims and 1 < dims[3] < 130)
     if x is None:
         *others, channels = windows.image_shape(d)
-        x = d.fresh(kind, (*others, min(channels, 9) * d.source.integer(2, 4)))
+        each = channels // 2 + 1 if d.scale.is_deployed else min(channels, 9)
+        x = d.fresh(kind, (*others, each * d.source.integer(2, 4)))
     channels = d.shape_of(x)[3]
     convolve(d, op, kind, x, groups=d.source.choice([n for n in range(2, channels + 1) if channels % n == 0]))
 

@@ -11,6 +11,7 @@ from circlecheck.strategies import kinds, layouts, shapes
 from circlecheck.strategies.draft import Draft, Static
 from circlecheck.strategies.kinds import Kind
 from circlecheck.strategies.recipes import generator
+from circlecheck.strategies.scales import LARGE
 
 _UNQUANTIZED = (*kinds.FLOATS, *kinds.INTS, *kinds.SMALL_INTS, kinds.BOOL)
 #: All that TF Lite defines the matrix operators for.
@@ -30,7 +31,7 @@ def zeros_like(d: Draft, op: str, kind: Kind) -> None:
 @generator("RANGE", kinds=(kinds.FLOAT32, kinds.FLOAT64, *kinds.INTS, kinds.INT16), weight=0.25)
 def range_(d: Draft, op: str, kind: Kind) -> None:
     source = d.source
-    count = 0 if source.chance(0.03) else d.dim(1, 257)
+    count = 0 if source.chance(0.03) else d.width(257, 1, d.scale.elements if kind.dtype.bits > 16 else 1025)
     start: float = source.integer(0, 9) * source.choice((1, -1))
     delta: float = source.choice((1, 1, 1, -1, 2, 3, -2, 7, -5))
     short: float = source.integer(0, abs(int(delta)) - 1)
@@ -59,12 +60,12 @@ def one_hot_of(d: Draft, kind: Kind, indices: Tensor, depth: int) -> Tensor:
 
 @generator("ONE_HOT", kinds=_UNQUANTIZED, weight=0.35)
 def one_hot(d: Draft, op: str, kind: Kind) -> None:
-    dtype, depth = layouts.index_type(d), 0 if d.source.chance(0.01) else d.dim(1, 33)
+    dtype, depth = layouts.index_type(d), 0 if d.source.chance(0.01) else d.width(33, 64, 1025)
     indices = d.reuse(Kind(dtype), lambda dims: len(dims) < 7 and math.prod(dims) * depth <= 3000)
     if indices is None:
         # An index outside the depth is valid, and makes nothing hot.
         margin = 2 * d.source.chance(0.3)
-        spread = d.source.rng().random(d.shape(0, 6, elements=shapes.MAX_ELEMENTS // (depth + 1)))
+        spread = d.source.rng().random(d.repeated_shape(0, 6, depth, shapes.MAX_ELEMENTS // (depth + 1)))
         indices = layouts.given(d, np.floor(spread * (depth + 2 * margin)) - margin, dtype, 0.85)
     one_hot_of(d, kind, indices, depth)
 
@@ -75,7 +76,12 @@ def _has_small_square(dims: Static) -> bool:
 
 @generator("MATRIX_DIAG", kinds=_MATRIX_KINDS, weight=0.3)
 def matrix_diag(d: Draft, op: str, kind: Kind) -> None:
-    d.emit(op, layouts.fitting(d, kind, _has_small_square, lambda: d.shape(1, 6, elements=65)))
+    def shape() -> Static:
+        if d.scale.is_deployed:
+            return (257 if d.scale is LARGE else 129,)
+        return d.shape(1, 6, elements=65)
+
+    d.emit(op, layouts.fitting(d, kind, _has_small_square, shape))
 
 
 @generator("MATRIX_SET_DIAG", kinds=_MATRIX_KINDS, weight=0.3)

@@ -17,7 +17,9 @@ _UNQUANTIZED = (*kinds.FLOATS, *kinds.INTS, *kinds.SMALL_INTS, kinds.BOOL)
 
 def _places(d: Draft, max_rank: int, elements_each: int) -> Static:
     """The shape of a set of indices, each of which stands for some elements of the result."""
-    most = max(1, min(64, 2 * shapes.MAX_ELEMENTS // max(1, elements_each)))
+    if d.scale.is_deployed and max_rank >= 1:
+        return (d.width(9, elements_each, d.scale.elements),)
+    most = max(1, min(64, 2 * d.scale.elements // max(1, elements_each)))
     return () if max_rank < 1 or d.source.chance(0.12) else d.shape(1, min(max_rank, 3), elements=most)
 
 
@@ -53,7 +55,7 @@ def scatter_nd(d: Draft, op: str, kind: Kind) -> None:
     dims = d.shape_of(updates)
     split = d.source.integer(1, len(dims))
     rest = dims[split:]
-    room = max(1, min(200, 2 * shapes.MAX_ELEMENTS // max(1, math.prod(rest))))
+    room = max(1, min(200, 2 * d.scale.elements // max(1, math.prod(rest))))
     sizes = d.shape(1, min(3, shapes.MAX_RANK - len(rest)), empty=False, elements=room)
     indices = _coordinates(d, dims[:split], sizes, 0.02)
     d.emit(op, indices, updates, d.ints(sizes + rest, indices.dtype))

@@ -7,7 +7,7 @@ import math
 
 from circlecheck.oracle.ir import Tensor
 from circlecheck.oracle.ops.context import UNCALIBRATED
-from circlecheck.strategies import kinds, layouts, shapes
+from circlecheck.strategies import kinds, layouts
 from circlecheck.strategies.draft import Draft, Static
 from circlecheck.strategies.kinds import Kind
 from circlecheck.strategies.layouts import ALL_KINDS
@@ -22,7 +22,7 @@ _MAX_PIECES = 6
 
 
 def _other_count(d: Draft, dims: Static) -> int:
-    return min(d.source.weighted(_OTHERS), max(1, 3 * shapes.MAX_ELEMENTS // max(1, math.prod(dims))))
+    return min(d.source.weighted(_OTHERS), max(1, 3 * d.scale.elements // max(1, math.prod(dims))))
 
 
 def _among(d: Draft, x: Tensor, others: list[Tensor]) -> list[Tensor]:
@@ -113,7 +113,7 @@ def split_v(d: Draft, op: str, kind: Kind) -> None:
 def tile(d: Draft, op: str, kind: Kind) -> None:
     x = d.operand(kind, ranks=(0 if d.source.chance(0.2) else 1, 7))
     dims = d.shape_of(x)
-    room, multiples = 3 * shapes.MAX_ELEMENTS // max(1, math.prod(dims)), [1] * len(dims)
+    room, multiples = 3 * d.scale.elements // max(1, math.prod(dims)), [1] * len(dims)
     for axis in d.source.permutation(len(dims)):
         if d.source.chance(0.65):
             multiples[axis] = 0 if d.source.chance(0.015) else d.dim(1, max(1, min(room, 5)))

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from circlecheck.oracle.ir import DType, Quantization, Tensor
-from circlecheck.strategies import kinds, layouts, shapes
+from circlecheck.strategies import kinds, layouts
 from circlecheck.strategies.draft import Draft
 from circlecheck.strategies.kinds import Kind
 from circlecheck.strategies.recipes import generator
@@ -18,8 +18,8 @@ _HYBRID = tuple(kind.with_variant(name) for kind in (kinds.FLOAT32, kinds.FLOAT1
 
 
 def _lookup_count(d: Draft, table: Tensor) -> int:
-    most = max(1, min(33, 2 * shapes.MAX_ELEMENTS // max(1, math.prod(d.shape_of(table)[1:]))))
-    return 0 if d.source.chance(0.015) else d.dim(1, most)
+    most = max(1, min(33, 2 * d.scale.elements // max(1, math.prod(d.shape_of(table)[1:]))))
+    return 0 if d.source.chance(0.015) else d.width(most, math.prod(d.shape_of(table)[1:]))
 
 
 def _quantized_table(d: Draft, variant: str) -> Tensor:

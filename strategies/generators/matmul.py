@@ -14,6 +14,7 @@ from circlecheck.strategies import kinds, shapes, values, weights
 from circlecheck.strategies.draft import Draft, Static
 from circlecheck.strategies.kinds import FLOAT32, INT8, QINT8, QINT16, QUINT8, Kind
 from circlecheck.strategies.recipes import generator
+from circlecheck.strategies.scales import LARGE
 
 _OTHER_WEIGHTS = (
     *(FLOAT32.with_variant(variant) for variant in ("w8", "w4", "w2")),
@@ -63,6 +64,13 @@ def connect(
     return weights.plausible(d, result)
 
 
+def _deployed_rows(d: Draft, multiple: int = 1) -> Static:
+    """The shape of a deployed layer's input. Half are short, which leaves room for many outputs."""
+    length = d.width(9, 1, shapes.LONGEST // multiple) if d.source.chance(0.5) else d.dim(1, 17)
+    count = d.width(3, multiple * length, 257) if d.scale is LARGE else d.dim(1, 3)
+    return count, multiple * length
+
+
 def rows(d: Draft, kind: Kind, multiple: int = 1) -> Tensor:
     """An operand for FULLY_CONNECTED whose last axis is a multiple of something."""
     found = d.reuse(
@@ -70,6 +78,8 @@ def rows(d: Draft, kind: Kind, multiple: int = 1) -> Tensor:
     )
     if found is not None:
         return found
+    if d.scale.is_deployed and (multiple > 1 or d.source.chance(0.7)):
+        return d.fresh(kind, _deployed_rows(d, multiple))
     if multiple == 1 and not d.source.chance(0.1):
         return d.fresh(kind, d.shape(1, 7 if d.source.chance(0.3) else 6))
     # Long rows, which overflow narrow accumulators.
@@ -154,7 +164,7 @@ def multiply(
     y = d.reuse(kind, fits) if own_type and d.source.chance(0.3) else None
     if y is None:
         columns = weights.units(d, inner, math.prod(batches) * height)
-        leading = _batches(d, tuple(batches), weights.MAX_WEIGHTS // max(1, inner * columns))
+        leading = _batches(d, tuple(batches), d.scale.weights // max(1, inner * columns))
         shape = (*leading, columns, inner) if adj_y else (*leading, inner, columns)
         if own_type and (kind != QINT8 or d.source.chance(0.6)):
             y = d.fresh(kind, shape, constant=d.source.chance(0.4))
@@ -165,6 +175,8 @@ def multiply(
 
 def matrices(d: Draft, kind: Kind) -> Tensor:
     """TF Lite stops at rank 5, so higher ranks are rare."""
+    if d.scale.is_deployed and not d.pool and d.source.chance(0.5):
+        return d.fresh(kind, (*d.shape(0, 2, empty=False, elements=2), *_deployed_rows(d)))
     return d.operand(kind, ranks=(2, 7 if d.source.chance(0.2) else 5))
 
 

@@ -91,6 +91,8 @@ def rms_norm(d: Draft, op: str, kind: Kind) -> None:
 @generator("ROPE", kinds=(*kinds.FLOATS, FLOAT32.with_variant("GPT_J")), weight=0.4)
 def rope(d: Draft, op: str, kind: Kind) -> None:
     x = d.reuse(kind, lambda shape: len(shape) == 4 and shape[-1] % 2 == 0)
+    if x is None and d.scale.is_deployed:
+        x = d.fresh(kind, (*d.repeated_shape(3, 3, 64, 40), 64))
     x = x or d.fresh(kind, (*d.shape(3, 3, elements=40), 2 * d.dim(1, 33)))
     # Tables of one row: what further rows would mean is not established.
     angles = d.source.rng().uniform(-np.pi, np.pi, (1, 1, 1, d.shape_of(x)[-1]))

@@ -12,7 +12,11 @@ from circlecheck.strategies.recipes import generator
 from circlecheck.strategies.source import Weights
 
 _AMOUNTS = Weights({0: 30, 1: 38, 2: 18, 3: 9, 5: 3, 9: 2})
-_ROOM = 5000
+
+
+def _room(d: Draft) -> int:
+    """About the most elements of a result."""
+    return d.scale.elements * 10 // 3
 
 
 def _amounts(d: Draft, dims: Static, most: list[int] | None = None) -> Tensor:
@@ -25,7 +29,7 @@ def _amounts(d: Draft, dims: Static, most: list[int] | None = None) -> Tensor:
                 amount = d.source.weighted(_AMOUNTS)
                 table[axis][side] = amount if most is None else min(amount, most[axis])
             grown[axis] += sum(table[axis])
-        if math.prod(grown) > _ROOM // 3:
+        if math.prod(grown) > _room(d) // 3:
             break
     tensor = d.ints(table, layouts.index_type(d, 0.15))
     return tensor if dims else d.ints(d.values[tensor].value.reshape(0, 2), tensor.dtype)
@@ -55,7 +59,7 @@ def mirror_pad(d: Draft, op: str, kind: Kind) -> None:
 def dilate(d: Draft, op: str, kind: Kind) -> None:
     x = d.operand(kind, ranks=(1, 7))
     dims = d.shape_of(x)
-    room, steps = _ROOM // max(1, math.prod(dims)), [1] * len(dims)
+    room, steps = _room(d) // max(1, math.prod(dims)), [1] * len(dims)
     for axis in d.source.permutation(len(dims)):
         steps[axis] = d.source.integer(1, max(1, min(room, 4)))
         room //= steps[axis]

@@ -35,7 +35,8 @@ def pooling(d: Draft, op: str, kind: Kind) -> None:
     else:
         x = windows.image(d, kind)
     sizes = d.shape_of(x)[1:3]
-    if d.source.chance(0.6 if min(sizes) > 15 else 0.12):
+    is_global = d.source.chance(0.6 if min(sizes) > 15 and not d.scale.is_deployed else 0.12)
+    if is_global:
         along = [CircleAxis(size, size, d.source.choice((1, size)), 1, False) for size in sizes]
     else:
         along = windows.window(d, sizes, dilated=False)

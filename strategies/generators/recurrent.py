@@ -15,6 +15,7 @@ from circlecheck.strategies import values
 from circlecheck.strategies.draft import Draft
 from circlecheck.strategies.kinds import FLOAT32, QINT8, QINT16, Kind
 from circlecheck.strategies.recipes import generator
+from circlecheck.strategies.scales import LARGE
 from circlecheck.strategies.source import Weights
 from circlecheck.strategies.values import MODERATE
 
@@ -83,6 +84,10 @@ def _input(d: Draft, kind: Kind, axis: int | None) -> tuple[Tensor, int]:
     x = d.reuse(kind, fits, domain=MODERATE)
     if x is None:
         shape = [d.dim(1, 5), d.dim(1, 33)]
+        if d.scale.is_deployed:
+            shape = [d.dim(1, 5), d.width(33, 1, 513)]
+        if d.scale is LARGE and d.source.chance(0.5):
+            shape = [d.width(5, 256, 320), d.dim(1, 9)]
         if axis is not None:
             shape.insert(axis, d.source.integer(1, longest))
         quant = (
@@ -90,6 +95,11 @@ def _input(d: Draft, kind: Kind, axis: int | None) -> tuple[Tensor, int]:
         )
         x = d.fresh(kind, shape, domain=MODERATE, quant=quant)
     return x, d.shape_of(x)[0 if axis is None else 1 - axis]
+
+
+def _cells(d: Draft) -> int:
+    """A width whose square, the size of the recurrent weights, suits the scale."""
+    return d.width(_MAX_WIDTH, 256, 320) if d.scale is LARGE else d.width(_MAX_WIDTH, 1, 129)
 
 
 def _layout(d: Draft, op: str, kind: Kind) -> tuple[dict[str, Any], int | None]:
@@ -130,7 +140,7 @@ def _lstm_sizes(d: Draft, kind: Kind) -> tuple[int, int]:
     """The widths of the cell state and of the output, which a projection mostly narrows."""
     if kind.variant == "widening":
         return d.dim(1, 4), d.dim(5, _MAX_WIDTH)
-    cells = d.dim(1, _MAX_WIDTH)
+    cells = _cells(d)
     if not _is_full(kind) or kind.variant == "diagonal" or not d.source.chance(0.25):
         return cells, cells
     return cells, d.dim(1, cells)
@@ -226,7 +236,7 @@ def lstm(d: Draft, op: str, kind: Kind) -> None:
 @generator("LSTM", kinds=[FLOAT32.with_variant("basic")], weight=0.1)
 def basic_lstm(d: Draft, op: str, kind: Kind) -> None:
     x, batch = _input(d, kind, None)
-    make, cells = _Parameters(d, kind), d.dim(1, _MAX_WIDTH)
+    make, cells = _Parameters(d, kind), _cells(d)
     hidden, memory = (d.variable(kind.dtype, (batch, cells)) for _ in range(2))
     weights = make.weights(4 * cells, d.shape_of(x)[1] + cells)
     d.emit(op, x, hidden, weights, make.bias(4 * cells), memory, kernel_type="BASIC", activation="TANH")
@@ -241,7 +251,7 @@ def rnn(d: Draft, op: str, kind: Kind) -> None:
     operands, aux = _auxiliary(d, op, kind, x)
     make = _Parameters(d, kind)
     for prefix in _prefixes(op):
-        width = d.dim(1, _MAX_WIDTH)
+        width = _cells(d)
         operands[prefix + "weights"] = make.weights(width, d.shape_of(x)[-1], 0.5)
         operands[prefix + "recurrent_weights"] = make.weights(width, width, 0.6)
         operands[prefix + "bias"] = make.bias(width)
@@ -257,7 +267,7 @@ def svdf(d: Draft, op: str, kind: Kind) -> None:
     options, _ = _layout(d, op, kind)
     x, batch = _input(d, kind, None)
     make, rank = _Parameters(d, kind), d.source.choice((1, 1, 2, 3))
-    units, memory = d.dim(1, _MAX_WIDTH), d.dim(1, 9)
+    units, memory = _cells(d), d.dim(1, 9)
     features = make.weights(units * rank, d.shape_of(x)[1])
     size = (batch, units * rank * memory)
     if kind.quantized:
@@ -279,7 +289,7 @@ def svdf(d: Draft, op: str, kind: Kind) -> None:
 @generator("GRU", kinds=[FLOAT32], weight=0.2)
 def gru(d: Draft, op: str, kind: Kind) -> None:
     x, batch = _input(d, kind, 0)
-    make, width = _Parameters(d, kind), d.dim(1, _MAX_WIDTH)
+    make, width = _Parameters(d, kind), _cells(d)
     biases = [make.bias(3 * width) if d.source.chance(0.7) else None for _ in range(2)]
     d.emit(
         op,

@@ -51,6 +51,10 @@ def reshape(d: Draft, op: str, kind: Kind) -> None:
 
 
 def _with_ones(d: Draft) -> Static:
+    if d.scale.is_deployed:
+        dims = d.shape(1, 5)
+        place = d.source.integer(0, len(dims))
+        return *dims[:place], 1, *dims[place:]
     return tuple(1 if d.source.chance(0.4) else size for size in d.shape(1))
 
 
@@ -94,10 +98,10 @@ def read_shape(d: Draft, op: str, kind: Kind) -> None:
 
 @generator("BROADCAST_TO", kinds=ALL_KINDS, weight=0.7)
 def broadcast_to(d: Draft, op: str, kind: Kind) -> None:
-    x = layouts.fitting(d, kind, lambda dims: math.prod(dims) <= shapes.MAX_ELEMENTS, lambda: _with_ones(d))
+    x = layouts.fitting(d, kind, lambda dims: math.prod(dims) <= d.scale.elements, lambda: _with_ones(d))
     old = d.shape_of(x)
     added = d.source.integer(0, min(2, shapes.MAX_RANK - len(old))) if len(old) < shapes.MAX_RANK else 0
-    room, target = 2 * shapes.MAX_ELEMENTS // max(1, math.prod(old)), []
+    room, target = 2 * d.scale.elements // max(1, math.prod(old)), []
     for size in reversed((1,) * added + old):
         if size == 1 and not d.source.chance(0.25):
             size = 0 if d.source.chance(0.01) else d.dim(1, max(1, min(room, 33)))

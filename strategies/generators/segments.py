@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from circlecheck.oracle.ir import Array, DType
-from circlecheck.strategies import kinds, layouts, shapes
+from circlecheck.strategies import kinds, layouts
 from circlecheck.strategies.draft import Draft
 from circlecheck.strategies.kinds import Kind
 from circlecheck.strategies.recipes import generator
@@ -32,7 +32,7 @@ def unsorted_segments(d: Draft, op: str, kind: Kind) -> None:
     dims = d.shape_of(x)
     rank = d.source.integer(1, len(dims)) if d.source.chance(0.3) else 1
     rows = math.prod(dims[:rank])
-    most = max(1, min(rows + 2, 2 * shapes.MAX_ELEMENTS // max(1, math.prod(dims[rank:]))))
+    most = max(1, min(rows + 2, 2 * d.scale.elements // max(1, math.prod(dims[rank:]))))
     # Long products overflow.
     count = d.source.integer(max(1, min(most, rows // 3)), most) if op.endswith("PROD") else d.dim(1, most)
     dropped = 2 * d.source.chance(0.25)

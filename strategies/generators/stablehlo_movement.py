@@ -94,7 +94,7 @@ def pad(d: Draft, op: str, kind: Kind) -> None:
 
 @stablehlo("IOTA", NUMBERS)
 def iota(d: Draft, op: str, kind: Kind) -> None:
-    shape = d.shape(1, 5, elements=300)
+    shape = d.repeated_shape(1, 5, 1, 300)
     d.emit(op, declared=[(kind.dtype, shape)], iota_dimension=d.source.integer(0, len(shape) - 1))
 
 

@@ -109,7 +109,7 @@ def table(d: Draft, op: str, kind: Kind) -> None:
     if op == "HASHTABLE_SIZE":
         d.emit(op, handle)
         return
-    wanted = _words(d, d.source.rng().integers(len(_WORDS), size=d.shape(1, 3, elements=40)))
+    wanted = _words(d, d.source.rng().integers(len(_WORDS), size=d.repeated_shape(1, 3, 1, 40)))
     d.emit("HASHTABLE_FIND", handle, wanted, d.fresh(kind, (1,), constant=not d.source.chance(0.3)))
 
 

@@ -32,7 +32,7 @@ def suppress(d: Draft, op: str, kind: Kind) -> None:
     source, dtype = d.source, kind.dtype
     scores = None if kind.variant else d.reuse(kind, lambda dims: len(dims) == 1 and dims[0] <= 65)
     if scores is None:
-        scores = d.input(source.rng().random(0 if source.chance(0.01) else d.dim(1, 65)), dtype)
+        scores = d.input(source.rng().random(0 if source.chance(0.01) else d.width(65, 4, 20_000)), dtype)
     (count,) = d.shape_of(scores)
     boxes = layouts.given(d, _boxes(source, count), dtype, 0.85)
     most = 0 if source.chance(0.015) else source.integer(1, min(count + 2, 12))

@@ -71,7 +71,7 @@ def matmul(d: Draft, op: str, kind: Kind) -> None:
         b = d.operand(kind, (inner,), constant=0.5)
     else:
         batch = shapes.broadcastable(d.source, dims[:-2], 3)
-        if math.prod((*batch, inner, columns)) > weights.MAX_WEIGHTS:
+        if math.prod((*batch, inner, columns)) > d.scale.weights:
             raise Reject
         b = d.operand(kind, (*batch, inner, columns), constant=0.2)
     d.emit(op, a, b)

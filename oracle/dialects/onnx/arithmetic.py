@@ -10,7 +10,7 @@ from circlecheck.oracle.ops.rules import broadcast_all
 from circlecheck.oracle.ops.traits import declare
 from circlecheck.oracle.semantics import arithmetic
 
-declare("onnx.Add", elementwise=True, mainstream=True)
+declare("onnx.Add", elementwise=True, mainstream=True, arithmetic="add")
 
 
 @onnx_op("Add", since=7, shape=broadcast_all, quantized="real", slack=groups.sum_slack)

@@ -83,7 +83,12 @@ def _refit_reshape(node: Node, old: Shapes, new: Shapes) -> Contents:
     return {1: np.where(refitting.contents(node, 1) == 0, 0, fitted)}
 
 
-declare("onnx.Identity", elementwise=True)
+declare("onnx.Identity", elementwise=True, keeps_range=True)
 declare(
-    "onnx.Reshape", mainstream=True, shape_operand="shape", flag_options=("allowzero",), refit=_refit_reshape
+    "onnx.Reshape",
+    mainstream=True,
+    keeps_range=True,
+    shape_operand="shape",
+    flag_options=("allowzero",),
+    refit=_refit_reshape,
 )

@@ -15,7 +15,7 @@ from circlecheck.oracle.semantics import conversion, quantization
 
 QUANTIZE, DEQUANTIZE = "onnx.QuantizeLinear", "onnx.DequantizeLinear"
 
-declare(f"{QUANTIZE} {DEQUANTIZE}", mainstream=True, axis_options=("axis",))
+declare(f"{QUANTIZE} {DEQUANTIZE}", mainstream=True, is_conversion=True, axis_options=("axis",))
 
 
 def parameters(node: Node, scale: Array, zero_point: Array | None) -> Quantization:
