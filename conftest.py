@@ -6,8 +6,3 @@ pytest_plugins = ["circlecheck.pytest_plugin"]
 
 register_profiles()
 settings.load_profile("ci")
-
-
-def pytest_addoption(parser, pluginmanager):
-    pluginmanager.import_plugin("circlecheck.pytest_plugin")
-    pluginmanager.get_plugin("circlecheck.pytest_plugin").offer_short_option(parser)

@@ -59,7 +59,7 @@ class Campaign:
         state.cases, state.seconds = cases, seconds
 
         def progress(findings):
-            self.found_after.update({finding.name: time.monotonic() - start for finding in findings})
+            self.found_after.update({finding.record.name: time.monotonic() - start for finding in findings})
             self.steerings.update(state.steerings)
             if findings or state.summary.cases % 1000 == 0 or state.summary.cases == cases:
                 self.cpu_seconds = cpu_seconds() - cpu_start

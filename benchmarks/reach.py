@@ -18,15 +18,16 @@ import numpy as np
 from benchmarks.campaigns import Campaign, add_arguments, report_target
 from benchmarks.planted import FAULTS, SETS, Planted, crashes
 from circlecheck.backends import BackendSpec
-from circlecheck.campaign.config import Config
 from circlecheck.campaign.generator import CaseGenerator
 from circlecheck.campaign.steering import CHUNK_CASES, learnt_from
-from circlecheck.findings.folder import load_case, title
+from circlecheck.findings.folder import load_case
+from circlecheck.findings.text import title
 from circlecheck.judging.verdicts import judge_case
 from circlecheck.oracle.cases.expectation import expect
 from circlecheck.oracle.errors import NotExportable
 from circlecheck.oracle.formats.registry import encode
 from circlecheck.oracle.numerics.acceptance import stored_value
+from circlecheck.pipeline.config import Config
 from circlecheck.targets.live import LiveTargets
 
 
@@ -125,19 +126,19 @@ def report(campaign, names, verbose):
         row = f"{name:40}{FAULTS[name].kind:14}"
         if records := by_fault.get(name):
             first = records[0]
-            row += f"{first['origin']['case']:8}{campaign.found_after[first['name']]:9.0f}"
-            print(f"{row}{len(records):10}{len(first['ops']):11}")
+            row += f"{first.origin.case:8}{campaign.found_after[first.name]:9.0f}"
+            print(f"{row}{len(records):10}{len(first.ops):11}")
             for record in records if verbose and len(records) > 1 else ():
-                print(f"    {title(record)} {record['name'][-8:]}")
+                print(f"    {title(record)} {record.name[-8:]}")
         else:
             print(f"{row}{'missed':>8}")
     for record in unexplained:
-        print(f"no single fault explains {record['name']}: {title(record)}")
-    times = sorted(campaign.found_after[records[0]["name"]] for records in by_fault.values())
+        print(f"no single fault explains {record.name}: {title(record)}")
+    times = sorted(campaign.found_after[records[0].name] for records in by_fault.values())
     marks = [mark for mark in (10, 30, 60, 120, 300) if mark < summary.seconds]
     print("\n" + "".join(f"{sum(t <= mark for t in times)} found in {mark} s, " for mark in marks), end="")
     print(f"{len(times)} of {len(names)} in all")
-    sizes = [len(record["ops"]) for record in summary.findings.values()]
+    sizes = [len(record.ops) for record in summary.findings.values()]
     report_target("faults found, %", 100 * len(by_fault) / len(names), at_least=95)
     if sizes and by_fault:
         report_target("operators in the median finding", statistics.median(sizes), at_most=2)

@@ -17,14 +17,14 @@ import numpy as np
 
 from benchmarks.campaigns import Campaign, add_arguments, report_target
 from circlecheck.backends import BackendSpec
-from circlecheck.campaign.config import Config
 from circlecheck.files.models import open_model
 from circlecheck.findings.folder import load_case
 from circlecheck.ledger import Ledger
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.formats.registry import keep_original
-from circlecheck.pipeline.triage import triage
-from circlecheck.shrinking.traits import traits
+from circlecheck.pipeline.config import Config
+from circlecheck.pipeline.triage import cores
+from circlecheck.shrinking.peculiarities import peculiarities
 from circlecheck.targets.live import LiveTargets
 
 BACKENDS = {
@@ -59,17 +59,16 @@ def marks(runner, case):
     result = runner.check(case)
     if not result.failed:
         return set()
-    found = triage(runner, Ledger.load().of(runner.info), result)
+    ledger = Ledger.load().of(runner.info)
+    found = [(core.result, ledger.explain(core.result)) for core in cores(runner, result)]
     unknown = {
-        (
-            core.result.verdict,
-            *(n.op for n in core.result.case.graph.nodes),
-            *sorted(traits(core.result.case)),
-        )
-        for core in found.new
+        (core.verdict, *(node.op for node in core.case.graph.nodes), *sorted(peculiarities(core.case)))
+        for core, entries in found
+        if not entries
     }
-    known = [entries for core, entries in found.known if core.result.verdict == result.verdict]
-    return {entry.id for entries in known for entry in entries} or unknown
+    return {
+        entry.id for core, entries in found if core.verdict == result.verdict for entry in entries
+    } or unknown
 
 
 def marks_of_fault(folder, runners):
@@ -101,7 +100,7 @@ def main():
 
 def report(campaign, runners, folder):
     findings = [
-        (record, marks(runners[record["backend"]["name"]], load_case(Path(path))[0]))
+        (record, marks(runners[record.backend.name], load_case(Path(path))[0]))
         for path, record in campaign.state.summary.findings.items()
     ]
     entries = {mark for _, found in findings for mark in found if isinstance(mark, str)}
@@ -115,8 +114,8 @@ def report(campaign, runners, folder):
         count[0] += record is not None
         count[1] += 1
         if record:
-            when = f"{campaign.found_after[record['name']]:5.0f} s, case {record['origin']['case']:<8}"
-            print(f"{name:34}{when}{record['name']}")
+            when = f"{campaign.found_after[record.name]:5.0f} s, case {record.origin.case:<8}"
+            print(f"{name:34}{when}{record.name}")
         else:
             print(f"{name:34}missed{'' if wanted else ' (no case of ours is known to show it)'}")
     for runtime, (found, total) in counts.items():

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 from circlecheck.api import Judgement
 from circlecheck.backends import BackendSpec
-from circlecheck.files.matching import graph_inputs
-from circlecheck.findings.folder import Finding, investigate
-from circlecheck.judging.verdicts import FAILURES, CaseResult
+from circlecheck.files.matching import conformed
+from circlecheck.findings.folder import Finding
+from circlecheck.findings.record import FindingRecord
+from circlecheck.judging.verdicts import FAILURES
 from circlecheck.ledger import Ledger
-from circlecheck.oracle.cases.case import Case, Invocation
-from circlecheck.pipeline.accounting import account
-from circlecheck.summary.summary import Tally, cell_of
-from circlecheck.targets.live import LiveTarget, Rounding
-from circlecheck.targets.probing import Support, refused_node
+from circlecheck.oracle.cases.case import Case
+from circlecheck.pipeline.pipeline import Pipeline
+from circlecheck.summary.summary import Summary
+from circlecheck.summary.tally import Tally
+from circlecheck.targets.live import LiveTarget
+from circlecheck.targets.probing import Support
+from circlecheck.targets.target import Rounding
 
 
 class Checker:
@@ -27,6 +29,7 @@ class Checker:
     :param backend: a built-in name, an entry point, ``package.module:Class`` or ``cmd:COMMAND``.
     :param ledgers: ledger files of your own.
     :param known_faults: whether the faults of public runtimes that come with the package count as known.
+    :param memory_mb: what the backend may allocate; 0 for no cap.
     """
 
     def __init__(
@@ -38,16 +41,16 @@ class Checker:
         ledgers: Sequence[str | os.PathLike[str]] = (),
         known_faults: bool = True,
         rounding: Rounding = None,
+        memory_mb: int = 4096,
     ) -> None:
         ledger = Ledger.load(ledgers, built_in=known_faults)
-        self._runner = LiveTarget(BackendSpec(backend, options or {}, timeout), rounding)
-        self._ledger = ledger.of(self._runner.info)
-        self._supports = Support(self._runner)
-        self._tally = Tally()
-        self._operators = 0
-        #: The reasons of the ledger entries met, by id, and the smallest graph of the last new fault.
-        self._known: dict[str, str] = {}
-        self._fault: CaseResult | None = None
+        self._target = LiveTarget(BackendSpec(backend, options or {}, timeout, memory_mb), rounding)
+        self._pipeline = Pipeline(self._target, ledger)
+        self._supports = Support(self._target)
+        self._summary = Summary(command="suite", backends={self.name: Tally.of(self._target.info)})
+        #: The first finding of each fault group, and the group of the last new fault.
+        self._findings: dict[str, Finding] = {}
+        self._last_group: str | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -56,34 +59,42 @@ class Checker:
         self.close()
 
     def __repr__(self) -> str:
-        return f"Checker({self._runner.spec.name!r})"
+        return f"Checker({self._target.spec.name!r})"
 
     def close(self) -> None:
-        self._runner.close()
+        self._target.close()
 
     @property
     def name(self) -> str:
-        return self._runner.info.name
+        return self._target.info.name
+
+    @property
+    def findings(self) -> list[FindingRecord]:
+        """One record for each fault found so far, with the fields of finding.json."""
+        records = [finding.record for finding in self._findings.values()]
+        self._pipeline.groups.annotate(records)
+        return records
+
+    @property
+    def summary(self) -> Summary:
+        """The counts so far, with the fields of summary.json. It lists the findings that have been saved."""
+        self._pipeline.groups.annotate(self._summary.findings.values())
+        self._summary.backends[self.name].add_refusals(self._supports.take_refusals())
+        return self._summary.completed()
 
     def check(self, case: Case) -> Judgement:
-        """Run a case and judge it end to end."""
-        case = _conformed(case)
-        self._operators += sum(len(graph.nodes) for graph in case.entries())
-        result, found = account(self._tally, self._runner, self._ledger, self._runner.check(case))
-        verdict, message = result.verdict, result.message
-        if found:
-            verdict = found.verdict
-            known = {entry.id: entry.reason for _, entries in found.known for entry in entries}
-            self._known.update(known)
-            if found.new:
-                self._fault = core = found.new[0].result
-                message = f"{core.message}\n{core.case!r}"
-            else:
-                message = "; ".join([*(doubt for _, doubt in found.doubtful), *known.values()])
-        elif verdict == "unsupported" and (alone := refused_node(self._runner, result)):
-            self._tally.count_nodes(alone.case.graph.nodes, verdict)
-            self._tally.count_reason(verdict, cell_of(alone.case.graph.nodes[0]), alone.reason)
-        return Judgement(verdict, message, result.judged, result.undetermined)
+        """Run a case and judge it end to end. A new fault is shrunk, and joins ``findings``."""
+        case = conformed(case)
+        report = self._pipeline.check(case)
+        self._summary.cases += 1
+        self._summary.operators += sum(len(graph.nodes) for graph in case.entries())
+        self._summary.add(self.name, report)
+        for fault in reversed(report.new_faults):
+            self._last_group = fault.group
+            if fault.finding and fault.is_first:
+                self._findings[fault.group] = fault.finding
+        assert report.result
+        return Judgement(report.verdict, report.message, report.result.judged, report.result.undetermined)
 
     def verify(self, case: Case) -> Judgement:
         """Like ``check``, but a new mismatch, crash or timeout raises ``AssertionError``."""
@@ -93,21 +104,17 @@ class Checker:
             raise AssertionError(f"{judgement.verdict} on {self.name}: {judgement.message}")
         return judgement
 
+    def save_findings(self, out: str | os.PathLike[str]) -> list[Path]:
+        """Write the folder of every finding under ``out/findings``, and give the paths."""
+        folders = [Path(out, "findings", record.name) for record in self.findings]
+        saved = self._summary.findings
+        unsaved = [
+            f for f, path in zip(self._findings.values(), folders, strict=True) if str(path) not in saved
+        ]
+        self._summary.add_findings(unsaved, Path(out))
+        return folders
+
     def save_finding(self, out: str | os.PathLike[str]) -> Path | None:
-        """Shrink the last new fault and write its folder under ``out/findings``; ``None`` if there was none."""
-        finding = self._take_finding()
-        return finding.save(Path(out)) if finding else None
-
-    def _take_finding(self) -> Finding | None:
-        fault, self._fault = self._fault, None
-        return investigate(self._runner, self._ledger, fault, {}) if fault else None
-
-
-def _conformed(case: Case) -> Case:
-    """A generated case as it is; one made by hand with its inputs checked."""
-    if case._expectations:
-        return case
-    calls = [
-        Invocation(graph_inputs(case.model.entry(c.signature), c.inputs), c.signature) for c in case.calls
-    ]
-    return replace(case, calls=calls)
+        """Write the folder of the last new fault under ``out/findings``; ``None`` if there was none."""
+        group, self._last_group = self._last_group, None
+        return self._findings[group].save(Path(out)) if group else None

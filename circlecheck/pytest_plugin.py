@@ -6,6 +6,7 @@ It loads in every pytest run beside the package, so it imports the rest only whe
 from __future__ import annotations
 
 import time
+from collections import Counter
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,9 +15,12 @@ import pytest
 
 if TYPE_CHECKING:
     from circlecheck.checker import Checker
+    from circlecheck.pipeline.config import Config
     from circlecheck.summary.summary import Summary
 
 FIXTURE = "circlecheck_backend"
+#: What to check. ``circlecheck suite`` puts it here; otherwise it is made from the options.
+CONFIG = pytest.StashKey["Config"]()
 _CHECKERS = pytest.StashKey[dict[str, "Checker"]]()
 _SUMMARY = pytest.StashKey["Summary"]()
 _STARTED = pytest.StashKey[float]()
@@ -29,7 +33,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="append",
         dest="circlecheck_backends",
         metavar="B",
-        help="a backend to check; repeatable",
+        help="a backend to check; repeatable. --backend is the same, unless the project has such an option",
     )
     add(
         "--circlecheck-option",
@@ -52,42 +56,48 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("circlecheck_backends", "the backends to check where no option names any", type="args")
 
 
-def offer_short_option(parser: pytest.Parser) -> None:
-    """Add ``--backend``, unless the project or another plugin has an option of that name."""
-    groups = [parser._anonymous, *parser._groups]
-    if not any("--backend" in option.names() for group in groups for option in group.options):
-        parser.getgroup("circlecheck").addoption(
-            "--backend",
-            action="append",
-            dest="circlecheck_backends",
-            metavar="B",
-            help="short for --circlecheck-backend",
-        )
-
-
 @pytest.hookimpl(wrapper=True)
-def pytest_load_initial_conftests(parser: pytest.Parser) -> Generator[None, None, None]:
+def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Generator[None, None, None]:
+    """Take ``--backend`` if it is given and, with the project's conftest.py loaded, nobody else does."""
     yield
-    offer_short_option(parser)
+    if any(word.partition("=")[0] == "--backend" for word in parser.parse_known_and_unknown_args(args)[1]):
+        parser.getgroup("circlecheck").addoption("--backend", action="append", dest="circlecheck_backends")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.stash[_CHECKERS], config.stash[_STARTED] = {}, time.monotonic()
 
 
-def backend_names(config: pytest.Config) -> list[str]:
-    from circlecheck.backends import DEFAULT_BACKENDS
+def _run_config(config: pytest.Config) -> Config:
+    from circlecheck.backends import DEFAULT_BACKENDS, BackendSpec
+    from circlecheck.oracle.errors import InputError
+    from circlecheck.pipeline.config import Config
 
-    chosen = (
-        config.getoption("circlecheck_backends") or config.getini("circlecheck_backends") or DEFAULT_BACKENDS
-    )
-    return list(dict.fromkeys(chosen))
+    if CONFIG not in config.stash:
+        option = config.getoption
+        names = option("circlecheck_backends") or config.getini("circlecheck_backends") or DEFAULT_BACKENDS
+        options = dict(text.partition("=")[::2] for text in option("circlecheck_option"))
+        try:
+            specs = [
+                BackendSpec(name, options, option("circlecheck_timeout")) for name in dict.fromkeys(names)
+            ]
+        except InputError as error:
+            pytest.exit(f"circlecheck: {error}", returncode=2)
+        config.stash[CONFIG] = Config(
+            tuple(specs),
+            built_in_ledger=not option("circlecheck_no_ledger"),
+            ledgers=tuple(option("circlecheck_ledger")),
+            rounding=option("circlecheck_rounding"),
+            backends_named=bool(option("circlecheck_backends")),
+        )
+    return config.stash[CONFIG]
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     marks = metafunc.definition.iter_markers("parametrize")
     if FIXTURE in metafunc.fixturenames and not any(FIXTURE in mark.args[0] for mark in marks if mark.args):
-        metafunc.parametrize(FIXTURE, backend_names(metafunc.config), indirect=True, scope="session")
+        names = [spec.name for spec in _run_config(metafunc.config).backends]
+        metafunc.parametrize(FIXTURE, names, indirect=True, scope="session")
 
 
 @pytest.fixture(scope="session")
@@ -96,87 +106,118 @@ def circlecheck_backend(request: pytest.FixtureRequest) -> Checker:
     from circlecheck.checker import Checker
     from circlecheck.oracle.errors import InputError
 
-    name, option = request.param, request.config.getoption
+    name, run = request.param, _run_config(request.config)
     checkers = request.config.stash[_CHECKERS]
     if name not in checkers:
+        # A test may name a backend of its own, which then gets the options of the first.
+        spec = next((spec for spec in run.backends if spec.name == name), run.backends[0])
         try:
             checkers[name] = Checker(
                 name,
-                options=dict(text.partition("=")[::2] for text in option("circlecheck_option")),
-                timeout=option("circlecheck_timeout"),
-                ledgers=option("circlecheck_ledger"),
-                known_faults=not option("circlecheck_no_ledger"),
-                rounding=option("circlecheck_rounding"),
+                options=spec.options,
+                timeout=spec.timeout,
+                ledgers=run.ledgers,
+                known_faults=run.built_in_ledger,
+                rounding=run.rounding,
+                memory_mb=spec.memory_mb,
             )
         except InputError as error:
-            if option("circlecheck_backends"):
+            if run.backends_named:
                 pytest.exit(f"circlecheck: {error}", returncode=2)
             pytest.skip(str(error))
     return checkers[name]
 
 
-def _summary(config: pytest.Config) -> Summary:
-    from circlecheck.summary.summary import Summary
+class _Counts:
+    """A checker's verdicts, ledger entries and findings, each with how often it has been met."""
 
-    return config.stash.setdefault(_SUMMARY, Summary("suite"))
+    def __init__(self, checker: Checker) -> None:
+        tally = checker.summary.backends[checker.name]
+        self.verdicts, self.known = Counter(tally.verdicts), Counter(tally.known)
+        self.findings = Counter({record.name: record.hits for record in checker.findings})
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
-    """A new fault is written up once the test has ended, and a known one makes it an expected failure."""
-    checker = getattr(item, "funcargs", {}).get(FIXTURE)
+    """Write a test's findings. A known fault makes it an expected failure, and nothing judged a skip."""
+    checker: Checker | None = getattr(item, "funcargs", {}).get(FIXTURE)
     if checker is None:
         return (yield)
-    checker._known, checker._fault = {}, None
+    from circlecheck.findings.text import describe
+
+    before, out = _Counts(checker), item.config.getoption("circlecheck_out")
     try:
         result = yield
-    except BaseException as error:
-        if isinstance(error, Exception) and (finding := checker._take_finding()):
-            from circlecheck.findings.folder import describe
-
-            folder = str(finding.save(Path(item.config.getoption("circlecheck_out"))))
-            _summary(item.config).findings[folder] = finding.record
-            error.add_note("\n" + describe(folder, finding.record))
+    except (Exception, pytest.fail.Exception) as error:
+        met = _Counts(checker).findings - before.findings
+        for folder, record in zip(checker.save_findings(out), checker.findings, strict=True):
+            if record.name in met:
+                error.add_note("\n" + describe(str(folder), record))
         raise
     finally:
-        _summary(item.config).known.update(checker._known)
-    if checker._known:
-        pytest.xfail("; ".join(f"{name}: {reason}" for name, reason in checker._known.items()))
+        checker.save_findings(out)
+    after = _Counts(checker)
+    if known := after.known - before.known:
+        reasons = checker.summary.known
+        pytest.xfail("; ".join(f"{name}: {reasons[name]}" for name in known))
+    verdicts = after.verdicts - before.verdicts
+    if verdicts and verdicts.keys() <= {"unsupported", "undetermined"}:
+        pytest.skip("nothing was judged: " + ", ".join(f"{n} {verdict}" for verdict, n in verdicts.items()))
     return result
+
+
+def _summary(config: pytest.Config) -> Summary:
+    from circlecheck.summary.summary import Summary
+
+    return config.stash.setdefault(_SUMMARY, Summary(command="suite"))
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:
     config = session.config
     for checker in config.stash[_CHECKERS].values():
-        summary = _summary(config)
-        summary.describe_backend(checker.name, checker._runner.info)
-        summary.tallies[checker.name].add(checker._tally)
-        summary.cases += checker._tally.verdicts.total()
-        summary.operators += checker._operators
-        refusals = {str(recipe): why for recipe, why in checker._supports.refusals.items() if why}
-        summary.note_refusals(checker.name, refusals)
+        _summary(config).merge(checker.summary)
+        _summary(config).backends[checker.name].required = _run_config(config).backends_named
         checker.close()
     if _SUMMARY not in config.stash:
         return
+    import msgspec
+
     summary = config.stash[_SUMMARY]
     if hasattr(config, "workeroutput"):
-        config.workeroutput["circlecheck"] = summary.to_json()
-    else:
-        summary.seconds = time.monotonic() - config.stash[_STARTED]
-        summary.save(Path(config.getoption("circlecheck_out")))
+        config.workeroutput["circlecheck"] = msgspec.to_builtins(summary)
+        return
+    summary.seconds = time.monotonic() - config.stash[_STARTED]
+    summary.save(Path(config.getoption("circlecheck_out")))
+    if session.exitstatus == pytest.ExitCode.OK and _never_judged(summary):
+        from circlecheck.summary.status import ExitStatus
+
+        session.exitstatus = ExitStatus.UNJUDGED
+
+
+def _never_judged(summary: Summary) -> list[str]:
+    """The named backends that were tried, and on which not one case could be judged."""
+    return [
+        label
+        for label, tally in summary.backends.items()
+        if tally.required and not tally.judged_cases and (tally.unjudged_cases or tally.refused_in_probe)
+    ]
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_testnodedown(node: Any) -> None:
     """Under pytest-xdist, fold each worker's counts into the one summary."""
     if data := getattr(node, "workeroutput", {}).get("circlecheck"):
+        import msgspec
+
         summary = _summary(node.config)
-        summary.add(summary.from_json(data))
+        summary.merge(msgspec.convert(data, type(summary)))
 
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
-    if _SUMMARY in config.stash and config.stash[_SUMMARY].tallies:
-        from circlecheck.cli.console import verdict_table
+    if _SUMMARY in config.stash and config.stash[_SUMMARY].backends:
+        from circlecheck.reporting.console import verdict_table
 
         terminalreporter.section("circlecheck")
         terminalreporter.line(verdict_table(config.stash[_SUMMARY]))
+        for label in _never_judged(config.stash[_SUMMARY]):
+            terminalreporter.line(f"Nothing could be judged on {label}.", red=True)

@@ -17,6 +17,7 @@ from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.errors import InputError, NotExportable
 from circlecheck.oracle.formats.registry import encode
 from circlecheck.oracle.ir import Node
+from circlecheck.pipeline.report import CaseReport
 from circlecheck.targets.live import LiveTarget
 
 #: A stage that has taken this long ends the batch, so that a slow backend's campaign still stops promptly.
@@ -34,6 +35,7 @@ class Trial:
         self.index = index
         self.outcomes: dict[str, Outcome] = {}
         self.results: dict[str, CaseResult] = {}
+        self.reports: dict[str, CaseReport] = {}
         #: A bug of our own that it met. No further stage is then attempted.
         self.error: Exception | None = None
 
@@ -47,15 +49,15 @@ class Trial:
                 self.error = error
 
 
-def run_batch(generator: CaseGenerator, runners: Mapping[str, LiveTarget], indices: range) -> list[Trial]:
+def run_batch(generator: CaseGenerator, targets: Mapping[str, LiveTarget], indices: range) -> list[Trial]:
     """The first few of some cases, at least one, each with its result on every backend."""
     trials = _for_a_while([Trial(index) for index in indices], _generate, generator)
-    for format in {runner.info.format for runner in runners.values()}:
+    for format in {target.info.format for target in targets.values()}:
         for trial in trials:
             trial.attempt(_encode, format)
-    trials = _for_a_while(trials, _run, runners)
+    trials = _for_a_while(trials, _run, targets)
     for trial in trials:
-        trial.attempt(_judge, runners)
+        trial.attempt(_judge, targets)
     return trials
 
 
@@ -74,21 +76,22 @@ def _generate(trial: Trial, generator: CaseGenerator) -> None:
 
 
 def _encode(trial: Trial, format: str) -> None:
-    with contextlib.suppress(NotExportable):  # the runner makes a refusal of it
+    with contextlib.suppress(NotExportable):  # the target makes a refusal of it
         encode(trial.case, format)
 
 
-def _run(trial: Trial, runners: Mapping[str, LiveTarget]) -> None:
+def _run(trial: Trial, targets: Mapping[str, LiveTarget]) -> None:
     try:
-        for runner in runners.values():
-            runner.submit(trial.case)
-        trial.outcomes = {label: runner.collect() for label, runner in runners.items()}
+        refusals = {label: target.submit(trial.case) for label, target in targets.items()}
+        trial.outcomes = {
+            label: refusals[label] or each.collect(trial.case) for label, each in targets.items()
+        }
     except Exception:
-        for runner in runners.values():
-            runner.restart()
+        for target in targets.values():
+            target.restart()
         raise
 
 
-def _judge(trial: Trial, runners: Mapping[str, LiveTarget]) -> None:
+def _judge(trial: Trial, targets: Mapping[str, LiveTarget]) -> None:
     for label, outcome in trial.outcomes.items():
-        trial.results[label] = runners[label].judge(trial.case, outcome)
+        trial.results[label] = targets[label].judge(trial.case, outcome)

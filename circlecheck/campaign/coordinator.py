@@ -1,4 +1,4 @@
-"""Hands out a campaign's chunks and folds their harvests in order."""
+"""Hands out a campaign's chunks and folds their results in order."""
 
 from __future__ import annotations
 
@@ -47,14 +47,14 @@ def run_campaign(
             if not pending:
                 break
             chunk, wait = pending.popleft()
-            if (harvest := wait(interrupted)) is None:
+            if (result := wait(interrupted)) is None:
                 break
-            fresh = state.fold(harvest)
+            new_findings = state.fold(result)
             summary.seconds = time.time() - started
-            if fresh or time.time() - saved > _SAVE_SECONDS:
+            if new_findings or time.time() - saved > _SAVE_SECONDS:
                 state.save()
                 saved = time.time()
-            progress(fresh)
+            progress(new_findings)
             # Cases count only without gaps, so that a resumed campaign equals one that was never stopped.
             if summary.cases < chunk.stop:
                 break
@@ -62,11 +62,10 @@ def run_campaign(
 
 
 def _open_pool(state: State, jobs: int, scheduler: str | None) -> Pool:
-    """A job is started here in any event: a bad backend then fails at once, and says what it can bear."""
+    """Start where the chunks will run. One job starts here in any event, so that a bad backend fails at once."""
     job = Job(state.config)
-    infos = {label: runner.info for label, runner in job.runners.by_label.items()}
-    for label, info in infos.items():
-        state.summary.describe_backend(label, info)
+    infos = {label: target.info for label, target in job.targets.by_label.items()}
+    state.summary.merge(job.empty_summary())
     most = min((info.max_jobs for info in infos.values() if info.max_jobs), default=None)
     jobs = min(jobs, most or jobs)
     if jobs == 1 and scheduler is None:

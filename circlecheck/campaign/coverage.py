@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
+from msgspec import Struct
+
+from circlecheck.judging.measurement import cell_of
 from circlecheck.oracle.ir import Node
 from circlecheck.strategies.recipes import Recipe
-from circlecheck.summary.summary import cell_of
 
 _SHAPE_CLASSES = {0: "scalar", 5: "rank 5", 6: "rank 6", 7: "rank 7", 8: "rank 8"}
 
@@ -47,6 +48,13 @@ def _generalisations(point: str) -> tuple[str, ...]:
     return (point, f"{cell.partition(':')[0]} {feature}", f"* {feature}") if feature else (point,)
 
 
+class StoredCoverage(Struct):
+    seen: dict[str, int]
+    pairs: dict[str, int]
+    good: dict[str, dict[str, int]]
+    bad: dict[str, dict[str, int]]
+
+
 @dataclass
 class Coverage:
     seen: Counter[str] = field(default_factory=Counter)
@@ -55,14 +63,14 @@ class Coverage:
     good: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     bad: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 
-    def add(self, other: Coverage) -> None:
+    def add(self, other: Coverage | StoredCoverage) -> None:
         self.seen.update(other.seen)
         self.pairs.update(other.pairs)
         for mine, theirs in ((self.good, other.good), (self.bad, other.bad)):
             for backend, counts in theirs.items():
                 mine[backend].update(counts)
 
-    def barren(self, backend: str, points: Iterable[str], evidence: int = 1) -> list[str]:
+    def unproductive(self, backend: str, evidence: int = 1) -> list[str]:
         """The points at which a backend mostly refuses, or meets a fault already found.
 
         ``evidence`` multiplies the number of bad cases that it takes to say so.
@@ -74,12 +82,12 @@ class Coverage:
                 for general in _generalisations(point):
                     total[general] += count
 
-        def is_barren(point: str) -> bool:
+        def is_unproductive(point: str) -> bool:
             # The more general a claim, the more evidence it needs; a point's own good record outweighs it.
             levels = zip(_generalisations(point), (2, 3, 8), strict=False)
             return bad[point] >= good[point] and any(bad[g] >= evidence * n + good[g] for g, n in levels)
 
-        return sorted(filter(is_barren, points))
+        return sorted(filter(is_unproductive, self.seen))
 
     def boosts(self, recipes: Iterable[Recipe]) -> dict[str, float]:
         """Better odds for the recipes whose operator and dtype have been met least."""
@@ -91,11 +99,11 @@ class Coverage:
             if count + 1 < usual
         }
 
-    def to_json(self) -> dict[str, Any]:
-        return vars(self)
+    def stored(self) -> StoredCoverage:
+        return StoredCoverage(self.seen, self.pairs, dict(self.good), dict(self.bad))
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Coverage:
+    def of(cls, stored: StoredCoverage) -> Coverage:
         coverage = cls()
-        coverage.add(cls(**data))
+        coverage.add(stored)
         return coverage

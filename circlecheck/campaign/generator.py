@@ -6,12 +6,14 @@ import functools
 from collections.abc import Mapping
 from dataclasses import replace
 
-from circlecheck.campaign.config import Config
 from circlecheck.campaign.coverage import features
 from circlecheck.campaign.steering import Steering
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.errors import InputError
+from circlecheck.oracle.formats.registry import FORMATS
 from circlecheck.oracle.ir import Node
+from circlecheck.oracle.ops.registry import traits_of
+from circlecheck.pipeline.config import Config
 from circlecheck.strategies.cases import USUAL, Odds, generate
 from circlecheck.strategies.dot_products import DOT_PRODUCT_OPS, dot_product_case
 from circlecheck.strategies.draft import Draft
@@ -27,8 +29,8 @@ _USUAL_OPS, _LONG_OPS, _LONG_SHARE = 5, 12, 0.08
 _DOT_PRODUCT_PERIOD = 400
 #: With several backends, the share of cases aimed at one, which reaches what only that one supports.
 _FOR_ONE_BACKEND = 0.12
-#: How often a node at a barren point is kept all the same: a second fault may lie behind the first.
-_BARREN_KEPT, _EXHAUSTED_KEPT = 0.12, 0.015
+#: How often a node at an unproductive point is kept all the same: a second fault may lie behind the first.
+_UNPRODUCTIVE_KEPT, _RETIRED_KEPT = 0.12, 0.015
 #: How often a node must bring something that is not yet covered.
 _NOVELTY_DEMANDED = 0.08
 #: How often a graph shorter than asked gets huge and special values, which rarely get through a long one.
@@ -38,14 +40,8 @@ _OTHER_DATA = 0.04
 #: The share of graphs made of the operators that deployed models mostly are. Optimisers rewrite pairs of
 #: these, and among all two hundred any one pair is rare.
 _MAINSTREAM_SHARE = 0.3
-_MAINSTREAM = frozenset((
-    "ADD", "SUB", "MUL", "DIV", "MAXIMUM", "MINIMUM", "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV",
-    "FULLY_CONNECTED", "BATCH_MATMUL", "MAX_POOL_2D", "AVERAGE_POOL_2D", "RELU", "RELU6", "LOGISTIC", "TANH",
-    "SOFTMAX", "MEAN", "SUM", "RESHAPE", "TRANSPOSE", "CONCATENATION", "PAD", "SLICE", "STRIDED_SLICE",
-    "SPLIT", "GATHER", "RESIZE_BILINEAR", "QUANTIZE", "DEQUANTIZE", "CAST",
-))  # fmt: skip
 
-Audience = tuple[str, ...]
+Labels = tuple[str, ...]
 
 
 @functools.cache
@@ -59,17 +55,19 @@ def _odds(keeps_state: bool, short: bool) -> Odds:
 
 
 class CaseGenerator:
-    def __init__(self, config: Config, runners: Mapping[str, LiveTarget]) -> None:
-        self._config, self._runners = config, runners
-        self.recipes = select_recipes(config.ops, config.dtypes)
-        self.support = {label: Support(runner) for label, runner in runners.items()}
+    def __init__(self, config: Config, targets: Mapping[str, LiveTarget]) -> None:
+        self._config, self._targets = config, targets
+        self.recipes = select_recipes(config.ops, config.dtypes, config.dialect)
+        self.support = {label: Support(target) for label, target in targets.items()}
         #: The coverage points of the latest case's nodes.
         self.features: dict[Node, list[str]] = {}
         plain = {recipe.name: recipe for recipe in self.recipes if recipe.kind == FLOAT32}
         self._dot_products = [plain[op] for op in DOT_PRODUCT_OPS if op in plain]
-        self._mainstream = [recipe for recipe in self.recipes if recipe.ops <= _MAINSTREAM]
+        self._mainstream = [
+            recipe for recipe in self.recipes if all(traits_of(op).mainstream for op in recipe.ops)
+        ]
         self._steering = Steering(chunks=-1)
-        self._plans: dict[tuple[Audience, bool], Plan] = {}
+        self._plans: dict[tuple[Labels, bool], Plan] = {}
 
     def steer(self, steering: Steering) -> None:
         if steering.chunks != self._steering.chunks:
@@ -84,45 +82,47 @@ class CaseGenerator:
                 return replace(dot_product_case(recipe.name, 2 * self._config.seed + turn), statistical=True)
         most = self._config.max_ops or (_LONG_OPS if source.chance(_LONG_SHARE) else _USUAL_OPS)
         size = source.integer(1, most) if source.chance(0.2) else most
-        everyone = tuple(self._runners)
+        everyone = tuple(self._targets)
         alone = [(label,) for label in everyone]
         alone = alone[index % len(alone) :] + alone[: index % len(alone)]
-        audiences = alone if source.chance(_FOR_ONE_BACKEND) else [everyone, *alone]
+        choices = alone if source.chance(_FOR_ONE_BACKEND) else [everyone, *alone]
         mainstream = bool(self._mainstream) and self._config.ops is None and source.chance(_MAINSTREAM_SHARE)
-        attempts = [(audiences[0], True)] * mainstream + [(each, False) for each in dict.fromkeys(audiences)]
+        attempts = [(each, False) for each in dict.fromkeys(choices)]
+        if mainstream:
+            attempts.insert(0, (choices[0], True))
         # In the end a case that no backend takes is made anyway, to be counted as unsupported.
-        for audience, narrow in (*attempts, *[((), False)] * 20):
-            infos = [self._runners[label].info for label in audience]
-            keeps_state = all(info.has_load and info.format != "onnx" for info in infos)
-            if case := generate(source, self._plan(audience, narrow), size, _odds(keeps_state, size < most)):
+        for backends, narrow in (*attempts, *[((), False)] * 20):
+            infos = [self._targets[label].info for label in backends]
+            keeps_state = all(info.has_load and FORMATS[info.format].has_state for info in infos)
+            if case := generate(source, self._plan(backends, narrow), size, _odds(keeps_state, size < most)):
                 return case
             size = most
         raise InputError("no valid graph fits these options; allow more with --ops, --dtypes or --max-ops")
 
-    def _plan(self, audience: Audience, mainstream: bool) -> Plan:
-        if (audience, mainstream) not in self._plans:
+    def _plan(self, backends: Labels, mainstream: bool) -> Plan:
+        if (backends, mainstream) not in self._plans:
             steering = self._steering
-            supports = [self.support[label] for label in audience]
-            barren = {point for label in audience for point in steering.barren.get(label, ())}
-            exhausted = {point for label in audience for point in steering.exhausted.get(label, ())}
+            supports = [self.support[label] for label in backends]
+            unproductive = {point for label in backends for point in steering.unproductive.get(label, ())}
+            retired = {point for label in backends for point in steering.retired.get(label, ())}
             covered = set(steering.covered)
 
             def screen(draft: Draft, node: Node) -> bool:
                 points = self.features[node] = features(node)
                 if draft.lenient:
                     return True
-                if not barren.isdisjoint(points):
-                    kept = _BARREN_KEPT if exhausted.isdisjoint(points) else _EXHAUSTED_KEPT
+                if not unproductive.isdisjoint(points):
+                    kept = _UNPRODUCTIVE_KEPT if retired.isdisjoint(points) else _RETIRED_KEPT
                     return draft.source.chance(kept) or not covered.issuperset(points)
                 if covered and draft.nodes and draft.source.chance(_NOVELTY_DEMANDED):
                     return not covered.issuperset((*points, f"{draft.nodes[-1].op}>{node.op}"))
                 return True
 
-            self._plans[audience, mainstream] = Plan(
+            self._plans[backends, mainstream] = Plan(
                 self._mainstream if mainstream else self.recipes,
                 ops=self._config.ops,
                 boost={recipe: steering.boosts.get(str(recipe), 1.0) for recipe in self.recipes},
                 usable=lambda recipe: all(support(recipe) for support in supports),
                 screen=screen,
             )
-        return self._plans[audience, mainstream]
+        return self._plans[backends, mainstream]

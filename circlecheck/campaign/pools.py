@@ -12,12 +12,12 @@ from concurrent.futures import ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any, Protocol
 
-from circlecheck.campaign.config import Config
-from circlecheck.campaign.job import Chunk, Harvest, Job
+from circlecheck.campaign.job import Chunk, ChunkResult, Job
 from circlecheck.oracle.errors import CirclecheckError, InputError
+from circlecheck.pipeline.config import Config
 
 #: Waits for a chunk, or gives ``None`` once told that the campaign is interrupted.
-Pending = Callable[[Callable[[], bool]], Harvest | None]
+Pending = Callable[[Callable[[], bool]], ChunkResult | None]
 
 _POLL_SECONDS = 0.2
 
@@ -48,7 +48,7 @@ class Inline:
 _here = threading.local()
 
 
-def _run_here(config: Config, chunk: Chunk) -> Harvest:
+def _run_here(config: Config, chunk: Chunk) -> ChunkResult:
     """Each thread of each process keeps its job, and so its workers, from one chunk to the next."""
     job = getattr(_here, "job", None)
     if job is None or job.config != config:
@@ -85,7 +85,7 @@ class Processes:
         except BrokenProcessPool:
             raise lost from None
 
-        def result(interrupted: Callable[[], bool]) -> Harvest | None:
+        def result(interrupted: Callable[[], bool]) -> ChunkResult | None:
             while not wait([future], _POLL_SECONDS).done:
                 if interrupted():
                     return None
@@ -124,7 +124,7 @@ class Dask:
     def submit(self, chunk: Chunk) -> Pending:
         future = self._client.submit(_run_here, self._config, chunk, pure=False, priority=-chunk.start)
 
-        def result(interrupted: Callable[[], bool]) -> Harvest | None:
+        def result(interrupted: Callable[[], bool]) -> ChunkResult | None:
             while not interrupted():
                 try:
                     return future.result(_POLL_SECONDS)

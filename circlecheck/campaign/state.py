@@ -2,25 +2,38 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from circlecheck.campaign.config import Config
-from circlecheck.campaign.coverage import Coverage
-from circlecheck.campaign.job import Harvest
+from msgspec import Struct
+
+from circlecheck.campaign.coverage import Coverage, StoredCoverage
+from circlecheck.campaign.job import ChunkResult
 from circlecheck.campaign.steering import CHUNK_CASES, Steering, is_milestone, learnt_from
-from circlecheck.files.documents import read_document, write_document
+from circlecheck.files.documents import read_document, to_json, write_document
 from circlecheck.findings.folder import Finding
-from circlecheck.findings.grouping import Causes
-from circlecheck.oracle.errors import InputError
+from circlecheck.findings.grouping import FaultGroup, FaultGroups
+from circlecheck.pipeline.config import Config
 from circlecheck.strategies.plan import select_recipes
-from circlecheck.summary.summary import Summary
+from circlecheck.summary.summary import Covered, Details, Summary
 
 FORMAT_VERSION = 1
 #: A coverage point or pair counts as covered after so many cases.
 _OFTEN_ENOUGH = 2
-#: A point is exhausted on so many times the evidence that made it barren.
-_EXHAUSTING = 5
+#: A point is retired on so many times the evidence that made it unproductive.
+_RETIRING = 5
+
+
+class _StoredState(Struct, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    config: Config
+    cases: int | None
+    seconds: float | None
+    summary: Summary
+    coverage: StoredCoverage
+    causes: dict[str, FaultGroup]
+    steerings: list[Steering]
 
 
 @dataclass
@@ -30,81 +43,62 @@ class State:
     #: The limits that the campaign was started with.
     cases: int | None = None
     seconds: float | None = None
-    summary: Summary = field(default_factory=lambda: Summary("fuzz"))
+    summary: Summary = field(default_factory=lambda: Summary(command="fuzz"))
     coverage: Coverage = field(default_factory=Coverage)
-    causes: Causes = field(default_factory=Causes)
+    groups: FaultGroups = field(default_factory=FaultGroups)
     steerings: dict[int, Steering] = field(default_factory=lambda: {0: Steering()})
+    #: The file that it was resumed from.
+    path: Path | None = None
 
-    def fold(self, harvest: Harvest) -> list[Finding]:
+    def fold(self, chunk: ChunkResult) -> list[Finding]:
         """Add the next cases in order, and give the new findings.
 
         These are written first: if that fails, the state still stands where they will be found again.
         """
-        causes, fresh, placed = Causes(self.causes.rows) if harvest.sightings else self.causes, [], {}
-        for sighting in harvest.sightings:
-            if isinstance(sighting, Finding):
-                cause, is_new = causes.place(sighting.record)
-                placed[sighting.cause] = cause
-                fresh += [sighting] * is_new
-            else:
-                cause = placed.get(sighting, sighting)
-            if cause in causes.rows:
-                causes.rows[cause]["hits"] += 1
+        groups = FaultGroups(self.groups.by_cause) if chunk.failures else self.groups
+        new_findings = _regroup(chunk, groups)
         summary = self.summary
-        for finding, folder in [(finding, finding.save(self.out)) for finding in fresh]:
-            summary.findings[str(folder)] = finding.record
-        self.causes = causes
-        summary.cases += harvest.cases
-        summary.operators += harvest.operators
-        summary.known.update(harvest.known)
-        for what, detail in harvest.errors.items():
-            opening = f"A bug in circlecheck left cases unfinished; please report it: {what}"
-            if not any(note.startswith(opening) for note in summary.notes):
-                summary.notes.append(f"{opening} ({detail})")
-        for label, tally in harvest.tallies.items():
-            summary.tallies[label].add(tally)
-        for label, refusals in harvest.refusals.items():
-            summary.note_refusals(label, refusals)
-        self.coverage.add(harvest.coverage)
-        if harvest.cases and summary.cases % CHUNK_CASES == 0 and is_milestone(summary.cases // CHUNK_CASES):
-            self._learn(summary.cases // CHUNK_CASES)
-        return fresh
+        summary.add_findings(new_findings, self.out)
+        self.groups = groups
+        summary.merge(chunk.summary)
+        self.coverage.add(chunk.coverage)
+        chunks, rest = divmod(summary.cases, CHUNK_CASES)
+        if chunk.summary.cases and not rest and is_milestone(chunks):
+            self._learn(chunks)
+        return new_findings
 
     def _learn(self, chunks: int) -> None:
-        coverage = self.coverage
+        """Freeze what the first chunks have taught as a steering, and drop those that no chunk needs any more."""
+        coverage, config, labels = self.coverage, self.config, self.summary.backends
         self.steerings = {n: each for n, each in self.steerings.items() if n >= learnt_from(chunks)}
         self.steerings[chunks] = Steering(
             chunks,
-            barren={label: coverage.barren(label, coverage.seen) for label in self.summary.backends},
+            unproductive={label: coverage.unproductive(label) for label in labels},
             covered=[
                 key for key, count in (coverage.seen + coverage.pairs).items() if count >= _OFTEN_ENOUGH
             ],
-            boosts=coverage.boosts(select_recipes(self.config.ops, self.config.dtypes)),
-            causes=Causes(self.causes.rows).rows,
-            exhausted={
-                label: coverage.barren(label, coverage.seen, _EXHAUSTING) for label in self.summary.backends
-            },
+            boosts=coverage.boosts(select_recipes(config.ops, config.dtypes, config.dialect)),
+            causes=FaultGroups(self.groups.by_cause).by_cause,
+            retired={label: coverage.unproductive(label, _RETIRING) for label in labels},
         )
 
     def save(self) -> None:
         summary = self.summary
-        for record in summary.findings.values():
-            row = self.causes.rows[record["cause"]]
-            record.update(hits=row["hits"], also_in=row["also_in"])
-        covered = {"points": len(self.coverage.seen), "pairs": len(self.coverage.pairs)}
-        summary.details = {"seed": self.config.seed, "config": self.config.to_json(), "coverage": covered}
-        document = {
-            "format_version": FORMAT_VERSION,
-            "config": self.config.to_json(),
-            "cases": self.cases,
-            "seconds": self.seconds,
-            "summary": summary.to_json(),
-            "coverage": self.coverage.to_json(),
-            "causes": self.causes.rows,
-            "steerings": [vars(steering) for steering in self.steerings.values()],
-        }
+        self.groups.annotate(summary.findings.values())
+        covered = Covered(len(self.coverage.seen), len(self.coverage.pairs))
+        summary.details = Details(seed=self.config.seed, config=self.config, coverage=covered)
+        stored = _StoredState(
+            config=self.config,
+            cases=self.cases,
+            seconds=self.seconds,
+            summary=summary.completed(),
+            coverage=self.coverage.stored(),
+            causes=self.groups.by_cause,
+            steerings=list(self.steerings.values()),
+        )
         # A file for each campaign: two that share a folder never write each other's.
-        write_document(self.out / "campaigns" / f"{self.config.digest}.json", document, indent=None)
+        digest = hashlib.sha256(to_json(self.config).encode()).hexdigest()[:12]
+        write_document(self.path or self.out / "campaigns" / f"{digest}.json", stored, indent=None)
         summary.save(self.out)
 
     @classmethod
@@ -117,22 +111,33 @@ class State:
 
     @classmethod
     def _load(cls, path: Path) -> State:
-        data, out = read_document(path, FORMAT_VERSION, "campaign state"), path.parent.parent
-        try:
-            summary = Summary.from_json(data["summary"])
-            # The folder may have been moved, or be named from elsewhere.
-            summary.findings = {str(out / "findings" / row["name"]): row for row in summary.findings.values()}
-            return cls(
-                Config.from_json(data["config"]),
-                out,
-                data["cases"],
-                data["seconds"],
-                summary,
-                Coverage.from_json(data["coverage"]),
-                Causes(data["causes"]),
-                {steering["chunks"]: Steering(**steering) for steering in data["steerings"]},
-            )
-        except (KeyError, TypeError, AttributeError) as error:
-            raise InputError(
-                f"campaign state {path} is damaged ({error}); delete it to start again"
-            ) from None
+        stored, out = read_document(path, _StoredState, FORMAT_VERSION, "campaign state"), path.parent.parent
+        summary = stored.summary
+        # The folder may have been moved, or be named from elsewhere.
+        summary.findings = {str(out / "findings" / each.name): each for each in summary.findings.values()}
+        return cls(
+            stored.config,
+            out,
+            stored.cases,
+            stored.seconds,
+            summary,
+            Coverage.of(stored.coverage),
+            FaultGroups(stored.causes),
+            {steering.chunks: steering for steering in stored.steerings},
+            path,
+        )
+
+
+def _regroup(chunk: ChunkResult, groups: FaultGroups) -> list[Finding]:
+    """Place a chunk's failures in the campaign's groups, which its own lagged behind. Gives the new findings."""
+    new_findings = []
+    renamed: dict[str, str] = {}
+    for group, finding in chunk.failures:
+        if finding:
+            cause, is_new = groups.place(finding.record)
+            renamed[finding.record.cause] = cause
+            if is_new:
+                new_findings.append(finding)
+        elif (cause := renamed.get(group, group)) in groups.by_cause:
+            groups.count_hit(cause)
+    return new_findings

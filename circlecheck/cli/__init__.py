@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from circlecheck import __version__
+from circlecheck.summary.status import BUG, ExitStatus, place_of
 
 COMMANDS = {
     "fuzz": "check backends on random graphs, and shrink what fails",
@@ -26,13 +27,11 @@ COMMANDS = {
     "ops": "list the operators",
     "backends": "list the backends",
 }
-BAD_USAGE = 2
-INTERRUPTED = 130
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(BAD_USAGE, f"circlecheck: {message}; see `{self.prog} --help`\n")
+        self.exit(ExitStatus.BAD_USAGE, f"circlecheck: {message}; see `{self.prog} --help`\n")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -40,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(
         prog="circlecheck",
         description="Tells whether a neural-network runtime computes the right answer.",
-        epilog="Exit status: 0 nothing new found, 1 findings, 2 bad usage or input, 3 nothing could be judged.",
+        epilog="Exit status: 0 nothing new found, 1 findings, 2 bad usage or input, 3 too little could be judged.",
     )
     parser.add_argument("--version", action="version", version=f"circlecheck {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
@@ -56,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _dispatch(parser, parsers[arguments[0]], arguments)
     except KeyboardInterrupt:
         print("circlecheck: interrupted", file=sys.stderr)
-        return INTERRUPTED
+        return ExitStatus.INTERRUPTED
     except BrokenPipeError:
         # The reader has gone, as `head` does; keep Python from complaining at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -80,5 +79,8 @@ def _dispatch(parser: argparse.ArgumentParser, own: argparse.ArgumentParser, arg
         cause = " ".join(str(error).split())
     except MemoryError:
         cause = "out of memory; try a smaller model or smaller inputs"
+    except Exception as error:
+        print(f"circlecheck: {BUG}: {place_of(error)} ({' '.join(str(error).split())})", file=sys.stderr)
+        return ExitStatus.UNJUDGED
     print(f"circlecheck: {cause}", file=sys.stderr)
-    return BAD_USAGE
+    return ExitStatus.BAD_USAGE

@@ -84,6 +84,18 @@ def add_declarations(parser: argparse.ArgumentParser) -> None:
         choices=("float16", "bfloat16"),
         help="judge float32 operators by the bounds of this narrower type",
     )
+    parser.add_argument(
+        "--accumulator",
+        choices=("float32", "float16", "bfloat16"),
+        help="the type in which sums are accumulated",
+    )
+    parser.add_argument(
+        "--algorithm",
+        action="append",
+        default=[],
+        choices=("fft", "winograd"),
+        help="accept the larger error of this convolution algorithm; repeatable",
+    )
 
 
 def add_ledger(parser: argparse.ArgumentParser) -> None:

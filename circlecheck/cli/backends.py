@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     from circlecheck.backends import DEFAULT_BACKENDS, list_backends
-    from circlecheck.cli.console import table
+    from circlecheck.reporting.console import table
 
     rows: list[dict[str, Any]] = [
         row | {"default": row["name"] in DEFAULT_BACKENDS} for row in list_backends()

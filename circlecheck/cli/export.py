@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import argparse
 import json
+import shlex
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from circlecheck.cli import arguments
-
-if TYPE_CHECKING:
-    from circlecheck.oracle.cases.case import Case
 
 _DEFAULT_CASES, _DEFAULT_WINDOW = 500, 4
 _FOR_RANDOM, _FOR_A_MODEL = ("cases", "ops", "dtypes", "max_ops"), ("inputs", "signature", "window")
@@ -63,52 +60,42 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     from tqdm import tqdm
 
+    from circlecheck.cli.files import declare
+    from circlecheck.files.models import cases_of_file
     from circlecheck.oracle.errors import InputError
+    from circlecheck.oracle.formats.registry import native
     from circlecheck.packs import Pack, model_entries, random_entries
+    from circlecheck.packs.layout import Manifest
+    from circlecheck.strategies.model_inputs import seeded_inputs
+    from circlecheck.summary.summary import Details
 
     for name in _FOR_RANDOM if args.model else _FOR_A_MODEL:
         if getattr(args, name) is not None:
             needs = "is for random cases; leave out either it or MODEL" if args.model else "needs a MODEL"
             raise InputError(f"--{name.replace('_', '-')} {needs}")
-    pack = Pack(args.out, args.format or "tflite", args.working_precision, args.rounding)
+    manifest = Manifest(format=args.format or "tflite", entries=[])
+    declare(manifest, args)
     notes: list[str] = []
     count = None
     if args.model:
-        case, own_format = _case(args)
-        pack.format, pack.origin = args.format or own_format, {"model": args.model.name}
-        entries = model_entries(case, pack.format, args.window or _DEFAULT_WINDOW, notes)
+        ((case,),) = cases_of_file(
+            args.model, args.inputs, args.signature, lambda graph: [seeded_inputs(graph, abs(args.seed))]
+        )
+        manifest.format = args.format or native(case, args.model.suffix[1:].lower())[0]
+        manifest.origin = Details(model=args.model.name)
+        entries = model_entries(case, manifest.format, args.window or _DEFAULT_WINDOW, notes)
     else:
         count = args.cases or _DEFAULT_CASES
-        pack.origin = {"seed": args.seed, "ops": args.ops, "dtypes": args.dtypes, "max_ops": args.max_ops}
-        entries = random_entries(count, args.seed, pack.format, args.ops, args.dtypes, args.max_ops)
+        manifest.origin = Details(seed=args.seed, ops=args.ops, dtypes=args.dtypes, max_ops=args.max_ops)
+        entries = random_entries(count, args.seed, manifest.format, args.ops, args.dtypes, args.max_ops)
+    pack = Pack(args.out, manifest)
     pack.write(tqdm(entries, total=count, unit=" entries", disable=None, leave=False))
-    roles = Counter(row["role"] for row in pack.rows)
+    roles = Counter(row.role for row in manifest.entries)
     if args.json:
         print(json.dumps({"format_version": 1, "pack": str(args.out), "entries": roles, "notes": notes}))
     else:
         listing = ", ".join(f"{number} {role}" for role, number in roles.items())
-        print(*notes, f"Wrote {len(pack.rows)} entries to {args.out} ({listing}).", sep="\n")
-        print(f"On the device: sh {args.out}/run.sh RESULTS PROGRAM")
-        print(f"Then:          circlecheck judge {args.out} --outputs RESULTS")
+        print(*notes, f"Wrote {len(manifest.entries)} entries to {args.out} ({listing}).", sep="\n")
+        print(f"On the device: sh {shlex.quote(str(args.out / 'run.sh'))} RESULTS PROGRAM")
+        print(f"Then:          circlecheck judge {shlex.quote(str(args.out))} --outputs RESULTS")
     return 0
-
-
-def _case(args: argparse.Namespace) -> tuple[Case, str]:
-    from circlecheck.files.matching import graph_inputs
-    from circlecheck.files.models import entry_graph, open_model, public_names
-    from circlecheck.files.npz import load_npz
-    from circlecheck.oracle.cases.case import Case
-    from circlecheck.oracle.formats import detect_format
-    from circlecheck.oracle.formats.registry import keep_original
-    from circlecheck.strategies.model_inputs import seeded_inputs
-
-    model, data = open_model(args.model)
-    graph = entry_graph(model, args.signature)
-    if args.inputs:
-        inputs = graph_inputs(graph, load_npz(args.inputs, "inputs"), public_names(model, graph, "inputs"))
-    else:
-        inputs = seeded_inputs(graph, abs(args.seed))
-    case = Case.of(model if graph is model.graph else graph, inputs)
-    if graph is model.graph:
-        keep_original(case, data)
-    return case, detect_format(data)

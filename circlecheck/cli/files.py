@@ -1,14 +1,17 @@
-"""What ``eval`` and ``judge`` share: a case from a model file and an inputs file."""
+"""What the commands without a backend share: a case from files, and the declarations from options."""
 
 from __future__ import annotations
 
 import argparse
+from typing import TYPE_CHECKING
 
 from circlecheck.files.models import case_of, open_model
 from circlecheck.files.npz import load_npz
 from circlecheck.oracle.cases.case import Case
-from circlecheck.oracle.ir import DType
 from circlecheck.oracle.ops import Settings
+
+if TYPE_CHECKING:
+    from circlecheck.packs.layout import Manifest
 
 
 def case_from_files(args: argparse.Namespace) -> Case:
@@ -17,4 +20,17 @@ def case_from_files(args: argparse.Namespace) -> Case:
 
 
 def declared_settings(args: argparse.Namespace) -> Settings:
-    return Settings(DType.of(args.working_precision) if args.working_precision else None, args.rounding)
+    return Settings.declared(
+        precision=args.working_precision,
+        rounding=args.rounding,
+        accumulator=args.accumulator,
+        algorithms=args.algorithm,
+    )
+
+
+def declare(manifest: Manifest, args: argparse.Namespace) -> None:
+    """Put what the options declare of a device in the place of what its pack does."""
+    manifest.precision = args.working_precision or manifest.precision
+    manifest.rounding = args.rounding or manifest.rounding
+    manifest.accumulator = args.accumulator or manifest.accumulator
+    manifest.algorithms = args.algorithm or manifest.algorithms

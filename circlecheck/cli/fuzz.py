@@ -6,14 +6,15 @@ import argparse
 import contextlib
 import gc
 import secrets
+import shlex
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from circlecheck.cli import INTERRUPTED, arguments
+from circlecheck.cli import arguments
+from circlecheck.summary.status import ExitStatus
 
 if TYPE_CHECKING:
     from circlecheck.campaign.state import State
@@ -33,6 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--time", type=arguments.duration, metavar="90s|10m|8h", help="stop after this long")
     add("--seed", type=int, metavar="S", help="default: a new one, which is printed")
+    add("--dialect", choices=("circle", "onnx"), help="whose operators the graphs have (default: circle)")
     add("--ops", type=arguments.names, metavar="ADD,MUL", help="use only these operators")
     add(
         "--dtypes",
@@ -75,57 +77,70 @@ def execute(args: argparse.Namespace) -> int:
     status = finish(state.summary, args)
     if interrupted():
         print(
-            f"circlecheck: interrupted; go on with `circlecheck fuzz --resume --out {args.out}`",
+            f"circlecheck: interrupted; go on with `circlecheck fuzz --resume --out {shlex.quote(str(args.out))}`",
             file=sys.stderr,
         )
-        return INTERRUPTED
+        return ExitStatus.INTERRUPTED
     return status
 
 
 def _state(args: argparse.Namespace) -> State:
-    from circlecheck.campaign.config import Config
+    """The campaign to resume, or a new one."""
+    from msgspec import structs
+
     from circlecheck.campaign.state import State
     from circlecheck.oracle.errors import InputError
+    from circlecheck.pipeline.config import Config
+
+    given = _given_options(args)
+    state = State.latest(args.out, args.seed) if args.resume else None
+    if state is None:
+        # With --resume and a seed the command says all that matters, so it also serves for the first start.
+        if args.resume and args.seed is None:
+            raise InputError(f"{args.out} holds no campaign to resume; check --out, or leave out --resume")
+        config = Config(
+            arguments.backend_specs(args), secrets.randbelow(10**6), backends_named=bool(args.backend)
+        )
+        state = State(structs.replace(config, **given), args.out, cases=_DEFAULT_CASES)
+    for name, value in given.items():
+        if _by_name(value) != _by_name(getattr(state.config, name)):
+            raise InputError(
+                f"the campaign in {args.out} was started with other {name}; leave that option out"
+            )
+    if args.cases or args.time:
+        state.cases, state.seconds = args.cases, args.time
+    return state
+
+
+def _given_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The fields of the campaign's configuration that the command line sets."""
     from circlecheck.oracle.ops.registry import find_op
     from circlecheck.strategies.plan import select_recipes
 
-    select_recipes(args.ops, args.dtypes)
-    given: dict[str, Any] = {
+    dialect = select_recipes(args.ops, args.dtypes, args.dialect or "circle")[0].dialect
+    given = {
         "backends": arguments.backend_specs(args) if args.backend else None,
         "seed": args.seed,
-        "ops": args.ops and tuple(sorted({find_op(name).name for name in args.ops})),
+        "dialect": dialect if args.dialect or args.ops else None,
+        "ops": args.ops and tuple(sorted({find_op(name, dialect).name for name in args.ops})),
         "dtypes": args.dtypes and tuple(sorted(name.lower() for name in args.dtypes)),
         "max_ops": args.max_ops,
         "built_in_ledger": False if args.no_ledger else None,
         "ledgers": tuple(str(path.resolve()) for path in args.ledger) or None,
         "rounding": args.rounding,
     }
-    given = {name: value for name, value in given.items() if value is not None}
-    state = State.latest(args.out, args.seed) if args.resume else None
-    if state is None:
-        # With --resume and a seed the command says all that matters, so it also serves for the first start.
-        if args.resume and args.seed is None:
-            raise InputError(f"{args.out} holds no campaign to resume; check --out, or leave out --resume")
-        config = Config(arguments.backend_specs(args), secrets.randbelow(10**6))
-        state = State(replace(config, **given), args.out, cases=_DEFAULT_CASES)
-    elif changed := [
-        name for name, value in given.items() if _essence(value) != _essence(getattr(state.config, name))
-    ]:
-        raise InputError(
-            f"the campaign in {args.out} was started with other {changed[0]}; leave that option out"
-        )
-    if args.cases or args.time:
-        state.cases, state.seconds = args.cases, args.time
-    return state
+    return {name: value for name, value in given.items() if value is not None}
 
 
-def _essence(value: Any) -> Any:
+def _by_name(value: Any) -> Any:
+    """An option's value, with backends reduced to their names."""
     return [getattr(each, "name", each) for each in value] if isinstance(value, tuple) else value
 
 
 @contextlib.contextmanager
 def _lazy_collector() -> Iterator[None]:
-    """A batch of cases is some ten thousand short-lived objects, which the default would scan many times."""
+    """Raise the garbage collector's threshold while a campaign runs."""
+    # A batch of cases is some ten thousand short-lived objects, which the default would scan many times.
     previous = gc.get_threshold()
     gc.set_threshold(50_000)
     try:
@@ -157,7 +172,7 @@ def _interruption() -> Iterator[Callable[[], bool]]:
 def _progress(state: State) -> Iterator[Callable[[list[Finding]], None]]:
     from tqdm import tqdm
 
-    from circlecheck.findings.folder import title
+    from circlecheck.findings.text import title
 
     summary = state.summary
     tqdm.monitor_interval = 0  # no thread: jobs are forked
@@ -165,11 +180,13 @@ def _progress(state: State) -> Iterator[Callable[[list[Finding]], None]]:
         total=state.cases, initial=summary.cases, unit=" cases", disable=None, leave=False, delay=0.01
     ) as bar:
 
-        def update(fresh: list[Finding]) -> None:
-            for finding in fresh if not bar.disable else ():
+        def update(new_findings: list[Finding]) -> None:
+            if bar.disable:
+                return
+            for finding in new_findings:
                 bar.write(f"found {title(finding.record)}", file=sys.stderr)
             left = {"left": f"{max(0, state.seconds - summary.seconds):.0f}s"} if state.seconds else {}
-            bar.set_postfix({"findings": len(summary.findings), **left}, refresh=False)
+            bar.set_postfix({"findings": len(summary.findings), **left}, renew_findings=False)
             bar.update(summary.cases - bar.n)
 
         yield update

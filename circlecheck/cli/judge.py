@@ -35,6 +35,7 @@ def execute(args: argparse.Namespace) -> int:
 
 def _judge_pack(args: argparse.Namespace) -> int:
     from circlecheck.cli.console import finish
+    from circlecheck.cli.files import declare
     from circlecheck.oracle.errors import InputError
     from circlecheck.oracle.files import ensure_writable
     from circlecheck.packs import Pack, judge_pack
@@ -42,7 +43,7 @@ def _judge_pack(args: argparse.Namespace) -> int:
     if args.inputs or args.signature:
         raise InputError("a pack brings its own inputs; leave out --inputs and --signature")
     pack = Pack.load(args.model)
-    pack.precision, pack.rounding = args.working_precision or pack.precision, args.rounding or pack.rounding
+    declare(pack.manifest, args)
     ledger = arguments.load_ledger(args)
     ensure_writable(args.out)
     summary = judge_pack(pack, args.outputs or pack.folder, args.name or "device", ledger, args.out)
@@ -51,14 +52,20 @@ def _judge_pack(args: argparse.Namespace) -> int:
 
 
 def _judge_model(args: argparse.Namespace) -> int:
+    from dataclasses import replace
+
     from circlecheck.cli.console import finish
     from circlecheck.cli.files import case_from_files, declared_settings
     from circlecheck.files.models import outputs_of
     from circlecheck.files.npz import load_npz
+    from circlecheck.judging.measurement import measure_outputs
     from circlecheck.judging.verdicts import judge_case
     from circlecheck.oracle.errors import InputError
-    from circlecheck.pipeline.accounting import count_outputs
+    from circlecheck.pipeline.model_check import whole_model
+    from circlecheck.pipeline.report import plain_report
+    from circlecheck.strategies.model_inputs import clipping_notes
     from circlecheck.summary.summary import Summary
+    from circlecheck.summary.tally import Tally
 
     started = time.monotonic()
     if args.name or args.ledger or args.write_ledger or args.out != arguments.DEFAULT_OUT:
@@ -67,17 +74,20 @@ def _judge_model(args: argparse.Namespace) -> int:
         )
     if args.outputs is None:
         raise InputError("give the backend's results with --outputs Y.npz")
-    case = case_from_files(args)
+    case = case_from_files(args).again(by_spread=True)
     actual = outputs_of(case, load_npz(args.outputs, "outputs"))
     result = judge_case(case, [actual], declared_settings(args))
-    summary = Summary("judge", 1, len(case.graph.nodes), time.monotonic() - started)
-    tally = summary.tallies[args.outputs.name]
-    tally.verdicts[result.verdict] += 1
-    count_outputs(tally, result)
-    summary.notes = [output.describe() for output in result.wrong_outputs]
-    if result.verdict == "undetermined":
-        summary.notes.append(
-            "Intervals widen with depth. `circlecheck export MODEL` lets a device be judged step by step."
-        )
-        tally.count_reason("undetermined", "graph", result.reason)
+    label = args.outputs.name
+    summary = Summary(command="judge", cases=1, operators=len(case.graph.nodes))
+    summary.backends[label] = Tally(name=label, required=True)
+    # Which of a model's operators is at fault, its outputs alone cannot tell.
+    summary.add(
+        label, replace(plain_report(result, measure_outputs(result)), cells=(), whole=whole_model(result))
+    )
+    summary.notes += clipping_notes(case.graph, case.inputs)
+    if result.verdict != "pass" and len(case.graph.nodes) > 1:
+        summary.notes.append("`circlecheck export MODEL` lets a device be judged operator by operator.")
+    if args.json:
+        summary.notes[:0] = [output.describe() for output in result.wrong_outputs]
+    summary.seconds = time.monotonic() - started
     return finish(summary, args)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import re
 from pathlib import Path
-from typing import Any
 
 from circlecheck.cli import arguments
 
@@ -22,6 +21,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "catalogue", help="write each fault as a finding with its repro.py, and an index"
     )
     catalogue.add_argument("--out", type=Path, required=True, metavar="DIR")
+    catalogue.add_argument(
+        "--id", type=arguments.names, metavar="FAULT", help="only these faults, with no index"
+    )
     arguments.add_ledger(catalogue)
     add = actions.add_parser("add", help="make an entry of a finding, after checking that it explains it")
     add.add_argument("finding", type=Path, metavar="FINDING")
@@ -55,10 +57,10 @@ def _check(args: argparse.Namespace) -> int:
     from circlecheck.targets.live import LiveTargets
 
     ledger, stale = arguments.load_ledger(args), 0
-    with LiveTargets(arguments.backend_specs(args), args.rounding) as runners:
-        for label, runner in runners.by_label.items():
-            entries = ledger.of(runner.info).entries
-            problems = [(entry, problem) for entry in entries if (problem := reproduce(entry, runner)[1])]
+    with LiveTargets(arguments.backend_specs(args), args.rounding) as targets:
+        for label, target in targets.by_label.items():
+            entries = ledger.of(target.info).entries
+            problems = [(entry, problem) for entry in entries if (problem := reproduce(entry, target)[1])]
             print(f"{label}: {len(entries) - len(problems)} of {len(entries)} entries hold")
             for entry, problem in problems:
                 print(f"  {entry.id} {problem}")
@@ -68,9 +70,16 @@ def _check(args: argparse.Namespace) -> int:
 
 def _catalogue(args: argparse.Namespace) -> int:
     from circlecheck.findings.ledger_tools.catalogue import write_catalogue
+    from circlecheck.oracle.errors import InputError
 
     entries = arguments.load_ledger(args).entries
-    missing = write_catalogue(entries, args.out)
+    if args.id:
+        if unknown := set(args.id) - {entry.id for entry in entries}:
+            raise InputError(
+                f"the ledger has no entry {min(unknown)!r}; `circlecheck ledger list` shows them"
+            )
+        entries = [entry for entry in entries if entry.id in args.id]
+    missing = write_catalogue(entries, args.out, index=not args.id)
     print(f"Wrote {len(entries) - len(missing)} of {len(entries)} faults to {args.out}")
     for entry in missing:
         print(f"  {entry.id} shows on no installed backend")
@@ -78,7 +87,7 @@ def _catalogue(args: argparse.Namespace) -> int:
 
 
 def _add(args: argparse.Namespace) -> int:
-    from circlecheck.findings.folder import backend_of, load_case
+    from circlecheck.findings.folder import load_case
     from circlecheck.findings.ledger_tools import writing
     from circlecheck.findings.ledger_tools.verification import reproduce
     from circlecheck.ledger.files import parse_entry, read_entries
@@ -90,27 +99,25 @@ def _add(args: argparse.Namespace) -> int:
     ledger = args.to / args.id / "ledger.toml" if args.to.is_dir() else args.to
     if ledger.exists() and any(entry.id == args.id for entry in read_entries(ledger)):
         raise InputError(f"{ledger} already has an entry {args.id}; edit it there, or choose another --id")
-    fields: dict[str, Any] = writing.draft_fields(args.finding) | {
-        "id": args.id,
-        "reason": args.reason,
-        "where": args.where or "",
-    }
-    fields |= {key: list(value) for key in ("ops", "symptom") if (value := getattr(args, key))}
-    fields |= {"when": args.when} if args.when is not None else {}
-    entry = parse_entry(fields | {"reproducer": str(args.finding.resolve())}, ledger)
-    fields["backends"] = {}
-    specs = arguments.backend_specs(args) if args.backend else [backend_of(load_case(args.finding)[1])]
-    with LiveTargets(specs, args.rounding) as runners:
-        for label, runner in runners.by_label.items():
-            problem = reproduce(entry, runner)[1]
+    table = writing.draft_entry(args.finding)
+    table.id, table.reason, table.where = args.id, args.reason, args.where or ""
+    table.ops = list(args.ops) if args.ops else table.ops
+    table.symptom = list(args.symptom) if args.symptom else table.symptom
+    table.when = table.when if args.when is None else args.when
+    entry = parse_entry(table, ledger)
+    table.backends = affected = {}
+    specs = arguments.backend_specs(args) if args.backend else [load_case(args.finding)[1].backend.to_spec()]
+    with LiveTargets(specs, args.rounding) as targets:
+        for label, target in targets.by_label.items():
+            problem = reproduce(entry, target)[1]
             print(f"{label}: {problem or 'reproduces'}".replace("no longer reproduces", "not affected"))
             if problem is None:
-                fields["backends"][runner.info.name] = writing.version_range(runner.info.version)
-    if not fields["backends"]:
+                affected[target.info.name] = writing.version_range(target.info.version)
+    if not affected:
         raise InputError(
             "the entry explains the finding on no backend; mend --ops, --symptom, --when or --where"
         )
     folder = ledger.parent if args.to.is_dir() else writing.reproducer_folder(ledger, args.id)
-    writing.append_entry(ledger, fields, args.finding, folder)
+    writing.append_entry(ledger, table, folder)
     print(f"Added {args.id} to {ledger}")
     return 0

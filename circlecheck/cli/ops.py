@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from circlecheck.cli.console import table
+    from circlecheck.reporting.console import table
     from circlecheck.reporting.operator_table import COLUMNS, markdown, operator_rows
 
     if args.markdown and args.dialect != "circle":

@@ -18,30 +18,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     from circlecheck.cli.console import finish
-    from circlecheck.findings.folder import backend_of, load_case
+    from circlecheck.findings.folder import load_case
+    from circlecheck.judging.measurement import measure_outputs
     from circlecheck.ledger import Ledger
-    from circlecheck.pipeline.accounting import count_outputs
+    from circlecheck.pipeline.report import plain_report
     from circlecheck.summary.summary import Summary
+    from circlecheck.summary.tally import Tally
     from circlecheck.targets.live import LiveTargets
 
     started = time.monotonic()
     case, record = load_case(args.finding)
-    own = replace(backend_of(record), timeout=args.timeout, memory_mb=args.memory)
-    summary = Summary("replay", 1, len(case.graph.nodes), notes=[repr(case), ""])
+    own = replace(record.backend.to_spec(), timeout=args.timeout, memory_mb=args.memory)
+    summary = Summary(command="replay", cases=1, operators=len(case.graph.nodes), notes=[repr(case), ""])
     specs = arguments.backend_specs(args) if args.backend else [own]
-    with LiveTargets(specs, args.rounding or record.get("rounding")) as runners:
-        for label, runner in runners.by_label.items():
-            result = runner.check(case)
-            summary.describe_backend(label, runner.info)
-            summary.tallies[label].verdicts[result.verdict] += 1
-            count_outputs(summary.tallies[label], result)
-            summary.notes.append(f"{label}: {result.verdict}{': ' if result.message else ''}{result.message}")
+    with LiveTargets(specs, args.rounding or record.rounding) as targets:
+        for label, target in targets.by_label.items():
+            result = target.check(case)
+            summary.backends[label] = Tally.of(target.info, required=True)
+            summary.add(label, plain_report(result, measure_outputs(result)))
+            summary.notes.append(": ".join(filter(None, (label, result.verdict, result.message))))
+            if not result.failed:
+                continue
             # A replay asks whether the fault still shows, so the ledger explains but does not excuse.
-            for entry in Ledger.load().of(runner.info).explain(result) if result.failed else ():
+            for entry in Ledger.load().of(target.info).explain(result):
                 summary.notes.append(f"This is a known fault ({entry.id}): {entry.reason}")
-            if result.failed:
+            if args.json:
                 summary.findings[str(args.finding)] = record
     summary.seconds = time.monotonic() - started
-    if not args.json:
-        summary.findings = {}
     return finish(summary, args)

@@ -25,10 +25,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from circlecheck.reporting import write_reports
+    from circlecheck.reporting.digest import earlier
+    from circlecheck.reporting.files import write_reports
 
     first = args.runs[0]
     out = args.out or (first if first.is_dir() else first.parent)
-    paths = write_reports(args.runs, out, args.since)
+    paths = write_reports(args.runs, out, earlier(args.since) if args.since else None)
     print((out / "report.json").read_text("utf-8").rstrip() if args.json else "\n".join(map(str, paths)))
     return 0

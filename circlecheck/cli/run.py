@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import math
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,12 +12,23 @@ from circlecheck.cli import arguments
 
 if TYPE_CHECKING:
     from circlecheck.oracle.cases.case import Case
+    from circlecheck.oracle.ir import Array, Graph
+
+_DEFAULT_SAMPLES = 3
+#: A model whose intermediates have more elements than this takes seconds for each input, and gets one.
+_LARGE_MODEL = 4_000_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="a .tflite or .circle file")
     parser.add_argument("--inputs", type=Path, metavar="X.npz", help="default: seeded values")
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="for the seeded inputs (default: 0)")
+    parser.add_argument(
+        "--samples",
+        type=arguments.positive,
+        metavar="N",
+        help=f"how many seeded inputs (default: {_DEFAULT_SAMPLES}; 1 for a large model)",
+    )
     arguments.add_signature(parser, "each of them; with --inputs, the main graph")
     arguments.add_backends(parser, timeout=120)
     arguments.add_ledger(parser)
@@ -26,50 +38,48 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     from circlecheck.cli.console import finish
     from circlecheck.oracle.files import ensure_writable
-    from circlecheck.pipeline.model_check import Inspection
-    from circlecheck.summary.summary import Summary
+    from circlecheck.oracle.formats.registry import FORMATS
+    from circlecheck.pipeline.model_check import check_model
+    from circlecheck.pipeline.pipeline import Pipeline
+    from circlecheck.summary.summary import Details, Summary
+    from circlecheck.summary.tally import Tally
     from circlecheck.targets.live import LiveTargets
 
     started = time.monotonic()
-    with LiveTargets(arguments.backend_specs(args), args.rounding) as runners:
-        cases, ledger = _cases(args), arguments.load_ledger(args)
+    summary = Summary(command="run", details=Details(model=args.model.name))
+    with LiveTargets(arguments.backend_specs(args), args.rounding) as targets:
+        entry_points, ledger = _entry_points(args, summary.notes), arguments.load_ledger(args)
         ensure_writable(args.out)
-        summary = Summary("run", len(cases), sum(len(case.graph.nodes) for case in cases))
-        summary.details["model"] = args.model.name
-        for label, runner in runners.by_label.items():
-            inspection = Inspection(summary, label, runner, ledger, args.out)
-            for case in cases:
-                inspection.check(case)
+        summary.cases = len(entry_points)
+        summary.operators = sum(len(cases[0].graph.nodes) for cases in entry_points)
+        dialect = entry_points[0][0].model.dialect
+        for label, target in targets.by_label.items():
+            # Of the default backends, only those that read the model's own operators say anything of the file.
+            required = bool(args.backend) or FORMATS[target.info.format].dialect == dialect
+            summary.backends[label] = Tally.of(target.info, required=required)
+            pipeline = Pipeline(target, ledger)
+            for cases in entry_points:
+                summary.add(label, check_model(pipeline, cases), args.out)
+            pipeline.groups.annotate(summary.findings.values())
     summary.seconds = time.monotonic() - started
     summary.save(args.out)
     return finish(summary, args)
 
 
-def _cases(args: argparse.Namespace) -> list[Case]:
-    from circlecheck.files.matching import graph_inputs
-    from circlecheck.files.models import entry_graph, open_model, public_names
-    from circlecheck.files.npz import load_npz
-    from circlecheck.oracle.cases.case import Case, Invocation
-    from circlecheck.oracle.formats.registry import keep_original
-    from circlecheck.strategies.model_inputs import seeded_inputs
+def _entry_points(args: argparse.Namespace, notes: list[str]) -> list[list[Case]]:
+    from circlecheck.files.models import cases_of_file
+    from circlecheck.oracle.errors import InputError
+    from circlecheck.strategies.model_inputs import clipping_notes, seeded_input_sets
 
-    model, data = open_model(args.model)
-    keys: list[str | None] = [args.signature]
-    if args.signature is None and args.inputs is None:
-        keys += [each.key for each in model.signatures if each.graph is not model.graph]
-    cases = []
-    for key in keys:
-        graph = entry_graph(model, key)
-        if args.inputs:
-            inputs = graph_inputs(
-                graph, load_npz(args.inputs, "inputs"), public_names(model, graph, "inputs")
-            )
-        else:
-            inputs = seeded_inputs(graph, abs(args.seed))
-        if graph is model.graph:
-            cases.append(Case(model, [Invocation(inputs)]))
-            keep_original(cases[-1], data)
-        else:
-            # As a model of its own, it also runs on backends that know no signatures.
-            cases.append(Case.of(graph, inputs))
-    return cases
+    def seeded(graph: Graph) -> list[list[Array]]:
+        shapes = [t.shape_hint or t.shape or () for node in graph.nodes for t in node.outputs]
+        is_large = sum(math.prod(size or 1 for size in shape) for shape in shapes) > _LARGE_MODEL
+        return seeded_input_sets(graph, abs(args.seed), args.samples or (1 if is_large else _DEFAULT_SAMPLES))
+
+    if args.inputs and args.samples:
+        raise InputError("--samples is for seeded inputs; leave out either it or --inputs")
+    every = args.signature is None and args.inputs is None
+    entry_points = cases_of_file(args.model, args.inputs, args.signature, seeded, every_signature=every)
+    if args.inputs:
+        notes += clipping_notes(entry_points[0][0].graph, entry_points[0][0].inputs)
+    return entry_points

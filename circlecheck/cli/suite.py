@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 import importlib.util
 import os
 import subprocess
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from circlecheck.cli import INTERRUPTED, arguments
+from circlecheck.cli import arguments
+from circlecheck.summary.status import ExitStatus
+
+if TYPE_CHECKING:
+    from circlecheck.pipeline.config import Config
+    from circlecheck.reporting.record import Report
+    from circlecheck.summary.summary import Summary
+
+_PYTEST_INTERRUPTED = 2
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,60 +42,76 @@ def execute(args: argparse.Namespace) -> int:
     from circlecheck.cli.console import finish
     from circlecheck.oracle.errors import InputError
     from circlecheck.oracle.files import ensure_writable
-    from circlecheck.reporting import write_reports
+    from circlecheck.reporting.digest import earlier
+    from circlecheck.reporting.files import write_reports
     from circlecheck.summary.summary import Summary
 
-    command = _pytest_command(args)
+    command = _pytest_command(args, _config(args))
     ensure_writable(args.out)
-    previous = Summary.load(args.since) if args.since else None
+    previous = earlier(args.since) if args.since else None
     stored = args.out / "summary.json"
     before = stored.stat().st_mtime_ns if stored.exists() else None
     # The user's own plugins and settings have no say in a conformance run.
     environment = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": ""}
-    status = subprocess.call(command, stdout=sys.stderr, env=environment)
+    pytest_status = subprocess.call(command, stdout=sys.stderr, env=environment)
     if not stored.exists() or stored.stat().st_mtime_ns == before:
-        raise InputError(f"the suite did not run (pytest's status was {status}); its output is above")
+        raise InputError(f"the suite did not run (pytest's status was {pytest_status}); its output is above")
     summary = Summary.load(stored)
-    pages = write_reports(summary, args.out, previous)
+    if previous:
+        _note_lost_support(summary, previous, args.out)
+    summary.save(args.out)
+    pages = write_reports([args.out], args.out, previous)
     summary.notes.append(f"Reports: {', '.join(map(str, pages))}")
-    outcome = finish(summary, args)
-    return INTERRUPTED if status == 2 else 1 if status == 1 else outcome
+    status = finish(summary, args)
+    if pytest_status == _PYTEST_INTERRUPTED:
+        return ExitStatus.INTERRUPTED
+    # A test may fail with no finding, as when a ledger's entry no longer covers its reproducer.
+    return status or pytest_status
 
 
-def _pytest_command(args: argparse.Namespace) -> list[str]:
-    from circlecheck import conformance
-    from circlecheck.oracle.errors import InputError
+def _note_lost_support(summary: Summary, previous: Report, out: Path) -> None:
+    """Hold against each backend what it supported in an earlier run and now always refuses."""
+    from circlecheck.reporting.changes import compare
+    from circlecheck.reporting.digest import digest
+
+    for change in compare(previous, digest([(summary, out)], out)[0]).cells:
+        if change.kind == "dropped":
+            why = "the earlier run supported it, but now it is always refused"
+            summary.backends[change.backend].dropped[f"{change.op}:{change.dtype}"] = why
+
+
+def _config(args: argparse.Namespace) -> Config:
     from circlecheck.oracle.ops.registry import find_op
+    from circlecheck.pipeline.config import Config
+
+    config = Config(
+        arguments.backend_specs(args),
+        ops=args.ops and tuple(find_op(name).name for name in args.ops),
+        built_in_ledger=not args.no_ledger,
+        ledgers=tuple(map(str, args.ledger)),
+        rounding=args.rounding,
+        backends_named=bool(args.backend),
+    )
+    config.load_ledger()  # so that a bad one is refused here, in one line
+    return config
+
+
+def _pytest_command(args: argparse.Namespace, config: Config) -> list[str]:
+    from circlecheck import conformance
+    from circlecheck.files.documents import to_json
+    from circlecheck.oracle.errors import InputError
     from circlecheck.targets.live import LiveTargets
 
-    specs, jobs = arguments.backend_specs(args), args.jobs
-    arguments.load_ledger(args)
-    if any(spec.options != specs[0].options for spec in specs):
-        raise InputError("the suite gives all backends the same options; run it once for each backend")
-    ops = [find_op(name).name for name in args.ops or ()]
-    with contextlib.closing(LiveTargets(specs)) as runners:
-        jobs = min(jobs, *(runner.info.max_jobs or jobs for runner in runners.by_label.values()))
-    if jobs > 1 and importlib.util.find_spec("xdist") is None:
-        raise InputError("--jobs needs pytest-xdist: pip install pytest-xdist")
+    with LiveTargets(config.backends) as targets:
+        jobs = min(args.jobs, *(target.info.max_jobs or args.jobs for target in targets.by_label.values()))
     folder = Path(conformance.__file__).parent
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        str(folder / "properties.py"),
-        "-q",
-        "--tb=no",
-        "--no-header",
-        "-rN",
-    ]
-    command += ["-c", os.devnull, f"--rootdir={folder}", "--noconftest", "--import-mode=importlib"]
+    command = [sys.executable, "-m", "pytest", str(folder / "properties.py"), "-q", "--tb=no", "--no-header"]
+    command += ["-rN", "-c", os.devnull, f"--rootdir={folder}", "--noconftest", "--import-mode=importlib"]
     for plugin in ("no:cacheprovider", "circlecheck.pytest_plugin", "circlecheck.conformance.launcher"):
         command += ["-p", plugin]
-    command += ["-p", "xdist.plugin", "-n", str(jobs)] * (jobs > 1)
-    command += [f"--suite-profile={args.profile}", f"--suite-ops={','.join(ops)}"]
-    command += [f"--circlecheck-backend={spec.name}" for spec in specs]
-    command += [f"--circlecheck-option={key}={value}" for key, value in specs[0].options.items()]
-    command += [f"--circlecheck-ledger={path}" for path in args.ledger]
-    command += ["--circlecheck-no-ledger"] * args.no_ledger
-    command += [f"--circlecheck-rounding={args.rounding}"] * bool(args.rounding)
-    return [*command, f"--circlecheck-timeout={args.timeout}", f"--circlecheck-out={args.out}"]
+    if jobs > 1:
+        if importlib.util.find_spec("xdist") is None:
+            raise InputError("--jobs needs pytest-xdist: pip install pytest-xdist")
+        command += ["-p", "xdist.plugin", "-n", str(jobs)]
+    command += [f"--suite-profile={args.profile}", f"--suite-config={to_json(config)}"]
+    return [*command, f"--circlecheck-out={args.out}"]

@@ -2,23 +2,40 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Iterator
+
+import msgspec
 import pytest
 from hypothesis import settings
 
 from circlecheck.conformance.profiles import register_profiles
+from circlecheck.pipeline.config import Config
+from circlecheck.pytest_plugin import CONFIG, FIXTURE
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--suite-profile", default="standard")
-    parser.addoption("--suite-ops", default="")
+    parser.addoption("--suite-config", help="what to check, as JSON")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     register_profiles()
     settings.load_profile(config.getoption("suite_profile"))
+    config.stash[CONFIG] = msgspec.convert(json.loads(config.getoption("suite_config")), Config)
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    if ops := config.getoption("suite_ops"):
+    if ops := config.stash[CONFIG].ops:
         specs = [(item, getattr(item, "callspec", None)) for item in items]
-        items[:] = [item for item, spec in specs if spec and spec.params.get("op") in ops.split(",")]
+        items[:] = [item for item, spec in specs if spec and spec.params.get("op") in ops]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Function) -> Iterator[None]:
+    """Count an exception as our own bug: the properties fail by ``pytest.fail`` alone."""
+    try:
+        return (yield)
+    except Exception as error:
+        item.funcargs[FIXTURE].summary.add_internal_error(error, item.name)  # type: ignore[attr-defined]
+        raise

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pytest
@@ -11,10 +13,13 @@ from hypothesis import Phase, given, settings
 from hypothesis.errors import Unsatisfiable
 from hypothesis.strategies import SearchStrategy
 
+from circlecheck.api import Judgement
 from circlecheck.checker import Checker
 from circlecheck.findings.ledger_tools.verification import reproduce
-from circlecheck.ledger import Ledger
+from circlecheck.judging.verdicts import FAILURES
+from circlecheck.ledger import BUILT_IN
 from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.ir.text import first_line
 from circlecheck.strategies.dot_products import DOT_PRODUCT_OPS, dot_product_case
 from circlecheck.strategies.kinds import FLOAT32
 from circlecheck.strategies.plan import select_recipes
@@ -25,48 +30,66 @@ _BY_NAME: dict[str, list[Recipe]] = {}
 for _recipe in select_recipes():
     _BY_NAME.setdefault(_recipe.name, []).append(_recipe)
 _FEWEST_EXAMPLES = 4
+#: A strategy is explored beyond its first failure, since a second fault may follow, but not beyond so many.
+_MOST_FAILURES = 8
+#: Of at least so many built-in entries for wrong values, a new release or another CPU never mends most.
+_MANY_ENTRIES = 5
 
 
-def _explore(checker: Checker, strategy: SearchStrategy[Case], examples: int, verdicts: Counter[str]) -> None:
-    __tracebackhide__ = True
+def _explore(checker: Checker, strategy: SearchStrategy[Case], examples: int) -> list[Judgement]:
+    judgements: list[Judgement] = []
 
-    # The plugin shrinks the graph itself, which takes far fewer runs than shrinking its draws.
-    @settings(max_examples=examples, phases=[Phase.generate], report_multiple_bugs=False, print_blob=False)
+    # The pipeline shrinks the graph itself, which takes far fewer runs than shrinking its draws.
+    @settings(max_examples=examples, phases=[Phase.generate], print_blob=False)
     @given(strategy)
-    def conforms(case: Case) -> None:
-        __tracebackhide__ = True
-        verdicts[checker.verify(case).verdict] += 1
+    def check(case: Case) -> None:
+        if sum(each.verdict in FAILURES for each in judgements) < _MOST_FAILURES:
+            judgements.append(checker.check(case))
 
-    try:
-        conforms()
-    except Unsatisfiable:
-        verdicts["not generated"] += 1
+    with contextlib.suppress(Unsatisfiable):
+        check()
+    return judgements
 
 
-def _skip_unless_judged(verdicts: Counter[str]) -> None:
-    if not verdicts["pass"] + verdicts["known"]:
-        pytest.skip(
-            "nothing could be judged: " + ", ".join(f"{n} {verdict}" for verdict, n in verdicts.items())
-        )
+def _assert_conforms(checker: Checker, judgements: Sequence[Judgement]) -> None:
+    __tracebackhide__ = True
+    if failures := [each for each in judgements if each.verdict in FAILURES]:
+        pytest.fail(f"{failures[0].verdict} on {checker.name}: {failures[0].message}", pytrace=False)
+    if not judgements:
+        pytest.skip("no case could be generated")
 
 
 def _check_recipes(checker: Checker, recipes: list[Recipe]) -> None:
     __tracebackhide__ = True
     supported = [recipe for recipe in recipes if checker._supports(recipe)]
+    examples = max(_FEWEST_EXAMPLES, settings().max_examples // max(1, len(supported)))
+    judgements = [each for recipe in supported for each in _explore(checker, of_recipes([recipe]), examples)]
+    if broken := _broken_claims(checker, recipes):
+        checker.summary.backends[checker.name].dropped |= broken
+        pytest.fail(
+            "\n".join(f"{checker.name}: {cell}: {why}" for cell, why in broken.items()), pytrace=False
+        )
     if not supported:
         pytest.skip(f"unsupported: {' '.join(str(checker._supports.refusals[recipes[0]]).split())[:120]}")
-    verdicts: Counter[str] = Counter()
-    faults: list[AssertionError] = []
-    examples = max(_FEWEST_EXAMPLES, settings().max_examples // len(supported))
-    for recipe in supported:
-        # A fault in one dtype must not leave the others untested.
-        try:
-            _explore(checker, of_recipes([recipe]), examples, verdicts)
-        except AssertionError as fault:
-            faults.append(fault)
-    if faults:
-        raise faults[-1]
-    _skip_unless_judged(verdicts)
+    _assert_conforms(checker, judgements)
+
+
+def _broken_claims(checker: Checker, recipes: list[Recipe]) -> dict[str, str]:
+    """What ``accepts`` claims of an operator and the backend always refuses.
+
+    An ``accepts`` that says yes to every dtype claims only the operator.
+    """
+    support = checker._supports
+    claimed = [recipe for recipe in recipes if not recipe.is_pattern and support.is_claimed(recipe)]
+    claims: dict[str, list[Recipe]] = defaultdict(list)
+    for recipe in filter(support.was_offered, claimed):
+        by_dtype = len(claimed) < len(recipes)
+        claims[f"{recipe.name}:{recipe.kind.dtype}" if by_dtype else recipe.name].append(recipe)
+    return {
+        claim: f"accepts() claims it, but it is always refused: {first_line(support.refusals[members[0]])}"
+        for claim, members in claims.items()
+        if not any(map(support, members))
+    }
 
 
 @pytest.mark.parametrize("op", sorted(name for name, each in _BY_NAME.items() if not each[0].is_pattern))
@@ -89,10 +112,10 @@ def test_pattern(circlecheck_backend: Checker, pattern: str) -> None:
     ],
 )
 def test_graphs(circlecheck_backend: Checker, arguments: dict[str, object]) -> None:
-    verdicts: Counter[str] = Counter()
     strategy = graphs(supported_by=circlecheck_backend, **arguments)  # type: ignore[arg-type]
-    _explore(circlecheck_backend, strategy, 3 * settings().max_examples, verdicts)
-    _skip_unless_judged(verdicts)
+    _assert_conforms(
+        circlecheck_backend, _explore(circlecheck_backend, strategy, 3 * settings().max_examples)
+    )
 
 
 @pytest.mark.parametrize("op", DOT_PRODUCT_OPS)
@@ -101,19 +124,26 @@ def test_long_sums(circlecheck_backend: Checker, op: str) -> None:
     if not any(circlecheck_backend._supports(recipe) for recipe in _BY_NAME[op] if recipe.kind == FLOAT32):
         pytest.skip("unsupported")
     cases = [replace(dot_product_case(op, seed), statistical=True) for seed in (0, 1)]
-    _skip_unless_judged(Counter(circlecheck_backend.verify(case).verdict for case in cases))
+    _assert_conforms(circlecheck_backend, [circlecheck_backend.check(case) for case in cases])
 
 
 def test_known_faults_still_reproduce(circlecheck_backend: Checker) -> None:
-    """A mended fault is only warned of: some depend on the CPU, and an upgrade should not break a build."""
+    """One mended fault is only warned of: some depend on the CPU, and an upgrade should not break a build."""
     checker = circlecheck_backend
-    ledger: Ledger = checker._ledger
-    if not ledger.entries:
+    entries = checker._pipeline.ledger.entries
+    if not entries:
         pytest.skip("the ledger has no entry for this backend")
-    for entry in ledger.entries:
-        result, problem = reproduce(entry, checker._runner)
-        assert problem is None or not result.failed, f"{entry.id} {problem}"
-        if problem:
-            warnings.warn(f"ledger entry {entry.id} {problem} on {checker.name}", stacklevel=1)
+    holding = []
+    for entry in entries:
+        result, problem = reproduce(entry, checker._target)
+        if problem is None:
+            holding.append(entry)
+        elif result.failed:
+            pytest.fail(f"{entry.id} {problem}")
         else:
-            checker._known[entry.id] = entry.reason
+            warnings.warn(f"ledger entry {entry.id} {problem} on {checker.name}", stacklevel=1)
+    wrong_values = {e for e in entries if e.symptoms == ("values",) and e.source.is_relative_to(BUILT_IN)}
+    if len(wrong_values) >= _MANY_ENTRIES and 2 * len(wrong_values.intersection(holding)) < len(wrong_values):
+        pytest.fail("most known wrong values now pass, so the judging has gone blind")
+    if holding:
+        pytest.xfail("; ".join(f"{entry.id}: {entry.reason}" for entry in holding))

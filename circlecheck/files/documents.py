@@ -1,44 +1,65 @@
-"""Reads and writes the versioned documents that circlecheck stores."""
+"""Reads and writes the versioned documents that circlecheck stores, as typed records."""
 
 from __future__ import annotations
 
 import io
 import json
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
+
+import msgspec
 
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.files import read_bytes, write_file
 
+_Record = TypeVar("_Record")
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
 
 def read_text(path: Path, what: str) -> str:
     """Text in any of the encodings that editors save, with Unix line ends."""
+    from charset_normalizer import from_bytes
+
+    text = from_bytes(read_bytes(path, what), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    return io.StringIO(str(text or ""), newline=None).read()
+
+
+def read_json(path: Path, what: str) -> object:
     data = read_bytes(path, what)
     try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    return io.StringIO(text, newline=None).read()
-
-
-def read_document(path: Path, version: int, what: str) -> dict[str, Any]:
-    """A JSON object that carries a format version."""
-    try:
-        document = json.loads(read_text(path, what))
-    except (json.JSONDecodeError, RecursionError) as error:
+        return json.loads(data)
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{what} {path} is not valid JSON: {error}") from None
-    check_version(document, version, f"{what} {path}")
-    return document
 
 
-def check_version(document: Any, newest: int, what: str) -> None:
-    version = document.get("format_version") if isinstance(document, Mapping) else None
-    if type(version) is not int or version < 1:
+def read_document(path: Path, kind: type[_Record], newest: int, what: str) -> _Record:
+    """A JSON file that carries a format version, as a record."""
+    document = read_json(path, what)
+    check_version(document, newest, f"{what} {path}")
+    try:
+        return msgspec.convert(document, kind)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{what} {path} is incomplete or damaged: {error}") from None
+
+
+def check_version(document: object, newest: int, what: str) -> None:
+    try:
+        version = msgspec.convert(document, _Versioned).format_version
+    except msgspec.ValidationError:
+        version = 0
+    if version < 1:
         raise InputError(f"{what} has no format_version; the current one is {newest}")
     if version > newest:
         raise InputError(f"{what} has format version {version}, newer than {newest}; upgrade circlecheck")
 
 
-def write_document(path: Path, document: Mapping[str, Any], indent: int | None = 1) -> None:
-    write_file(path, json.dumps(document, indent=indent) + "\n")
+def to_json(record: object, indent: int | None = None) -> str:
+    """A record as JSON in plain ASCII, which any name or path survives."""
+    return json.dumps(msgspec.to_builtins(record), indent=indent)
+
+
+def write_document(path: Path, record: object, indent: int | None = 1) -> None:
+    write_file(path, to_json(record, indent) + "\n")

@@ -1,14 +1,16 @@
-"""Users' arrays: .npz files, matching them to a graph's tensors, and seeded stand-ins."""
+"""Matches users' arrays to a graph's tensors, by name or by position."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from circlecheck.files.npz import numbered
+from circlecheck.oracle.cases.case import Case, Invocation
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import Array, DType, Graph, Tensor, shapes
 from circlecheck.oracle.ir.text import format_type, printable
@@ -78,3 +80,25 @@ def conform(tensor: Tensor, array: Array, what: str, *, check_shape: bool = True
 def graph_inputs(graph: Graph, arrays: Arrays, aliases: Mapping[str, Tensor] | None = None) -> list[Array]:
     ordered = in_order(graph.inputs, arrays, "input", aliases)
     return [conform(tensor, array, "input") for tensor, array in zip(graph.inputs, ordered, strict=True)]
+
+
+def conformed(case: Case) -> Case:
+    """A case whose inputs have been checked and given their tensors' types: the same case, if they had them."""
+    tensors = [case.model.entry(call.signature).inputs for call in case.calls]
+    if all(_fit(each, call.inputs) for each, call in zip(tensors, case.calls, strict=True)):
+        return case
+    calls = [
+        Invocation(graph_inputs(case.model.entry(c.signature), c.inputs), c.signature) for c in case.calls
+    ]
+    return replace(case, calls=calls)
+
+
+def _fit(tensors: Sequence[Tensor], arrays: Arrays) -> bool:
+    if not isinstance(arrays, list | tuple) or len(arrays) != len(tensors):
+        return False
+    return all(
+        isinstance(array, np.ndarray)
+        and array.dtype == tensor.dtype.numpy
+        and shapes.refines(array.shape, tensor.shape)
+        for tensor, array in zip(tensors, arrays, strict=True)
+    )

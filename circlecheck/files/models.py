@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from circlecheck.files.matching import Arrays, conform, graph_inputs, in_order
+from circlecheck.files.npz import load_npz
 from circlecheck.oracle import formats
 from circlecheck.oracle.cases.case import Case, Invocation
 from circlecheck.oracle.errors import CheckFailure, InputError
+from circlecheck.oracle.formats.registry import keep_original
 from circlecheck.oracle.ir import Array, Graph, Model, Tensor
 from circlecheck.oracle.passes import validate
 
@@ -49,3 +51,29 @@ def outputs_of(case: Case, outputs: Arrays) -> list[Array]:
     tensors = case.graph.outputs
     given = in_order(tensors, outputs, "output", public_names(case.model, case.graph, "outputs"))
     return [conform(t, array, "output", check_shape=False) for t, array in zip(tensors, given, strict=True)]
+
+
+def cases_of_file(
+    path: Path,
+    inputs: Path | None,
+    signature: str | None,
+    seeded: Callable[[Graph], Sequence[Sequence[Array]]],
+    *,
+    every_signature: bool = False,
+) -> list[list[Case]]:
+    """A model file's entry points, each as cases: one with the user's inputs, or one for each of the ``seeded``."""
+    model, data = open_model(path)
+    graphs = [entry_graph(model, signature)]
+    if every_signature:
+        graphs += [each.graph for each in model.signatures if each.graph is not model.graph]
+    entry_points = []
+    for graph in graphs:
+        aliases = public_names(model, graph, "inputs")
+        sets = [graph_inputs(graph, load_npz(inputs, "inputs"), aliases)] if inputs else seeded(graph)
+        # Another graph becomes a model of its own, which also runs on backends that know no signatures.
+        cases = [Case.of(model if graph is model.graph else graph, arrays) for arrays in sets]
+        if graph is model.graph:
+            for case in cases:
+                keep_original(case, data)
+        entry_points.append(cases)
+    return entry_points

@@ -40,6 +40,8 @@ class OutputCheck:
     max_error: float | None = None
     #: What the error means to a user, such as ``top class changed from 3 to 7``.
     remark: str = ""
+    #: How many of the judged elements are so only for being those of a run whose every step was judged.
+    by_steps: int = 0
 
     def worst(self) -> tuple[int, ...]:
         """The index of the wrong element that is furthest from its reference value."""
@@ -67,10 +69,14 @@ class OutputCheck:
         return "; ".join(parts)
 
     def _share(self) -> str:
-        methods = {"by intervals": self.judged - self.by_spread, "by the sampled spread": self.by_spread}
+        methods = {
+            "by intervals": self.judged - self.by_spread - self.by_steps,
+            "by the sampled spread": self.by_spread,
+            "step by step": self.by_steps,
+        }
         used = [method for method, count in methods.items() if count]
         if len(used) > 1:
-            used = [f"{count:,} {method}" for method, count in methods.items()]
+            used = [f"{count:,} {method}" for method, count in methods.items() if count]
         share = f"{self.judged:,} of {self.judged + self.undetermined:,} elements judged"
         return ", ".join([f"{printable(self.tensor.name)}: {share}", *used])
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from circlecheck.judging.outputs import OutputCheck, check_output
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.extract import Lookup, reference_lookups
+from circlecheck.oracle.cases.trips import passed_through
 from circlecheck.oracle.interpreter import Interpreter, Values
 from circlecheck.oracle.ir import Array, Graph, Node, Tensor, shapes
 from circlecheck.oracle.ops import Settings
@@ -29,7 +30,7 @@ class Step:
 
 
 def judge_steps(graph: Graph, actual: Mapping[Tensor, Array], settings: Settings) -> Iterator[Step]:
-    """``actual`` holds the graph's inputs and whichever results the backend gave."""
+    """Judge each node in turn. ``actual`` holds the graph's inputs and whichever results the backend gave."""
     interpreter = Interpreter(settings)
     # Only what the backend did not give is carried as an interval.
     carried: Values = {}
@@ -46,7 +47,18 @@ def judge_steps(graph: Graph, actual: Mapping[Tensor, Array], settings: Settings
             ]
         misshapen = {check.tensor for check in checks if check.problem in ("shape", "dtype")}
         carried.update({t: x for t, x in results.items() if t in misshapen or not _usable(t, actual)})
-        yield Step(node, checks, interpreter.unevaluated.get(node))
+        yield Step(node, without_passed_through(checks, [node]), interpreter.unevaluated.get(node))
+
+
+def without_passed_through(checks: list[OutputCheck], nodes: Sequence[Node]) -> list[OutputCheck]:
+    """The checks, with no elements counted for what a loop or a branch only hands on, unless that is wrong."""
+    handed_on = {tensor for node in nodes for tensor in passed_through(node)}
+    return [
+        replace(check, judged=0, undetermined=0, by_spread=0)
+        if check.tensor in handed_on and not check.problem
+        else check
+        for check in checks
+    ]
 
 
 def _usable(tensor: Tensor, actual: Mapping[Tensor, Array]) -> bool:

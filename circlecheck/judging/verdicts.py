@@ -1,17 +1,22 @@
-"""Compares actual outputs with their intervals, and gives the verdict."""
+"""Gives the verdict on all outputs of a case."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 
+from circlecheck.backends import Outcome
 from circlecheck.judging.outputs import OutputCheck, check_output
+from circlecheck.judging.steps import without_passed_through
+from circlecheck.judging.whole_model import refine
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.expectation import DEFAULT_SETTINGS, expect
+from circlecheck.oracle.cases.points import undefined_input
 from circlecheck.oracle.ir import Array
+from circlecheck.oracle.ir.text import printable
 from circlecheck.oracle.ops import Settings
 
 Verdict = Literal["pass", "mismatch", "crash", "timeout", "known", "unsupported", "undetermined"]
@@ -25,6 +30,7 @@ VERDICTS: tuple[Verdict, ...] = (
     "undetermined",
 )
 FAILURES: tuple[Verdict, ...] = ("mismatch", "crash", "timeout")
+_WORST_FIRST = ("mismatch", "unsupported", "undetermined", "known", "pass")
 
 
 @dataclass(slots=True)
@@ -57,14 +63,45 @@ class CaseResult:
         return self.reason or "; ".join(output.describe() for output in self.wrong_outputs[:3])
 
 
+class _Counted(Protocol):
+    judged: int
+    undetermined: int
+
+
+def mostly_judged(outputs: Sequence[_Counted]) -> bool:
+    """Whether more elements are judged than not, if there are any."""
+    undetermined = sum(output.undetermined for output in outputs)
+    return not undetermined or sum(output.judged for output in outputs) > undetermined
+
+
+def worst_verdict(verdicts: Iterable[Verdict]) -> Verdict:
+    """The verdict that stands for several. Of failures it is the first."""
+    return min(
+        verdicts, key=lambda verdict: _WORST_FIRST.index("mismatch" if verdict in FAILURES else verdict)
+    )
+
+
 def conclude(case: Case, outputs: list[OutputCheck]) -> CaseResult:
-    """A case passes if nothing is wrong and most of its elements, if it has any, are judged."""
-    result = CaseResult("pass", case, outputs)
+    """A case passes if nothing is wrong and most elements are judged; a whole model, if some of each output are."""
     if any(output.problem for output in outputs):
-        result.verdict = "mismatch"
-    elif (undetermined := result.undetermined) and undetermined >= result.judged:
-        result.verdict, result.reason = "undetermined", "most elements have no useful interval"
-    return result
+        return CaseResult("mismatch", case, outputs)
+    if not mostly_judged(outputs):
+        means = "neither a useful interval nor a useful spread" if case.by_spread else "no useful interval"
+        return CaseResult("undetermined", case, outputs, f"most elements have {means}")
+    unjudged = [output for output in outputs if output.undetermined and not output.judged]
+    if case.by_spread and unjudged:
+        reason = f"no element of output '{printable(unjudged[0].tensor.name)}' could be judged"
+        return CaseResult("undetermined", case, outputs, reason)
+    return CaseResult("pass", case, outputs)
+
+
+def judge_outcome(case: Case, outcome: Outcome, settings: Settings) -> CaseResult:
+    """Judge whatever came of a run. Only input that is really undefined excuses a crash or a hang."""
+    if outcome.status == "ok":
+        return judge_case(case, outcome.outputs, settings)
+    if outcome.status != "unsupported" and (why := undefined_input(case, settings)):
+        return CaseResult("undetermined", case, reason=f"failed on undefined input ({why})")
+    return CaseResult(outcome.status, case, reason=outcome.message)
 
 
 def judge_case(
@@ -80,6 +117,8 @@ def judge_case(
             checks += [
                 check_output(t, values.get(t), x, settings) for t, x in zip(tensors, arrays, strict=True)
             ]
+    if case.by_spread:
+        checks = without_passed_through(refine(case, actual, checks, settings), case.graph.nodes)
     result = conclude(case, checks)
     plain = settings.precision is None and not settings.budgets
     if case.statistical and plain and not result.failed:

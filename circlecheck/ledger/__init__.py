@@ -1,4 +1,8 @@
-"""Known faults, so that suites stay green without hiding them."""
+"""Known faults, so that runs stay green without hiding them.
+
+A *ledger* is a list of *entries*, each a ``KnownFault``: backends, a symptom, operators, conditions, and a
+*reproducer* that shows it. Entries *explain* a core if together they account for every wrong element of it.
+"""
 
 from __future__ import annotations
 
@@ -12,15 +16,15 @@ import numpy as np
 from circlecheck.backends import BackendInfo
 from circlecheck.judging.outputs import OutputCheck
 from circlecheck.judging.verdicts import CaseResult
-from circlecheck.ledger.entry import Entry
-from circlecheck.ledger.files import read_entries
+from circlecheck.ledger.entry import KnownFault
+from circlecheck.ledger.files import parse_ledger, read_entries
 from circlecheck.oracle.cases.bodies import subgraph_cases
 
 BUILT_IN = Path(__file__).parent / "known"
 
 
 class Ledger:
-    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+    def __init__(self, entries: Iterable[KnownFault] = ()) -> None:
         self.entries = list(entries)
 
     @classmethod
@@ -35,11 +39,11 @@ class Ledger:
     def lists(self, symptom: str) -> bool:
         return any(symptom in entry.symptoms for entry in self.entries)
 
-    def explain(self, core: CaseResult) -> list[Entry]:
+    def explain(self, core: CaseResult) -> list[KnownFault]:
         """The entries that together account for *all* that is wrong with a smallest failing graph, or none."""
         return self._explain_outputs(core) or self._explain_by_bodies(core)
 
-    def _explain_by_bodies(self, core: CaseResult) -> list[Entry]:
+    def _explain_by_bodies(self, core: CaseResult) -> list[KnownFault]:
         """A fault that depends on memory may not show in a loop's body or a branch that is run alone."""
         erratic = [entry for entry in self.entries if entry.depends_on_memory]
         if erratic and any(node.subgraphs() for node in core.case.graph.nodes):
@@ -49,8 +53,8 @@ class Ledger:
                         return [entry]
         return []
 
-    def _explain_outputs(self, core: CaseResult) -> list[Entry]:
-        used: dict[Entry, None] = {}
+    def _explain_outputs(self, core: CaseResult) -> list[KnownFault]:
+        used: dict[KnownFault, None] = {}
         outputs: Sequence[OutputCheck | None] = core.wrong_outputs or [None]
         for output in outputs:
             left = np.asarray(True) if output is None or output.wrong is None else output.wrong
@@ -67,5 +71,9 @@ class Ledger:
 
 
 @functools.cache
-def _built_in() -> list[Entry]:
-    return [entry for path in sorted(BUILT_IN.glob("*/ledger.toml")) for entry in read_entries(path)]
+def _built_in() -> list[KnownFault]:
+    return [
+        entry
+        for path in sorted(BUILT_IN.glob("*/ledger.toml"))
+        for entry in parse_ledger(path.read_text("utf-8"), path)
+    ]

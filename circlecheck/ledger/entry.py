@@ -27,7 +27,7 @@ SYMPTOMS = ("values", "shape", "dtype", "crash", "timeout")
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class KnownFault:
     id: str
     #: The versions affected, by backend name.
     backends: Mapping[str, SpecifierSet]
@@ -85,7 +85,12 @@ class Entry:
         lookup = reference_lookups(core.case)[0]
         facts = {node: NodeFacts(node, graph, lookup) for node in nodes}
         shared: dict[str, Any] = {node.op: facts[node] for node in reversed(nodes)}
-        shared.update(nodes=list(facts.values()), message=core.reason, calls=len(core.case.calls))
+        shared.update(
+            nodes=list(facts.values()),
+            message=core.reason,
+            calls=len(core.case.calls),
+            earlier=len(core.case.earlier),
+        )
         if output and output.interval:
             expected = acceptance.stored_value(output.interval, output.tensor.dtype)
             index = graph.outputs.index(output.tensor) if output.tensor in graph.outputs else -1

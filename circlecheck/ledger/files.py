@@ -2,109 +2,123 @@
 
 from __future__ import annotations
 
-import json
 import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
+import msgspec
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from circlecheck.files.documents import check_version, read_text
 from circlecheck.ledger.conditions import Condition
-from circlecheck.ledger.entry import ANY_OPERATORS, SYMPTOMS, Entry
+from circlecheck.ledger.entry import ANY_OPERATORS, SYMPTOMS, KnownFault
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ops.registry import find_op
 
 FORMAT_VERSION = 1
-HEADER = f"format_version = {FORMAT_VERSION}\n"
-_REQUIRED = ("id", "backends", "symptom", "ops", "reason", "reproducer")
-_KEYS = (*_REQUIRED, "when", "where")
 
 
-def read_entries(path: Path) -> list[Entry]:
+class FaultTable(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """One ``[[fault]]`` as it is written."""
+
+    id: str
+    #: Version ranges by name, or names alone.
+    backends: dict[str, str] | list[str] | str
+    symptom: list[str] | str
+    ops: list[str] | str
+    when: str = ""
+    where: str = ""
+    reason: str
+    reproducer: str
+
+
+class _LedgerFile(msgspec.Struct, forbid_unknown_fields=True):
+    format_version: int
+    fault: list[dict[str, object]] = []
+
+
+def read_entries(path: Path) -> list[KnownFault]:
+    return parse_ledger(read_text(path, "ledger"), path)
+
+
+def parse_ledger(text: str, path: Path) -> list[KnownFault]:
     try:
-        document = tomllib.loads(read_text(path, "ledger"))
+        document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"ledger {path} is not valid TOML: {error}") from None
     if not document:
         return []
     check_version(document, FORMAT_VERSION, f"ledger {path}")
-    faults = document.get("fault", [])
-    unknown = set(document) - {"format_version", "fault"}
-    if unknown or not isinstance(faults, list) or not all(isinstance(fault, dict) for fault in faults):
-        raise InputError(
-            f"ledger {path} has {min(unknown or {'[fault]'})!r}; each entry starts with [[fault]]"
-        )
+    try:
+        tables = msgspec.convert(document, _LedgerFile).fault
+    except msgspec.ValidationError as error:
+        raise InputError(f"ledger {path}: {error}; each entry starts with [[fault]]") from None
     entries = []
-    for number, fields in enumerate(faults, 1):
+    for number, table in enumerate(tables, 1):
         try:
-            entries.append(parse_entry(fields, path))
-        except InputError as error:
-            raise InputError(f"ledger {path}, entry {fields.get('id', number)}: {error}") from None
+            entries.append(parse_entry(msgspec.convert(table, FaultTable), path))
+        except (InputError, msgspec.ValidationError) as error:
+            cause = str(error).replace("field", "key")
+            raise InputError(f"ledger {path}, entry {table.get('id', number)}: {cause}") from None
     return entries
 
 
-def parse_entry(fields: Mapping[str, Any], path: Path) -> Entry:
-    if unknown := [key for key in fields if key not in _KEYS]:
-        raise InputError(f"unknown key {unknown[0]!r}; the keys are {', '.join(_KEYS)}")
-    if missing := [key for key in _REQUIRED if not fields.get(key)]:
-        raise InputError(f"{missing[0]} is missing")
-    for key in ("id", "reason", "reproducer", "when", "where"):
-        if not isinstance(fields.get(key, ""), str):
-            raise InputError(f"{key} must be text in quotes")
-    if not re.fullmatch(r"\w[\w.-]*", fields["id"]):
+def parse_entry(table: FaultTable, path: Path) -> KnownFault:
+    for key in ("backends", "symptom", "ops", "reason", "reproducer"):
+        if not getattr(table, key):
+            raise InputError(f"{key} is empty")
+    if not re.fullmatch(r"\w[\w.-]*", table.id):
         raise InputError("id may hold only letters, digits, dots, - and _")
-    symptoms = tuple(symptom.lower() for symptom in _texts(fields, "symptom"))
+    symptoms = tuple(symptom.lower() for symptom in _texts(table.symptom))
     if not set(symptoms) <= set(SYMPTOMS):
         raise InputError(f"symptom must be one of {', '.join(SYMPTOMS)}")
-    ops = _texts(fields, "ops")
-    return Entry(
-        id=fields["id"],
-        backends=_backends(fields),
+    ops = _texts(table.ops)
+    return KnownFault(
+        id=table.id,
+        backends=_version_ranges(table.backends),
         symptoms=symptoms,
         ops=tuple(
             frozenset(find_op(name).name for name in op.split("|")) for op in ops if op != ANY_OPERATORS
         ),
         open_ended=ANY_OPERATORS in ops,
-        when=_condition(fields, "when"),
-        where=_condition(fields, "where"),
-        reason=" ".join(fields["reason"].split()),
-        reproducer=path.parent / fields["reproducer"].replace("\\", "/"),
+        when=_condition("when", table.when),
+        where=_condition("where", table.where),
+        reason=" ".join(table.reason.split()),
+        reproducer=path.parent / table.reproducer.replace("\\", "/"),
         source=path,
     )
 
 
-def format_entry(fields: Mapping[str, Any]) -> str:
-    def value(item: Any) -> str:
-        if isinstance(item, Mapping):
-            return "{ " + ", ".join(f"{value(key)} = {value(each)}" for key, each in item.items()) + " }"
-        return json.dumps(item, ensure_ascii=False)
+def with_entry(text: str, table: FaultTable | None) -> str:
+    """A ledger's text with a format version and one more entry. Its comments and layout stay."""
+    import tomlkit
 
-    order = ("id", "backends", "symptom", "ops", "when", "where", "reason", "reproducer")
-    return "\n[[fault]]\n" + "".join(f"{key} = {value(fields[key])}\n" for key in order if fields.get(key))
-
-
-def _texts(fields: Mapping[str, Any], key: str) -> list[str]:
-    items = fields[key] if isinstance(fields[key], list) else [fields[key]]
-    if not all(isinstance(item, str) for item in items):
-        raise InputError(f"{key} must be text in quotes, or a list of such")
-    return [item.strip() for item in items]
+    document = tomlkit.parse(text)
+    document.setdefault("format_version", FORMAT_VERSION)
+    if table:
+        fields = msgspec.to_builtins(table)
+        if isinstance(table.backends, dict):
+            fields["backends"] = tomlkit.inline_table()
+            fields["backends"].update(table.backends)
+        document.setdefault("fault", tomlkit.aot()).append(fields)
+    return tomlkit.dumps(document)
 
 
-def _backends(fields: Mapping[str, Any]) -> dict[str, SpecifierSet]:
-    backends = fields["backends"]
-    if not isinstance(backends, dict):
-        backends = dict.fromkeys(_texts(fields, "backends"), "")
+def _texts(given: list[str] | str) -> list[str]:
+    return [item.strip() for item in (given if isinstance(given, list) else [given])]
+
+
+def _version_ranges(backends: Mapping[str, str] | list[str] | str) -> dict[str, SpecifierSet]:
+    ranges = backends if isinstance(backends, Mapping) else dict.fromkeys(_texts(backends), "")
     try:
-        return {name: SpecifierSet("" if text == "*" else str(text)) for name, text in backends.items()}
+        return {name: SpecifierSet("" if text == "*" else text) for name, text in ranges.items()}
     except InvalidSpecifier as error:
         raise InputError(f'{error}; write a version range such as ">=2.4,<2.6", or "*"') from None
 
 
-def _condition(fields: Mapping[str, Any], key: str) -> Condition | None:
+def _condition(key: str, text: str) -> Condition | None:
     try:
-        return Condition(fields[key]) if fields.get(key, "").strip() else None
+        return Condition(text) if text.strip() else None
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        raise InputError(f"{key} is not an expression: {fields[key][:80]!r}") from None
+        raise InputError(f"{key} is not an expression: {text[:80]!r}") from None

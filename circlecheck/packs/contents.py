@@ -9,12 +9,14 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.expectation import expect
-from circlecheck.oracle.cases.extract import extract, reference_lookups
+from circlecheck.oracle.cases.extract import Lookup, extract, reference_lookups
 from circlecheck.oracle.cases.parts import exposed, prefixes, windows, with_weights
+from circlecheck.oracle.cases.trips import bodies, has_bodies
 from circlecheck.oracle.errors import InputError, NotExportable
-from circlecheck.oracle.formats.registry import encode
+from circlecheck.oracle.formats.registry import can_encode, encode
+from circlecheck.oracle.ir import Graph
 from circlecheck.oracle.passes.analysis import from_constants
-from circlecheck.packs.layout import Entry, Role
+from circlecheck.packs.layout import MODEL_SOURCE, PackCase
 from circlecheck.strategies.cases import PLAIN, generate
 from circlecheck.strategies.plan import Plan, select_recipes
 from circlecheck.strategies.recipes import Recipe
@@ -35,12 +37,14 @@ def random_entries(
     ops: Sequence[str] | None = None,
     dtypes: Sequence[str] | None = None,
     max_ops: int | None = None,
-) -> Iterator[Entry]:
-    """Single operators, then graphs. No case can be run again to shrink it, so a graph has a ``steps`` twin."""
+) -> Iterator[PackCase]:
+    """Single operators, then graphs. No case can be run again to shrink it, so a graph has a ``steps`` entry too."""
     recipes = select_recipes(ops, dtypes)
     plan = Plan(recipes, ops=ops)
     turns = itertools.cycle(_by_priority(recipes, seed) or recipes)
-    singles = count if max_ops == 1 else 0 if max_ops else round(count * _SINGLE_SHARE)
+    singles = round(count * _SINGLE_SHARE)
+    if max_ops:
+        singles = count if max_ops == 1 else 0
     made = failures = 0
     for attempt in itertools.count():
         if made == count:
@@ -52,37 +56,37 @@ def random_entries(
             case = generate(source, Plan([recipe], ops=ops, once=True), size, PLAIN, recipe)
         else:
             case = generate(source, plan, max_ops or _USUAL_OPS, PLAIN)
-        if case is None or not _fits(case, format) or expect(case).undefined:
+        if case is None or not can_encode(case, format) or expect(case).undefined:
             failures += 1
             if failures > _PATIENCE:
                 raise InputError(f"no {format} model fits these options; allow more with --ops or --dtypes")
             continue
         name = _name(made, case)
-        entries = [Entry(name, "case", name, case), *_steps(f"{name}.steps", name, case, format)][
+        entries = [PackCase(name, "case", name, case), *_steps(f"{name}.steps", name, case, format)][
             : count - made
         ]
         yield from entries
         made, failures = made + len(entries), 0
 
 
-def model_entries(case: Case, format: str, window: int, notes: list[str]) -> Iterator[Entry]:
+def model_entries(case: Case, format: str, window: int, notes: list[str]) -> Iterator[PackCase]:
     """The model as it is, with its intermediates exposed, and as windows fed with the oracle's activations."""
-    whole = _fits(case, format)
+    whole = can_encode(case, format)
     if whole:
-        yield Entry("whole", "whole", "model", case)
-    yield from _steps("steps", "model", case, format)
+        yield PackCase("whole", "whole", MODEL_SOURCE, case.again(by_spread=True))
+    yield from _steps("steps", MODEL_SOURCE, case, format)
     graph = case.graph
     (lookup,) = reference_lookups(case)
+    yield from _bodies(graph, lookup, format, itertools.count())
     parts: Iterable[Case | None] = windows(graph, lookup, window) if len(graph.nodes) > window > 1 else ()
     if window == 1:
         hidden = from_constants(graph)
         nodes = [node for node in graph.nodes if hidden.isdisjoint(node.outputs)]
         parts = (extract(graph, with_weights(graph, [node]), [lookup]) for node in nodes)
-    role: Role = "window"
     written = left_out = 0
     for part in itertools.chain(parts, prefixes(graph, lookup)):
-        if part and _fits(part, format):
-            yield Entry(_name(written, part), role, "model", part)
+        if part and can_encode(part, format):
+            yield PackCase(_name(written, part), "window", MODEL_SOURCE, part)
             written += 1
         else:
             left_out += 1
@@ -97,10 +101,20 @@ def model_entries(case: Case, format: str, window: int, notes: list[str]) -> Ite
         notes.append(f"{left_out} windows are left out, since they cannot be fed or written as {format}.")
 
 
-def _steps(name: str, source: str, case: Case, format: str) -> list[Entry]:
+def _bodies(graph: Graph, lookup: Lookup, format: str, numbers: Iterator[int]) -> Iterator[PackCase]:
+    """Early and late trips through the loops and branches of a graph, at any depth, to be judged step by step."""
+    for node in filter(has_bodies, graph.nodes):
+        for body in bodies(node, lookup):
+            if body.case and can_encode(opened := exposed(body.case), format):
+                name = f"body-{next(numbers):03}"
+                yield PackCase(name, "steps", name, opened)
+                yield from _bodies(body.case.graph, reference_lookups(body.case)[0], format, numbers)
+
+
+def _steps(name: str, source: str, case: Case, format: str) -> list[PackCase]:
     opened = exposed(case)
     several = len({*opened.graph.outputs}) > 1 and len(opened.graph.nodes) > 1
-    return [Entry(name, "steps", source, opened)] if several and _fits(opened, format) else []
+    return [PackCase(name, "steps", source, opened)] if several and can_encode(opened, format) else []
 
 
 def _by_priority(recipes: Sequence[Recipe], seed: int) -> list[Recipe]:
@@ -115,14 +129,6 @@ def _by_priority(recipes: Sequence[Recipe], seed: int) -> list[Recipe]:
     ]
     columns = [columns[index] for index in SeededSource("pack order", seed).permutation(len(columns))]
     return [recipe for row in itertools.zip_longest(*columns) for recipe in row if recipe]
-
-
-def _fits(case: Case, format: str) -> bool:
-    try:
-        encode(case, format)
-    except NotExportable:
-        return False
-    return True
 
 
 def _name(index: int, case: Case) -> str:

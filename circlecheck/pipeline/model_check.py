@@ -1,179 +1,237 @@
-"""Checks a user's own model on one backend: end to end, step by step and in windows."""
+"""Checks a user's own model on one target: its final outputs, its steps, and the one against the other."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+from msgspec import structs
 
-from circlecheck.findings.folder import investigate
-from circlecheck.findings.grouping import Causes
-from circlecheck.judging.steps import Step, judge_steps, lookup_with_constants
-from circlecheck.judging.verdicts import FAILURES, CaseResult, Verdict
-from circlecheck.ledger import Ledger
+from circlecheck.findings.record import Origin
+from circlecheck.judging.final_outputs import WholeModel, final_outputs
+from circlecheck.judging.measurement import measure_outputs
+from circlecheck.judging.outputs import OutputCheck
+from circlecheck.judging.verdicts import FAILURES, CaseResult, Verdict, conclude, worst_verdict
+from circlecheck.judging.whole_model import consistent, depth_profile
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.expectation import expect
-from circlecheck.oracle.cases.extract import Lookup, extract, reference_lookups
-from circlecheck.oracle.cases.parts import exposed, prefixes, windows, with_weights
-from circlecheck.oracle.ir import Array, Graph, Tensor
+from circlecheck.oracle.cases.extract import extract, reference_lookups
+from circlecheck.oracle.formats.registry import is_converted
+from circlecheck.oracle.ir import Graph, Node
 from circlecheck.oracle.ir.text import printable
-from circlecheck.oracle.passes.analysis import ancestors, from_constants
-from circlecheck.pipeline.accounting import count_faults, count_outputs
-from circlecheck.pipeline.step_accounting import count_step
-from circlecheck.pipeline.triage import triage
+from circlecheck.oracle.ops import Settings
+from circlecheck.oracle.passes.analysis import ancestors
+from circlecheck.pipeline.pipeline import Pipeline
+from circlecheck.pipeline.report import CaseReport, Fault, Known, New, Reason, Unconfirmed
+from circlecheck.pipeline.step_check import StepsReport, check_windows, run_steps
+from circlecheck.pipeline.stretch import failing_stretches
 from circlecheck.strategies.model_inputs import seeded_array
-from circlecheck.summary.summary import Summary, Tally, cell_of
-from circlecheck.targets.live import LiveTarget
 
-#: So many failing steps of one operator and dtype are looked into; a model may have hundreds.
-_LOOKS_PER_CELL = 4
+_IN_THE_MODEL = Origin(node=[])
 
 
-class Inspection:
-    """Adds one verdict to a summary for each case that it checks, with findings and notes."""
+def check_model(pipeline: Pipeline, cases: Sequence[Case]) -> CaseReport:
+    """One report on one entry point of a model. The cases are its inputs; the first that fails ends the check."""
+    reports: list[CaseReport] = []
+    for case in cases:
+        reports.append(_check_input(pipeline, case, with_windows=not reports))
+        if reports[-1].verdict in (*FAILURES, "unsupported"):
+            break
+    worst = max(reports, key=_badness) if _verdict_of(reports) != "pass" else _worst_pass(reports)
+    assert worst.whole
+    return replace(
+        worst,
+        measurements=[each for report in reports for each in report.measurements],
+        cells=[each for report in reports for each in report.cells],
+        faults=[each for report in reports for each in report.faults],
+        notes=[each for report in reports for each in report.notes],
+        whole=structs.replace(worst.whole, inputs=len(reports)),
+    )
 
-    def __init__(self, summary: Summary, label: str, runner: LiveTarget, ledger: Ledger, out: Path) -> None:
-        self.summary, self.label, self.runner, self.out = summary, label, runner, out
-        self.ledger = ledger.of(runner.info)
-        self.tally = summary.tallies[label]
-        self.causes = Causes()
-        self._verdicts: list[Verdict] = []
-        summary.describe_backend(label, runner.info)
 
-    def check(self, case: Case) -> None:
-        self._verdicts = []
-        whole = self.runner.check(case, patient=True)
-        if whole.verdict == "unsupported" and (rest := self._without_unknown_operators(case)):
-            case, whole = rest, self.runner.check(rest, patient=True)
-        if whole.verdict == "unsupported":
-            self._note(f"does not support the model: {whole.reason.partition(chr(10))[0]}")
-            self.tally.count_reason("unsupported", "graph", whole.reason)
-            self.tally.verdicts["unsupported"] += 1
-            return
-        steps = self._step_by_step(case) if whole.verdict not in ("crash", "timeout") else None
-        if steps is None:
-            count_outputs(self.tally, whole)
-            judged_enough = whole.verdict == "pass"
-        else:
-            tally, lookup = steps
-            self.tally.add(tally)
-            undetermined = tally.elements["undetermined_elements"]
-            judged_enough = tally.elements["judged"] > undetermined or not undetermined
-            if not set(FAILURES).intersection(self._verdicts):
-                for part in prefixes(case.graph, lookup):
-                    self._pursue(self.runner.check(part))
-                for part in windows(case.graph, lookup) if len(case.graph.nodes) > 1 else ():
-                    self._pursue(self.runner.check(part))
-        # A wrong step makes the outputs wrong too; that is the same fault.
-        if not set(FAILURES).intersection(self._verdicts):
-            self._pursue(whole)
-        ranking: tuple[Verdict, ...] = (*FAILURES, "undetermined", "known")
-        verdict = next((each for each in ranking if each in self._verdicts), None)
-        self.tally.verdicts[verdict or ("pass" if judged_enough else "undetermined")] += 1
+def _verdict_of(reports: Sequence[CaseReport]) -> Verdict:
+    """An input on which the outputs are undetermined is only counted, if as many others pass."""
+    verdicts = [report.verdict for report in reports]
+    if any(report.faults for report in reports) or verdicts.count("pass") * 2 < len(verdicts):
+        return worst_verdict(verdicts)
+    return "unsupported" if "unsupported" in verdicts else "pass"
 
-    def _step_by_step(self, case: Case) -> tuple[Tally, Lookup] | None:
-        """The counts of the steps, and the backend's values. ``None`` if it gives none that can be trusted."""
-        graph = case.graph
-        for obtain in (self._exposed, self._one_at_a_time):
-            if (actual := obtain(case)) is not None:
-                lookup = lookup_with_constants(graph, actual)
-                if (tally := self._judge_steps(graph, actual, lookup)) is not None:
-                    if obtain == self._one_at_a_time:
-                        self._note(
-                            "fails with the intermediates exposed, so its operators were run one at a time"
-                        )
-                    return tally, lookup
-        self._note("was judged end to end only: it fails with the intermediates exposed")
+
+def _badness(report: CaseReport) -> tuple[bool, bool, bool]:
+    return report.verdict in FAILURES, report.verdict in ("unsupported", "undetermined"), bool(report.faults)
+
+
+def _worst_pass(reports: Sequence[CaseReport]) -> CaseReport:
+    def error(report: CaseReport) -> float:
+        outputs = report.whole.outputs if report.whole else []
+        return max((output.error_over_spread or 0.0 for output in outputs), default=0.0)
+
+    return max((report for report in reports if report.verdict == "pass"), key=error)
+
+
+def _check_input(pipeline: Pipeline, case: Case, *, with_windows: bool) -> CaseReport:
+    target = pipeline.target
+    case = case.again(by_spread=True)
+    whole = target.check(case, full_timeout=True)
+    if whole.verdict == "unsupported":
+        return _unsupported(pipeline, whole)
+    faults: list[Fault] = []
+    if whole.verdict in ("crash", "timeout"):
+        whole, faults = pipeline.follow_up(whole, _IN_THE_MODEL)
+    if not whole.outputs and whole.verdict != "mismatch":
+        return model_report(pipeline, whole, None, faults)
+    steps = run_steps(pipeline, case)
+    if steps is None:
+        if whole.failed:
+            faults += _follow_up_whole(pipeline, whole, None, faults)
+        notes = ["was judged on its final outputs only: it fails with the intermediates exposed"]
+        return model_report(pipeline, whole, None, faults, notes)
+    faults += steps.all_faults
+    whole, agrees = against_steps(whole, steps, target.settings)
+    if (with_windows or whole.failed) and not _has_new(faults):
+        faults += check_windows(pipeline, case.graph, steps.lookup)
+    # A wrong step makes the outputs wrong too. If they are those of the step-by-step run, that is all.
+    if whole.failed and not _has_new(faults) and not (steps.faults and agrees):
+        faults += _follow_up_whole(pipeline, whole, steps, faults)
+    return model_report(pipeline, whole, steps, faults)
+
+
+def against_steps(whole: CaseResult, steps: StepsReport, settings: Settings) -> tuple[CaseResult, bool]:
+    """Hold a model's outputs against the backend's own in the step-by-step run, and say if they agree.
+
+    If they do not, the result fails. An undetermined output counts as judged if it is bit for bit that of steps
+    which were all judged.
+    """
+    case, graph = whole.case, whole.case.graph
+    if len(whole.outputs) != len(graph.outputs) or not all(t in steps.actual for t in graph.outputs):
+        return whole, False
+    stepwise = [steps.actual[tensor] for tensor in graph.outputs]
+    same = [_identical(check.actual, x) for check, x in zip(whole.outputs, stepwise, strict=True)]
+    if not all(same):
+        actual = [check.actual for check in whole.outputs]
+        comparison = conclude(case, consistent(case, [actual], [stepwise], settings))
+        if comparison.failed:
+            reason = f"differs from the backend's own step-by-step run: {comparison.message}"
+            return whole if whole.failed else replace(comparison, reason=reason), False
+    if whole.failed or steps.faults:
+        return whole, True
+    outputs = [
+        _credited(check, graph, steps) if is_same else check
+        for check, is_same in zip(whole.outputs, same, strict=True)
+    ]
+    return conclude(case, outputs), True
+
+
+def _identical(first: np.ndarray, second: np.ndarray) -> bool:
+    return first.shape == second.shape and first.tobytes() == second.tobytes()
+
+
+def _credited(check: OutputCheck, graph: Graph, steps: StepsReport) -> OutputCheck:
+    if not check.undetermined or not steps.unjudged.isdisjoint(ancestors(graph, [check.tensor])):
+        return check
+    by_steps = max(0, check.undetermined - steps.undetermined_elements.get(check.tensor, 0))
+    return replace(
+        check, judged=check.judged + by_steps, undetermined=check.undetermined - by_steps, by_steps=by_steps
+    )
+
+
+def _follow_up_whole(
+    pipeline: Pipeline, whole: CaseResult, steps: StepsReport | None, explained: Sequence[Fault]
+) -> list[Fault]:
+    """The faults of wrong final outputs, away from the operators of the faults already ``explained``."""
+    case, target = whole.case, pipeline.target
+    lookup = steps.lookup if steps else reference_lookups(case)[0]
+    without = _nodes_of(case.graph, explained) | set(steps.faults if steps else ())
+    faults: list[Fault] = []
+    for stretch in failing_stretches(target, case.graph, lookup, without):
+        # A stretch that fails by its intervals alone can be isolated and shrunk further.
+        plain = target.check(stretch.case.again(by_spread=False), full_timeout=True)
+        faults += pipeline.follow_up(plain if plain.failed else stretch, _IN_THE_MODEL)[1]
+    # A fault of several operators together, or one in memory, need not show alike in the step-by-step run.
+    if faults or any(map(_depends_on_neighbours, explained)):
+        return faults
+    plain = target.check(case.again(by_spread=False), full_timeout=True)
+    if plain.failed and not explained:
+        return pipeline.follow_up(plain, _IN_THE_MODEL)[1]
+    return pipeline.follow_up(whole, _IN_THE_MODEL)[1]
+
+
+def _nodes_of(graph: Graph, faults: Sequence[Fault]) -> set[Node]:
+    """The nodes of a graph that some faults' cores were cut from."""
+    results = {tensor for fault in faults for node in fault.nodes for tensor in node.outputs}
+    return {node for node in graph.nodes if not results.isdisjoint(node.outputs)}
+
+
+def _depends_on_neighbours(fault: Fault) -> bool:
+    return len(fault.nodes) > 1 or (isinstance(fault, Known) and any(e.open_ended for e in fault.entries))
+
+
+def _has_new(faults: Sequence[Fault]) -> bool:
+    return any(isinstance(fault, New) for fault in faults)
+
+
+def _unsupported(pipeline: Pipeline, whole: CaseResult) -> CaseReport:
+    """A file that cannot be loaded never passes, but its other operators may still show a fault."""
+    rest = _without_unknown_operators(whole.case)
+    steps = run_steps(pipeline, rest) if rest else None
+    notes = ["was also run without the operators that the oracle does not know"] if steps else []
+    return model_report(pipeline, whole, steps, steps.all_faults if steps else [], notes)
+
+
+def _without_unknown_operators(case: Case) -> Case | None:
+    """The rest of a model, with seeded values for what the operators unknown to the oracle would give."""
+    unknown = expect(case).unevaluated
+    graph, rng = case.graph, np.random.default_rng(0)
+    if len(case.calls) > 1 or not any(node in unknown for node in graph.nodes):
         return None
+    (known,) = reference_lookups(case)
+    made_up = {t: seeded_array(t, rng) for node in unknown for t in node.outputs if t.dtype.is_numeric}
+    nodes = [node for node in graph.nodes if node not in unknown]
+    return extract(graph, nodes, [lambda tensor: made_up.get(tensor, known(tensor))])
 
-    def _outputs(self, case: Case) -> dict[Tensor, Array] | None:
-        outcome = self.runner.execute(case)
-        if outcome.status != "ok" or len(outcome.outputs[0]) != len(case.graph.outputs):
-            return None
-        return dict(zip(case.graph.outputs, outcome.outputs[0], strict=True))
 
-    def _exposed(self, case: Case) -> dict[Tensor, Array] | None:
-        outputs = self._outputs(exposed(case))
-        return outputs and outputs | dict(zip(case.graph.inputs, case.inputs, strict=True))
+def model_report(
+    pipeline: Pipeline,
+    whole: CaseResult,
+    steps: StepsReport | None,
+    faults: Sequence[Fault],
+    notes: Sequence[str] = (),
+) -> CaseReport:
+    """The report on one input. Its elements are those of the steps, if there are any."""
+    target, case = pipeline.target, whole.case
+    summary = whole_model(whole, on_export=is_converted(case, target.info.format))
+    if steps and whole.outputs:
+        summary.layers = depth_profile(case, steps.actual, target.settings)
+    verdicts = [fault.verdict for fault in faults]
+    if not (whole.failed and faults):
+        verdicts.append(whole.verdict)
+    unjudged = whole.verdict in ("unsupported", "undetermined")
+    return CaseReport(
+        worst_verdict(verdicts),
+        measurements=steps.measurements if steps else measure_outputs(whole),
+        cells=steps.cells if steps else (),
+        faults=faults,
+        reasons=[Reason(whole.verdict, "graph", whole.reason)] if unjudged else [],
+        notes=[*notes, *(steps.notes if steps else ()), *(n for fault in faults for n in _notes_on(fault))],
+        whole=summary,
+    )
 
-    def _one_at_a_time(self, case: Case) -> dict[Tensor, Array] | None:
-        graph = case.graph
-        actual = dict(zip(graph.inputs, case.inputs, strict=True))
-        lookup, hidden = lookup_with_constants(graph, actual), from_constants(graph)
-        for node in graph.nodes:
-            if hidden.isdisjoint(node.outputs):
-                alone = extract(graph, with_weights(graph, [node]), [lookup])
-                if alone is None or (outputs := self._outputs(alone)) is None:
-                    return None
-                actual.update({tensor: outputs[tensor] for tensor in node.outputs if tensor in outputs})
-        return actual
 
-    def _judge_steps(self, graph: Graph, actual: Mapping[Tensor, Array], lookup: Lookup) -> Tally | None:
-        """``None`` if a step is wrong only for being exposed, which is no fault of this model's."""
-        tally = Tally()
-        looks: Counter[str] = Counter()
-        for step in judge_steps(graph, actual, self.runner.settings):
-            count_step(tally, step, lookup, self.runner.settings)
-            if step.wrong:
-                looks[cell_of(step.node)] += 1
-                if looks[cell_of(step.node)] <= _LOOKS_PER_CELL and not self._confirm(graph, lookup, step):
-                    return None
-            if step.unevaluated:
-                self._note(f"was not judged on {step.node.op}: {step.unevaluated}")
-        return tally
+def whole_model(result: CaseResult, *, on_export: bool = False) -> WholeModel:
+    return WholeModel(
+        graph=result.case.graph.name,
+        verdict=result.verdict,
+        reason=result.reason,
+        outputs=final_outputs(result.outputs),
+        on_export=on_export,
+    )
 
-    def _confirm(self, graph: Graph, lookup: Lookup, step: Step) -> bool:
-        """Run a suspect alone, then with more and more of what comes before it."""
-        before = ancestors(graph, step.node.outputs)
-        for count in sorted({min(count, len(before)) for count in (1, 4, 16)}):
-            part = extract(graph, with_weights(graph, before[-count:]), [lookup])
-            if part and self._pursue(self.runner.check(part)):
-                return True
-        return False
 
-    def _pursue(self, result: CaseResult) -> bool:
-        """Triage a result if it is a failure."""
-        if not result.failed:
-            return False
-        found = triage(self.runner, self.ledger, result)
-        count_faults(self.tally, found)
-        self._verdicts.append(found.verdict)
-        for core, entries in found.known:
-            for entry in entries:
-                self.summary.known[entry.id] = entry.reason
-                node = core.result.case.graph.nodes[-1]
-                self._note(
-                    f"gets this model wrong at '{printable(node.name)}', a known fault ({entry.id}): {entry.reason}"
-                )
-        for _, doubt in found.doubtful:
-            self._note(f"failed, but that may be the ONNX export's doing: {doubt}")
-        for core in found.new:
-            if self.causes.likely(self.runner.info.name, core.result):
-                continue
-            origin = {"node": [node.name for node in core.nodes]}
-            finding = investigate(self.runner, self.ledger, core.result, origin)
-            if finding and self.causes.place(finding.record)[1]:
-                self.summary.findings[str(finding.save(self.out))] = finding.record
-        return True
-
-    def _without_unknown_operators(self, case: Case) -> Case | None:
-        """The rest of a model, with seeded values for what the operators unknown to the oracle would give."""
-        unknown = expect(case).unevaluated
-        graph, rng = case.graph, np.random.default_rng(0)
-        if len(case.calls) > 1 or not any(node in unknown for node in graph.nodes):
-            return None
-        (known,) = reference_lookups(case)
-        made_up = {t: seeded_array(t, rng) for node in unknown for t in node.outputs if t.dtype.is_numeric}
-        nodes = [node for node in graph.nodes if node not in unknown]
-        rest = extract(graph, nodes, [lambda tensor: made_up.get(tensor, known(tensor))])
-        if rest:
-            left_out = ", ".join(sorted({node.op for node in unknown}))
-            self._note(f"ran the model without the operators that the oracle does not know ({left_out})")
-        return rest
-
-    def _note(self, text: str) -> None:
-        note = f"{self.label} {text}"
-        if note not in self.summary.notes:
-            self.summary.notes.append(note)
+def _notes_on(fault: Fault) -> list[str]:
+    if isinstance(fault, Unconfirmed):
+        return [f"failed, but that may not be its own doing: {fault.why}"]
+    if isinstance(fault, New):
+        return []
+    place = f" at '{printable(fault.nodes[-1].name)}'" if fault.nodes else ""
+    return [f"gets this model wrong{place}, a known fault ({e.id}): {e.reason}" for e in fault.entries]

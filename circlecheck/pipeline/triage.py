@@ -1,57 +1,59 @@
-"""Splits a failure into its faults: those that the ledger knows, and new ones."""
+"""Splits a failure into its cores, and finds the node behind a refusal."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 
-from circlecheck.judging.verdicts import CaseResult, Verdict
-from circlecheck.ledger import Ledger
-from circlecheck.ledger.entry import Entry
+from circlecheck.judging.verdicts import CaseResult
 from circlecheck.oracle.cases.extract import extract, reference_lookups
+from circlecheck.oracle.ir import Node
+from circlecheck.oracle.passes.analysis import ancestors
 from circlecheck.shrinking.isolate import Core, find_core
-from circlecheck.targets.export_check import doubt_about_export
-from circlecheck.targets.live import LiveTarget
+from circlecheck.targets.target import Target
 
-_MAX_FAULTS = 8
-
-
-@dataclass
-class Triage:
-    known: list[tuple[Core, list[Entry]]] = field(default_factory=list)
-    new: list[Core] = field(default_factory=list)
-    #: Failures that may be our ONNX export's, with the reason for the doubt.
-    doubtful: list[tuple[Core, str]] = field(default_factory=list)
-
-    @property
-    def verdict(self) -> Verdict:
-        return self.new[0].result.verdict if self.new else "undetermined" if self.doubtful else "known"
-
-    @property
-    def may_have_overrun(self) -> bool:
-        """Whether a known fault that can also crash gave a result instead: it may have written out of bounds."""
-        return any(
-            core.result.verdict == "mismatch" and "crash" in entry.symptoms
-            for core, entries in self.known
-            for entry in entries
-        )
+_MAX_CORES = 8
 
 
-def triage(runner: LiveTarget, ledger: Ledger, failure: CaseResult) -> Triage:
-    """Cut each fault's operators out and run the rest again, so that no fault hides behind another."""
-    found = Triage()
-    for _ in range(_MAX_FAULTS):
-        core = find_core(runner, failure)
-        if entries := ledger.explain(core.result):
-            found.known.append((core, entries))
-        elif doubt := doubt_about_export(runner, core.result.case):
-            found.doubtful.append((core, doubt))
-        else:
-            found.new.append(core)
+def cores(target: Target, failure: CaseResult) -> Iterator[Core]:
+    """Each core of a failure. It is cut out and the rest is run again, so that no fault hides behind another."""
+    if not target.can_rerun or is_indivisible(failure):
+        yield Core(failure, suspects(failure))
+        return
+    for _ in range(_MAX_CORES):
+        core = find_core(target, failure)
+        yield core
         case = failure.case
         rest = [node for node in case.graph.nodes if node not in core.nodes]
         if len(case.entries()) > 1 or not 0 < len(rest) < len(case.graph.nodes):
-            break
+            return
         remainder = extract(case.graph, rest, reference_lookups(case))
-        if remainder is None or not (failure := runner.check(remainder)).failed:
-            break
-    return found
+        if remainder is None or not (failure := target.check(remainder)).failed:
+            return
+
+
+def is_indivisible(failure: CaseResult) -> bool:
+    """Whether a failure needs its earlier cases or the sampled spread, neither of which its parts would have."""
+    return bool(failure.case.earlier) or (failure.case.by_spread and failure.verdict == "mismatch")
+
+
+def suspects(failure: CaseResult) -> list[Node]:
+    """The nodes that a failure's wrong outputs depend on; all of them if it has no outputs."""
+    graph, wrong = failure.case.graph, [output.tensor for output in failure.wrong_outputs]
+    return ancestors(graph, wrong) if wrong else graph.nodes
+
+
+def first_refused(target: Target, refusal: CaseResult) -> CaseResult | None:
+    """The first node of an unsupported case that is refused on its own, as a case."""
+    case = refusal.case
+    if len(case.calls) > 1:
+        return None
+    if len(case.graph.nodes) == 1:
+        return refusal
+    if not target.can_rerun:
+        return None
+    lookups = reference_lookups(case)
+    for node in case.graph.nodes:
+        alone = extract(case.graph, [node], lookups)
+        if alone and (result := target.check(alone)).verdict == "unsupported":
+            return result
+    return None

@@ -1,35 +1,30 @@
-"""Adds runs up and draws the conclusions. The result is report.json, from which every other form is made."""
+"""Adds runs up and draws the conclusions."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from circlecheck import __version__
-from circlecheck.files.documents import read_document
-from circlecheck.findings.folder import title
-from circlecheck.judging.verdicts import FAILURES
+from msgspec import structs
+
+from circlecheck.files.documents import read_document, read_json
+from circlecheck.findings.text import title
+from circlecheck.judging.verdicts import FAILURES, Verdict
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ops import OPS
+from circlecheck.reporting.record import (
+    FORMAT_VERSION,
+    BackendReport,
+    KnownHits,
+    MatrixCell,
+    Report,
+    ReportedFinding,
+    Run,
+    Status,
+)
 from circlecheck.summary.summary import Summary
-
-FORMAT_VERSION = 1
-
-Report = dict[str, Any]
-
-#: Worst first.
-STATUSES = {
-    "faulty": "faulty",
-    "known": "known fault",
-    "deviates": "conforms with declared deviations",
-    "conforms": "conforms",
-    "unsupported": "unsupported",
-    "untested": "untested",
-}
-MARKS = {"faulty": "✗", "known": "!", "deviates": "≈", "conforms": "✓", "unsupported": "∅", "untested": "?"}
-_NO_CASES = {"verdicts": {}, "elements": {"judged": 0, "undetermined": 0}, "budget_used": None}
+from circlecheck.summary.tally import Tally
 
 
 def load_runs(paths: Sequence[Path]) -> list[tuple[Summary, Path]]:
@@ -41,74 +36,58 @@ def load_runs(paths: Sequence[Path]) -> list[tuple[Summary, Path]]:
 
 def digest(runs: Sequence[tuple[Summary, Path]], out: Path) -> tuple[Report, dict[str, Path]]:
     """The report, and by name the folder of each finding that still has one."""
-    total = Summary("report")
+    total = Summary(command="report")
+    findings: dict[tuple[str, str], ReportedFinding] = {}
     folders: dict[str, Path] = {}
-    origins = []
     for summary, run in runs:
-        try:
-            folders |= _add(total, summary, run.resolve())
-        except (KeyError, TypeError, AttributeError, ValueError) as error:
-            raise InputError(f"the summary in {run} is incomplete or damaged ({error})") from None
-        origins.append({"command": summary.command, "cases": summary.cases, "details": summary.details})
-    counts = total.to_json()
-    report = {
-        "format_version": FORMAT_VERSION,
-        "circlecheck": __version__,
-        "runs": origins,
-        **{key: counts[key] for key in ("cases", "operators", "seconds", "verdicts", "elements", "notes")},
-        "backends": {label: _backend(row, total.known) for label, row in counts["backends"].items()},
-        "findings": [
-            record | {"folder": _relative(folders.get(record["name"]), out)}
-            for record in total.findings.values()
-        ],
-    }
-    seen = {op for row in report["backends"].values() for op in row["matrix"]}
-    report["untested_operators"] = sorted(
-        name for name, op in OPS.items() if op.reference and name not in seen
+        labels = _add_run(total, summary)
+        for path, record in summary.findings.items():
+            if (folder := run.resolve() / "findings" / Path(path).name).is_dir():
+                folders[record.name] = folder
+            finding = ReportedFinding(
+                name=record.name,
+                title=title(record),
+                backend=labels.get(record.backend.name, record.backend.name),
+                hits=0,
+                verdict=record.verdict,
+                cause=record.cause,
+                ops=record.ops,
+                dtype=record.dtype,
+                blame=record.blame,
+                message="\n".join(filter(None, (record.message, record.reason))),
+                stable=record.stable,
+                folder=_relative(folders.get(record.name), out),
+            )
+            findings.setdefault((finding.backend, finding.cause), finding).hits += record.hits
+    total = total.completed()
+    # Results on our own export of a model come last.
+    tallies = sorted(total.backends.items(), key=lambda item: item[1].on_export)
+    on_export = {label for label, tally in tallies if tally.on_export}
+    report = Report(
+        runs=[Run(summary.command, summary.cases, summary.details) for summary, _ in runs],
+        cases=total.cases,
+        operators=total.operators,
+        seconds=total.seconds,
+        verdicts=total.verdicts,
+        elements=total.elements,
+        notes=total.notes + total.internal_error_notes,
+        backends={label: _backend(tally, total.known) for label, tally in tallies},
+        findings=sorted(findings.values(), key=lambda finding: finding.backend in on_export),
+        untested_operators=[],
     )
+    with_reference = {name for name, op in OPS.items() if op.reference}
+    report.untested_operators = sorted(with_reference - set(report.tested_operators))
     return report, folders
 
 
-def earlier(path: Path | Summary) -> Report:
+def earlier(path: Path) -> Report:
     """An earlier report.json, or the report of an earlier run."""
-    if isinstance(path, Summary):
-        return digest([(path, Path())], Path())[0]
     if path.is_dir() and not (path / "summary.json").exists() and (path / "report.json").exists():
         path = path / "report.json"
-    if path.is_file() and "runs" in (document := read_document(path, FORMAT_VERSION, "report")):
-        return document
+    document = read_json(path, "report") if path.is_file() else None
+    if isinstance(document, dict) and "runs" in document:
+        return read_document(path, Report, FORMAT_VERSION, "report")
     return digest(load_runs([path]), path)[0]
-
-
-def cells(backend: Mapping[str, Any]) -> dict[tuple[str, str], dict[str, Any]]:
-    """A backend's matrix by operator and dtype."""
-    return {(op, dtype): cell for op, row in backend["matrix"].items() for dtype, cell in row.items()}
-
-
-def operators(report: Report) -> list[str]:
-    return sorted({op for backend in report["backends"].values() for op in backend["matrix"]})
-
-
-def tally_text(verdicts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.items() if count) or "no cases"
-
-
-def cell_text(cell: Mapping[str, Any]) -> str:
-    return f"{STATUSES[cell['status']]}: {cell.get('reason') or tally_text(cell['verdicts'])}"
-
-
-def judged_share(elements: Mapping[str, int]) -> str:
-    """Rounded down, so that 100% means all."""
-    total = elements["judged"] + elements["undetermined"]
-    return f"{elements['judged'] * 1000 // total / 10:g}%" if total else "none"
-
-
-def deviations(backend: Mapping[str, Any]) -> list[str]:
-    """What a backend declares, in words."""
-    found = [f"computes float32 models in {backend['precision']}"] if backend["precision"] else []
-    for op, budget in backend["budgets"].items():
-        found.append(f"{op}: " + ", ".join(f"{term} {size:g}" for term, size in budget.items() if size))
-    return found
 
 
 def _summary_path(run: Path) -> Path:
@@ -119,68 +98,69 @@ def _summary_path(run: Path) -> Path:
     return (run / "summary.json" if run.is_dir() else run).resolve()
 
 
-def _add(total: Summary, summary: Summary, run: Path) -> dict[str, Path]:
-    total.cases += summary.cases
-    total.operators += summary.operators
-    total.seconds += summary.seconds
-    total.known |= summary.known
-    total.notes += [note for note in summary.notes if note not in total.notes]
-    labels = {}
-    for label, tally in summary.tallies.items():
-        stored = summary.backends.get(label, {})
-        info = {key: stored.get(key) for key in ("name", "version", "precision", "budgets")}
+def _add_run(total: Summary, summary: Summary) -> dict[str, str]:
+    """Merge a run into the total. Gives the column that each of its backends went to, by label and by name."""
+    labels: dict[str, str] = {}
+    columns: dict[str, Tally] = {}
+    for label, tally in summary.backends.items():
         # Two versions or precisions of one backend are two columns: their counts say different things.
-        name, number = label, 1
-        while (row := total.backends.setdefault(name, {**info, "refused": {}})) | info != row:
+        column, number = label, 1
+        while _declarations(total.backends.get(column, tally)) != _declarations(tally):
             number += 1
-            name = f"{label} ({number})"
-        total.tallies[name].add(tally)
-        row["refused"] |= stored.get("refused_in_probe", {})
-        labels[label] = name
-        labels.setdefault(info["name"] or label, name)
-    folders = {}
-    for path, record in summary.findings.items():
-        backend = record["backend"]["name"]
-        finding = {
-            "name": str(record["name"]),
-            "title": title(record),
-            "backend": labels.get(backend, backend),
-            "hits": 0,
-            **{key: record[key] for key in ("verdict", "cause", "ops", "dtype", "blame", "message")},
-            "stable": record.get("stable"),
-        }
-        finding = total.findings.setdefault(f"{finding['backend']} {record['cause']}", finding)
-        finding["hits"] += record.get("hits", 1)
-        if (folder := run / "findings" / Path(path).name).is_dir():
-            folders[record["name"]] = folder
-    return folders
+            column = f"{label} ({number})"
+        columns[column], labels[label] = tally, column
+        labels.setdefault(tally.name or label, column)
+    total.merge(structs.replace(summary, backends=columns, findings={}))
+    total.seconds += summary.seconds
+    return labels
 
 
-def _backend(row: Mapping[str, Any], reasons: Mapping[str, str]) -> dict[str, Any]:
-    precision, budgets = row.get("precision"), row.get("budgets") or {}
-    matrix: dict[str, dict[str, Any]] = {}
-    for key, cell in row["cells"].items():
+def _declarations(tally: Tally) -> tuple[object, ...]:
+    return tally.name, tally.version, tally.precision, tally.budgets, tally.accumulator, tally.algorithms
+
+
+def _backend(tally: Tally, reasons: Mapping[str, str]) -> BackendReport:
+    matrix: dict[str, dict[str, MatrixCell]] = {}
+    for key, cell in tally.cells.items():
         op, _, dtype = key.rpartition(":")
-        declared = op in budgets or bool(precision and dtype == "float32")
-        matrix.setdefault(op, {})[dtype] = {"status": _status(cell["verdicts"], declared), **cell}
-    for recipe, reason in row["refused"].items():  # a probe's refusal keeps a campaign's cases away
+        declared = op in tally.budgets or bool(tally.precision and dtype == "float32")
+        status = _status(cell.verdicts, declared)
+        matrix.setdefault(op, {})[dtype] = MatrixCell(status=status, **structs.asdict(cell))
+    # A probe's refusal keeps a campaign's cases away.
+    for recipe, reason in tally.refused_in_probe.items():
         op, _, dtype = recipe.partition(":")
         if op in OPS and "/" not in dtype:
-            cell = matrix.setdefault(op, {}).setdefault(dtype, {"status": "unsupported", **_NO_CASES})
-            if cell["status"] == "unsupported":
-                cell["reason"] = reason
-    return {
-        "status": _status(row["verdicts"], bool(precision or budgets)),
-        "version": row.get("version") or "",
-        "precision": precision,
-        "budgets": budgets,
-        **{key: row[key] for key in ("verdicts", "elements", "rounding", "reasons")},
-        "known": {key: {"hits": hits, "reason": reasons.get(key, "")} for key, hits in row["known"].items()},
-        "matrix": {op: dict(sorted(matrix[op].items())) for op in sorted(matrix)},
-    }
+            refused = matrix.setdefault(op, {}).setdefault(dtype, MatrixCell(status="unsupported"))
+            if refused.status == "unsupported":
+                refused.reason = reason
+    return BackendReport(
+        status=_overall_status(tally),
+        version=tally.version,
+        precision=tally.precision,
+        budgets=tally.budgets,
+        accumulator=tally.accumulator,
+        algorithms=tally.algorithms,
+        verdicts=tally.verdicts,
+        elements=tally.elements,
+        rounding=tally.rounding,
+        reasons=tally.reasons,
+        known={key: KnownHits(hits, reasons.get(key, "")) for key, hits in tally.known.items()},
+        dropped=tally.dropped,
+        models=tally.models,
+        matrix={op: dict(sorted(matrix[op].items())) for op in sorted(matrix)},
+    )
 
 
-def _status(verdicts: Mapping[str, int], declared: bool) -> str:
+def _overall_status(tally: Tally) -> Status:
+    status = _status(tally.verdicts, bool(tally.precision or tally.budgets or tally.algorithms))
+    if tally.dropped:
+        return "faulty"
+    if status in ("faulty", "unsupported") or not (tally.required and tally.mostly_unjudged):
+        return status
+    return "untested"
+
+
+def _status(verdicts: Mapping[Verdict, int], declared: bool) -> Status:
     if any(verdicts.get(verdict) for verdict in FAILURES):
         return "faulty"
     if verdicts.get("known"):

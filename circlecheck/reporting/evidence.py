@@ -23,10 +23,10 @@ def evidence(folder: Path | None) -> list[Element]:
             raise InputError("the finding's folder is gone")
         case, record = load_case(folder)
         nodes = [(graph, node) for graph in case.entries() for node in graph.nodes]
-        index = record.get("guilty_node")
-        graph, guilty = nodes[index] if type(index) is int and 0 <= index < len(nodes) else (case.graph, None)
+        index = record.guilty_node
+        graph, guilty = nodes[index] if 0 <= index < len(nodes) else (case.graph, None)
         caption = f"Guilty: {guilty.op}." if guilty else "The graph."
-        if guilty and record.get("blame") == "optimiser" and len(nodes) > 1:
+        if guilty and record.blame == "optimiser" and len(nodes) > 1:
             caption = f"The fault shows at {guilty.op}, and needs the other operators too."
         if len(graph.nodes) > MAX_NODES:
             caption += f" {MAX_NODES} of {len(graph.nodes)} operators are drawn."

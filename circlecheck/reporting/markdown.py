@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
 from urllib.parse import quote
 
 from circlecheck.judging.verdicts import VERDICTS
 from circlecheck.oracle.ir.text import printable
 from circlecheck.reporting import changes
-from circlecheck.reporting.digest import MARKS, STATUSES, Report, cells, deviations, judged_share, operators
+from circlecheck.reporting.record import (
+    MARKS,
+    STATUSES,
+    BackendReport,
+    MatrixCell,
+    Report,
+    ReportedFinding,
+    judged_share,
+)
 
 # An underscore inside a word means nothing; ":/", "w." and "@" would become links.
 _SPECIAL = re.compile(r"[\\`*<>\[\]&|#~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=/)|(?<=www)\.")
@@ -21,43 +28,54 @@ def escape(text: str) -> str:
 
 
 def render(report: Report) -> str:
-    backends = report["backends"]
+    backends = report.backends
     blocks = [
         "# Conformance report",
-        f"{report['cases']:,} cases with {report['operators']:,} operators, judged by circlecheck "
-        f"{report['circlecheck']} in {report['seconds']:,.0f} s.",
+        f"{report.cases:,} cases with {report.operators:,} operators, judged by circlecheck "
+        f"{report.circlecheck} in {report.seconds:,.0f} s.",
         _table(
-            ["Backend", "CaseResult", *VERDICTS, "Elements judged"],
+            ["Backend", "Result", *VERDICTS, "Elements judged"],
             (_totals(*pair) for pair in backends.items()),
         ),
-        _list(f"{label} declares: {line}" for label, row in backends.items() for line in deviations(row)),
-        _list(report["notes"]),
+        _list(f"{label} declares: {line}" for label, row in backends.items() for line in row.deviations),
+        _list(
+            f"{label}: {claim}: {why}"
+            for label, row in backends.items()
+            for claim, why in row.dropped.items()
+        ),
+        _list(report.notes),
     ]
-    if "changes" in report:
+    for label, backend in backends.items():
+        for model in backend.models:
+            where = ", on circlecheck's own ONNX export" if model.on_export else ""
+            lines = filter(None, [model.reason, *(output.text for output in model.outputs)])
+            blocks += [f"## {escape(f'{label}{where}: {model.heading}')}", _list(lines)]
+    if report.changes:
         blocks.append("## Since the earlier run")
-        groups = changes.sections(report["changes"])
+        groups = changes.sections(report.changes)
         blocks += [f"### {heading}\n\n{_list(lines)}" for heading, lines in groups]
-        blocks += [] if groups else [changes.nothing_text(report["changes"])]
-    if report["findings"]:
+        if not groups:
+            blocks.append(changes.nothing_text(report.changes))
+    if report.findings:
         blocks += [
             "## Findings",
-            _table(["Finding", "Blame", "Hits", "What happens"], map(_finding, report["findings"])),
+            _table(["Finding", "Blame", "Hits", "What happens"], map(_finding, report.findings)),
         ]
     known = [
-        [escape(label), escape(key), f"{entry['hits']:,}", escape(entry["reason"])]
+        [escape(label), escape(key), f"{entry.hits:,}", escape(entry.reason)]
         for label, row in backends.items()
-        for key, entry in row["known"].items()
+        for key, entry in row.known.items()
     ]
     if known:
         blocks += ["## Known faults", _table(["Backend", "Entry", "Hits", "Reason"], known)]
-    if ops := operators(report):
-        rows = [[escape(op), *(_cell(row["matrix"].get(op, {})) for row in backends.values())] for op in ops]
+    if ops := report.tested_operators:
+        rows = [[escape(op), *(_cell(row.matrix.get(op, {})) for row in backends.values())] for op in ops]
         legend = " · ".join(f"{MARKS[status]} {words}" for status, words in STATUSES.items())
         blocks += ["## Operators", legend, _table(["Operator", *map(escape, backends)], rows)]
-    if report["untested_operators"]:
-        blocks.append(f"Untested on every backend: {escape(', '.join(report['untested_operators']))}.")
-    used = [cells(row) for row in backends.values()]
-    if places := sorted({place for each in used for place, cell in each.items() if cell["budget_used"]}):
+    if report.untested_operators:
+        blocks.append(f"Untested on every backend: {escape(', '.join(report.untested_operators))}.")
+    used = [row.cells for row in backends.values()]
+    if places := sorted({place for each in used for place, cell in each.items() if cell.budget_used}):
         rows = [[escape(" ".join(place)), *(_share(each.get(place)) for each in used)] for place in places]
         blocks += [
             "## Error budget used",
@@ -67,22 +85,20 @@ def render(report: Report) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _totals(label: str, backend: dict[str, Any]) -> list[str]:
-    counts = [f"{backend['verdicts'][verdict]:,}" for verdict in VERDICTS]
-    name = escape(f"{label} {backend['version']}")
-    return [name, STATUSES[backend["status"]], *counts, judged_share(backend["elements"])]
+def _totals(label: str, backend: BackendReport) -> list[str]:
+    counts = [f"{backend.verdicts[verdict]:,}" for verdict in VERDICTS]
+    name = escape(f"{label} {backend.version}")
+    return [name, STATUSES[backend.status], *counts, judged_share(backend.elements)]
 
 
-def _finding(finding: dict[str, Any]) -> list[str]:
-    title = escape(finding["title"])
-    link = f"[{title}]({quote(finding['folder'])}/report.md)" if finding["folder"] else title
-    return [link, escape(finding["blame"]), f"{finding['hits']:,}", escape(finding["message"][:300])]
+def _finding(finding: ReportedFinding) -> list[str]:
+    title = escape(finding.title)
+    link = f"[{title}]({quote(finding.folder)}/report.md)" if finding.folder else title
+    return [link, escape(finding.blame), f"{finding.hits:,}", escape(finding.message[:300])]
 
 
-def _cell(row: dict[str, Any]) -> str:
-    groups = {
-        status: [dtype for dtype, cell in row.items() if cell["status"] == status] for status in STATUSES
-    }
+def _cell(row: dict[str, MatrixCell]) -> str:
+    groups = {status: [dtype for dtype, cell in row.items() if cell.status == status] for status in STATUSES}
     texts = [
         (status, f"{MARKS[status]} {escape(', '.join(dtypes))}")
         for status, dtypes in groups.items()
@@ -94,8 +110,8 @@ def _cell(row: dict[str, Any]) -> str:
     )
 
 
-def _share(cell: dict[str, Any] | None) -> str:
-    return f"{cell['budget_used']:.1%}" if cell and cell["budget_used"] is not None else ""
+def _share(cell: MatrixCell | None) -> str:
+    return f"{cell.budget_used:.1%}" if cell and cell.budget_used is not None else ""
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

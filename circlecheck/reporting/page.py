@@ -4,28 +4,26 @@ from __future__ import annotations
 
 import base64
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 from xml.etree.ElementTree import Element, tostring
 
-from circlecheck.findings.folder import replay_command
+from circlecheck.findings.text import replay_command
 from circlecheck.judging.verdicts import VERDICTS
 from circlecheck.reporting import changes
-from circlecheck.reporting.digest import (
-    MARKS,
-    STATUSES,
-    Report,
-    cell_text,
-    cells,
-    deviations,
-    judged_share,
-    operators,
-    tally_text,
-)
+from circlecheck.reporting.console import counted
+from circlecheck.reporting.depth_plot import draw_depth
 from circlecheck.reporting.elements import Content, element
 from circlecheck.reporting.evidence import evidence
+from circlecheck.reporting.record import (
+    MARKS,
+    STATUSES,
+    MatrixCell,
+    Report,
+    judged_share,
+    tally_text,
+)
 
 _OPEN_UP_TO = 8
 _SHOWN_REASONS = 60
@@ -34,12 +32,14 @@ _SHOWN_REASONS = 60
 def render(report: Report, folders: Mapping[str, Path]) -> str:
     sections = {
         "backends": ("Backends", _backends(report)),
+        "model": ("The model as a whole", _whole_models(report, on_export=False)),
         "changes": ("Since the earlier run", _changes(report)),
         "operators": ("Operators", _matrix(report)),
         "findings": ("Findings", _findings(report, folders)),
         "known": ("Known faults", _known(report)),
         "budget": ("Error budget used", _budget(report)),
         "reasons": ("What could not be judged", _reasons(report)),
+        "export": ("On circlecheck's own ONNX export of the model", _whole_models(report, on_export=True)),
     }
     sections = {key: section for key, section in sections.items() if section[1]}
     style, script = (Path(__file__).with_suffix(suffix).read_text("utf-8") for suffix in (".css", ".js"))
@@ -50,7 +50,7 @@ def render(report: Report, folders: Mapping[str, Path]) -> str:
         element("meta", charset="utf-8"),
         element("meta", http_equiv="Content-Security-Policy", content=policy),
         element("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        element("title", f"Conformance report: {', '.join(report['backends'])}"),
+        element("title", f"Conformance report: {', '.join(report.backends)}"),
         element("style", style),
     )
     body = element(
@@ -68,11 +68,11 @@ def render(report: Report, folders: Mapping[str, Path]) -> str:
 
 
 def _origin(report: Report) -> str:
-    commands = ", ".join(dict.fromkeys(str(run["command"]) for run in report["runs"]))
-    seeds = dict.fromkeys(str(run["details"]["seed"]) for run in report["runs"] if "seed" in run["details"])
+    commands = ", ".join(dict.fromkeys(str(run.command) for run in report.runs))
+    seeds = dict.fromkeys(str(run.details.seed) for run in report.runs if run.details.seed is not None)
     return (
-        f"{report['cases']:,} cases · {report['operators']:,} operators · {report['seconds']:,.0f} s · "
-        f"circlecheck {report['circlecheck']} {commands}" + (f" · seed {', '.join(seeds)}" if seeds else "")
+        f"{report.cases:,} cases · {report.operators:,} operators · {report.seconds:,.0f} s · "
+        f"circlecheck {report.circlecheck} {commands}" + (f" · seed {', '.join(seeds)}" if seeds else "")
     )
 
 
@@ -100,20 +100,45 @@ def _list(lines: Iterable[str]) -> Element | None:
 def _backends(report: Report) -> list[Content]:
     rows = [
         _row(
-            [label, " ", element("span", backend["version"], class_="quiet")],
-            _chip(backend["status"], STATUSES[backend["status"]]),
-            *(_count(backend["verdicts"][verdict]) for verdict in VERDICTS),
-            judged_share(backend["elements"]),
+            [
+                label,
+                " ",
+                element(
+                    "span", backend.version + (", on our export" if backend.on_export else ""), class_="quiet"
+                ),
+            ],
+            _chip(backend.status, STATUSES[backend.status]),
+            *(_count(backend.verdicts[verdict]) for verdict in VERDICTS),
+            judged_share(backend.elements),
         )
-        for label, backend in report["backends"].items()
+        for label, backend in report.backends.items()
     ]
-    lines = [
-        f"{label} declares: {line}" for label, row in report["backends"].items() for line in deviations(row)
+    lines = [f"{label} declares: {line}" for label, row in report.backends.items() for line in row.deviations]
+    lines += [
+        f"{label}: {claim}: {why}"
+        for label, row in report.backends.items()
+        for claim, why in row.dropped.items()
     ]
     return [
-        _table(["Backend", "CaseResult", *VERDICTS, "Elements judged"], rows, "totals"),
-        _list(lines + report["notes"]),
+        _table(["Backend", "Result", *VERDICTS, "Elements judged"], rows, "totals"),
+        _list(lines + report.notes),
     ]
+
+
+def _whole_models(report: Report, *, on_export: bool) -> list[Content]:
+    parts: list[Content] = []
+    for label, backend in report.backends.items():
+        for model in backend.models:
+            if model.on_export != on_export:
+                continue
+            parts.append(element("h3", f"{label}: {model.heading}"))
+            parts.append(_list(filter(None, [model.reason, *(output.text for output in model.outputs)])))
+            if model.layers:
+                caption = element(
+                    "figcaption", "Each layer's error in the step-by-step run, against its spread."
+                )
+                parts.append(element("figure", draw_depth(model.layers), caption))
+    return parts
 
 
 def _count(count: int) -> Content:
@@ -121,36 +146,36 @@ def _count(count: int) -> Content:
 
 
 def _changes(report: Report) -> list[Content]:
-    if "changes" not in report:
+    if not report.changes:
         return []
     return [
         element("details", element("summary", f"{title} ({len(lines)})"), _list(lines), open=_open(lines))
-        for title, lines in changes.sections(report["changes"])
-    ] or [element("p", changes.nothing_text(report["changes"]))]
+        for title, lines in changes.sections(report.changes)
+    ] or [element("p", changes.nothing_text(report.changes))]
 
 
-def _open(items: list[Any]) -> str | None:
+def _open(items: Sized) -> str | None:
     return "" if len(items) <= _OPEN_UP_TO else None
 
 
 def _matrix(report: Report) -> list[Content]:
-    if not operators(report):
+    if not report.tested_operators:
         return []
     anchors: dict[tuple[str, str, str | None], str] = {}
-    for index, finding in enumerate(report["findings"]):
-        for op in finding["ops"]:
-            for dtype in finding["dtype"], None:
-                anchors.setdefault((finding["backend"], op, dtype), f"#finding-{index}")
+    for index, finding in enumerate(report.findings):
+        for op in finding.ops:
+            for dtype in finding.dtype, None:
+                anchors.setdefault((finding.backend, op, dtype), f"#finding-{index}")
 
-    def chip(label: str, op: str, dtype: str, cell: dict[str, Any]) -> Element:
-        status = cell["status"]
-        tip = f"{cell_text(cell)}\nelements judged: {judged_share(cell['elements'])}"
+    def chip(label: str, op: str, dtype: str, cell: MatrixCell) -> Element:
+        status = cell.status
+        tip = f"{cell.text}\nelements judged: {judged_share(cell.elements)}"
         finding = anchors.get((label, op, dtype)) or anchors.get((label, op, None))
         return _chip(status, dtype, title=tip, href={"faulty": finding, "known": "#known"}.get(status))
 
     rows = []
-    for op in operators(report):
-        found = {label: backend["matrix"].get(op, {}) for label, backend in report["backends"].items()}
+    for op in report.tested_operators:
+        found = {label: backend.matrix.get(op, {}) for label, backend in report.backends.items()}
         dtypes = sorted({dtype for row in found.values() for dtype in row})
         chips = [
             [
@@ -169,33 +194,34 @@ def _matrix(report: Report) -> list[Content]:
         element("span", (_chip(status, words) for status, words in STATUSES.items()), class_="legend"),
         class_="controls",
     )
-    untested = report["untested_operators"]
+    untested = report.untested_operators
     rest = element(
         "details", element("summary", f"Untested on every backend ({len(untested)})"), ", ".join(untested)
     )
-    return [controls, _table(["Operator", *report["backends"]], rows, "matrix"), rest if untested else None]
+    return [controls, _table(["Operator", *report.backends], rows, "matrix"), rest if untested else None]
 
 
 def _findings(report: Report, folders: Mapping[str, Path]) -> list[Content]:
     cards: list[Content] = []
-    for index, finding in enumerate(report["findings"]):
-        hits = f"{finding['hits']:,} hit{'s' * (finding['hits'] != 1)}"
-        facts = [f"blame: {finding['blame']}", hits, *["flaky"] * (finding["stable"] is False)]
-        heading: Content = [_chip("faulty", finding["verdict"]), " ", finding["title"], " "]
+    for index, finding in enumerate(report.findings):
+        facts = [f"blame: {finding.blame}", counted(finding.hits, "hit")]
+        if finding.stable is False:
+            facts.append("flaky")
+        heading: Content = [_chip("faulty", finding.verdict), " ", finding.title, " "]
         where: Content = None
-        if folder := finding["folder"]:
+        if folder := finding.folder:
             link = element("a", "report.md", href=f"./{quote(folder)}/report.md")
             where = element("p", element("code", replay_command(folder)), " · ", link)
         cards.append(
             element(
                 "details",
                 element("summary", heading, element("span", " · ".join(facts), class_="quiet")),
-                element("pre", finding["message"]),
-                evidence(folders.get(finding["name"])),
+                element("pre", finding.message),
+                evidence(folders.get(finding.name)),
                 where,
                 id=f"finding-{index}",
                 class_="finding",
-                open=_open(report["findings"]),
+                open=_open(report.findings),
             )
         )
     return cards
@@ -203,23 +229,23 @@ def _findings(report: Report, folders: Mapping[str, Path]) -> list[Content]:
 
 def _known(report: Report) -> list[Content]:
     met: dict[tuple[str, str], list[str]] = {}
-    for label, backend in report["backends"].items():
-        for key, entry in backend["known"].items():
-            met.setdefault((key, entry["reason"]), []).append(f"{label}: {entry['hits']:,}")
+    for label, backend in report.backends.items():
+        for key, entry in backend.known.items():
+            met.setdefault((key, entry.reason), []).append(f"{label}: {entry.hits:,}")
     rows = [_row(key, reason, ", ".join(hits)) for (key, reason), hits in sorted(met.items())]
     return [_table(["Ledger entry", "Reason", "Hits"], rows)] if rows else []
 
 
 def _budget(report: Report) -> list[Content]:
-    def bar(cell: dict[str, Any] | None) -> Content:
-        if not cell or cell["budget_used"] is None:
+    def bar(cell: MatrixCell | None) -> Content:
+        if not cell or cell.budget_used is None:
             return None
-        share = cell["budget_used"]
+        share = cell.budget_used
         fill = element("i", style=f"width:{min(share, 1):.1%}", class_="over" if share > 1 else None)
         return [element("span", fill, class_="bar"), "<1%" if 0 < share < 0.01 else f"{share:.0%}"]
 
-    used = [cells(backend) for backend in report["backends"].values()]
-    places = sorted({place for each in used for place, cell in each.items() if cell["budget_used"]})
+    used = [backend.cells for backend in report.backends.values()]
+    places = sorted({place for each in used for place, cell in each.items() if cell.budget_used})
     rows = [
         _row(
             [op, " ", element("span", dtype, class_="quiet")],
@@ -230,7 +256,7 @@ def _budget(report: Report) -> list[Content]:
     ]
     note = "The largest error seen, as a share of what the element's interval allows. Exact results are left out."
     return (
-        [element("p", note, class_="quiet"), _table(["Operator", *report["backends"]], rows, "budget")]
+        [element("p", note, class_="quiet"), _table(["Operator", *report.backends], rows, "budget")]
         if rows
         else []
     )
@@ -238,10 +264,10 @@ def _budget(report: Report) -> list[Content]:
 
 def _reasons(report: Report) -> list[Content]:
     parts: list[Content] = []
-    for label, backend in report["backends"].items():
-        if reasons := list(backend["reasons"].items()):
+    for label, backend in report.backends.items():
+        if reasons := list(backend.reasons.items()):
             rows = [_row(f"{count:,}", reason) for reason, count in reasons[:_SHOWN_REASONS]]
-            skipped = tally_text({key: backend["verdicts"][key] for key in ("unsupported", "undetermined")})
+            skipped = tally_text({key: backend.verdicts[key] for key in ("unsupported", "undetermined")})
             more = element("p", "report.json has the rarer reasons.") if len(reasons) > len(rows) else None
             parts.append(
                 element(

@@ -17,7 +17,7 @@ from circlecheck.oracle.formats.registry import encode, is_converted
 from circlecheck.oracle.ir import Graph, Node
 from circlecheck.oracle.ops.registry import traits_of
 from circlecheck.oracle.passes.analysis import ancestors, from_constants
-from circlecheck.targets.live import LiveTarget
+from circlecheck.targets.target import Target
 
 #: Runs that one search may spend; a real model's would otherwise be quadratic in its size.
 _RUNS = 120
@@ -32,7 +32,7 @@ class Core:
     nodes: list[Node]
 
 
-def find_core(target: LiveTarget, failure: CaseResult) -> Core:
+def find_core(target: Target, failure: CaseResult) -> Core:
     """Cut a failure down to the fewest calls and operators, and then look inside those that are left."""
     search = _Search(target, failure)
     case = failure.case
@@ -59,7 +59,7 @@ def _insides(case: Case, nodes: Sequence[Node], format: str) -> Iterator[Case]:
 
 
 class _Search:
-    def __init__(self, target: LiveTarget, failure: CaseResult) -> None:
+    def __init__(self, target: Target, failure: CaseResult) -> None:
         self.target, self.best = target, failure
         self.family = family(symptom(failure))
         self.runs_left = _RUNS_AFTER_TIMEOUT if failure.verdict == "timeout" else _RUNS

@@ -8,15 +8,16 @@ import numpy as np
 
 from circlecheck.judging.verdicts import judge_case
 from circlecheck.oracle.cases.case import Case
-from circlecheck.oracle.formats.registry import encode
-from circlecheck.targets.live import LiveTarget
+from circlecheck.oracle.formats.registry import encode, is_converted
+from circlecheck.oracle.ir.text import first_line
+from circlecheck.targets.target import Target
 
 
-def doubt_about_export(runner: LiveTarget, case: Case) -> str | None:
-    """Why a failure of this case cannot be laid at the backend's door; ``None`` if it can."""
-    if runner.info.format != "onnx":
+def export_problem(target: Target, case: Case) -> str | None:
+    """Why a failure of this case may be our own export's doing; ``None`` if it is the backend's."""
+    if not is_converted(case, target.info.format):
         return None
-    if runner.baseline and runner.baseline.check(case).verdict == "pass":
+    if target.baseline and target.baseline.check(case).verdict == "pass":
         return None
     import onnx
     from onnx.reference import ReferenceEvaluator
@@ -27,5 +28,5 @@ def doubt_about_export(runner: LiveTarget, case: Case) -> str | None:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             outputs = [np.asarray(output) for output in ReferenceEvaluator(model).run(None, feeds)]
     except Exception as error:  # the evaluator raises all sorts for what it lacks
-        return f"onnx.reference cannot run the export: {str(error).partition(chr(10))[0][:120]}"
+        return f"onnx.reference cannot run the export: {first_line(error)[:120]}"
     return "onnx.reference disagrees with the export too" if judge_case(case, [outputs]).failed else None

@@ -1,42 +1,46 @@
-"""Runs cases on one backend and judges what comes back."""
+"""A target that is a backend in its worker process."""
 
 from __future__ import annotations
 
 import time
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Self
+from weakref import WeakKeyDictionary
 
 from circlecheck.backends import BackendInfo, BackendSpec, Call, Outcome, Worker
-from circlecheck.judging.verdicts import CaseResult, judge_case
+from circlecheck.judging.verdicts import CaseResult
 from circlecheck.oracle.cases.case import Case
-from circlecheck.oracle.cases.expectation import DEFAULT_SETTINGS, expect
 from circlecheck.oracle.errors import InputError, NotExportable
-from circlecheck.oracle.formats.registry import encode
-from circlecheck.oracle.ir import DType
-from circlecheck.oracle.ops import Settings
-
-Rounding = Literal["single", "double"] | None
+from circlecheck.oracle.formats.registry import FORMATS, encode
+from circlecheck.targets.target import History, Rounding, Target
 
 _BASELINE_IDLE_SECONDS = 30.0
-#: The slowest run sets the short time limit. It fades with each case, or one stall would make every hang dear.
+#: The short time limit is so many times the slowest run, and at least so many seconds.
+_SHORT_LIMIT_FACTOR, _SHORTEST_LIMIT = 20, 0.5
+#: The slowest run fades with each case, or one stall would make every hang dear.
 _FORGETTING = 0.999
+#: How much of what a process has run is kept, to bring another process into the same state.
+_HISTORY_CASES, _HISTORY_BYTES = 1024, 16 << 20
 
 
-class LiveTarget:
-    """A backend's worker with the settings to judge it by. Its verdicts know nothing of the ledger."""
+class LiveTarget(Target):
+    """It owns the time limits, and knows what its present process has been through."""
+
+    can_rerun = True
 
     def __init__(self, spec: BackendSpec, rounding: Rounding = None) -> None:
-        self.spec = spec
+        super().__init__(spec, rounding)
         self.worker = Worker(spec)
-        self._rounding = rounding
-        self._refusal: str | None = None
-        self._slowest = 0.0
         #: Whether cases get a short time limit, so that a backend that hangs does not eat the campaign.
         self.hangs = False
-        #: Whether the backend has ever given a wrong result, and whether its present process has.
-        self.has_erred = self._tainted = False
+        self._slowest = 0.0
+        #: Whether the present process has given a wrong result, and so may have corrupted its memory.
+        self._process_suspect = False
+        self._history = _RecentCases()
+        self._history_of: WeakKeyDictionary[Case, History] = WeakKeyDictionary()
         self._baseline: LiveTarget | None = None
         self._baseline_used = 0.0
 
@@ -55,103 +59,110 @@ class LiveTarget:
     def info(self) -> BackendInfo:
         return self.worker.info
 
-    @cached_property
-    def settings(self) -> Settings:
-        precision = DType.of(self.info.precision) if self.info.precision else None
-        settings = Settings(precision, self._rounding, self.info.budgets)
-        return DEFAULT_SETTINGS if settings == DEFAULT_SETTINGS else settings
-
     @property
     def baseline(self) -> LiveTarget | None:
-        """The same runtime with its optimiser off, if the backend names one."""
         if self._baseline is None and self.info.baseline:
+            spec = replace(self.spec, name=self.info.baseline, options={})
             try:
-                self._baseline = LiveTarget(
-                    replace(self.spec, name=self.info.baseline, options={}), self._rounding
-                )
+                self._baseline = LiveTarget(spec, self.rounding)
             except InputError:
                 return None
         self._baseline_used = time.monotonic()
         return self._baseline
 
     def release_idle_baseline(self) -> None:
-        """Only new faults need it, and it holds a second copy of the runtime. It starts again on demand."""
+        """Close a baseline that has been idle: it holds a second copy of the runtime. It restarts on demand."""
         if self._baseline and time.monotonic() - self._baseline_used > _BASELINE_IDLE_SECONDS:
             self._baseline.close()
             self._baseline = None
 
-    def check(self, case: Case, *, patient: bool = False) -> CaseResult:
-        self.submit(case, patient=patient)
-        result = self.judge(case, self.collect())
-        if self._tainted and result.verdict == "crash":
-            # An earlier fault may have corrupted the heap; only a fresh process can tell.
+    def check(self, case: Case, *, full_timeout: bool = False) -> CaseResult:
+        """Run a case and judge it. A crash that may be an earlier wrong result's doing is run afresh."""
+        suspect = self._process_suspect
+        result = super().check(case, full_timeout=full_timeout)
+        if suspect and result.verdict == "crash":
             self.restart()
-            return self.check(case, patient=patient)
-        self._tainted = self._tainted or result.verdict == "mismatch"
+            result = super().check(case, full_timeout=full_timeout)
+        self._process_suspect |= result.verdict == "mismatch"
         return result
 
-    def execute(self, case: Case) -> Outcome:
-        """Run a case with the full time limit, without judging it."""
-        self.submit(case, patient=True)
-        return self.collect()
+    def execute(self, case: Case, *, full_timeout: bool = False) -> Outcome:
+        if case.earlier:
+            self.restart()
+        for earlier in case.earlier:
+            if (outcome := self.execute(earlier, full_timeout=full_timeout)).status in ("crash", "timeout"):
+                return outcome
+        return self.submit(case, full_timeout=full_timeout) or self.collect(case)
 
-    def submit(self, case: Case, *, patient: bool = False) -> None:
-        """Start a case, so that several backends can work at once. Follow it by ``collect``."""
+    def submit(self, case: Case, *, full_timeout: bool = False) -> Outcome | None:
+        """Start a case, so that several backends can work at once; or refuse it. Follow ``None`` by ``collect``."""
         try:
             model = encode(case, self.info.format)
         except NotExportable as refusal:
-            self._refusal = str(refusal)
-            return
+            return Outcome("unsupported", message=str(refusal))
         if self.hangs:
-            limit = self.spec.timeout if patient else min(self.spec.timeout, max(0.5, 20 * self._slowest))
-            self.worker.spec = replace(self.spec, timeout=limit)
-        onnx = self.info.format == "onnx"
-        self.worker.submit(
-            model, [Call(call.inputs, None if onnx else call.signature) for call in case.calls]
-        )
+            short = min(self.spec.timeout, max(_SHORTEST_LIMIT, _SHORT_LIMIT_FACTOR * self._slowest))
+            self.worker.spec = replace(self.spec, timeout=self.spec.timeout if full_timeout else short)
+        named = FORMATS[self.info.format].has_signatures
+        self.worker.submit(model, [Call(c.inputs, c.signature if named else None) for c in case.calls])
+        return None
 
-    def collect(self) -> Outcome:
-        if self._refusal is not None:
-            refusal, self._refusal = self._refusal, None
-            return Outcome("unsupported", message=refusal)
-        start = time.monotonic()
+    def collect(self, case: Case) -> Outcome:
+        start, process = time.monotonic(), self.worker.generation
         outcome = self.worker.collect()
-        if outcome.status == "timeout":
-            self.hangs = True
+        if outcome.status in ("crash", "timeout"):
+            self.hangs |= outcome.status == "timeout"
+            self._history_of[case] = History(
+                self._history.cases(), self.worker.spec.timeout == self.spec.timeout
+            )
         elif outcome.status == "ok":
             self._slowest = max(_FORGETTING * self._slowest, time.monotonic() - start)
-            if outcome.offloaded is False:
-                return Outcome("unsupported", message="fell back to the CPU, so nothing was tested")
+        if self.worker.generation != process:
+            self._forget_process()
+        elif outcome.status != "crash":
+            self._history.append(case, len(encode(case, self.info.format)))
+        if outcome.offloaded is False:
+            return Outcome("unsupported", message="fell back to the CPU, so nothing was tested")
         return outcome
 
-    def judge(self, case: Case, outcome: Outcome) -> CaseResult:
-        if outcome.status == "ok":
-            result = judge_case(case, outcome.outputs, self.settings)
-            self.has_erred = self.has_erred or result.failed
-            return result
-        if outcome.status != "unsupported" and (undefined := expect(case, self.settings).undefined):
-            return CaseResult("undetermined", case, reason=f"failed on undefined input ({undefined[0]})")
-        return CaseResult(outcome.status, case, reason=outcome.message)
+    def history(self, case: Case) -> History:
+        return self._history_of.get(case, History())
 
     def restart(self) -> None:
         """Go on in a fresh process, and forget a case that was submitted and never collected."""
-        self._refusal, self._tainted = None, False
+        self._forget_process()
         self.worker.restart()
 
-    def refresh(self) -> None:
-        """Replace the backend's process if something has gone wrong in it."""
-        if self._tainted:
-            self.restart()
+    def _forget_process(self) -> None:
+        self._process_suspect, self._history = False, _RecentCases()
+
+
+class _RecentCases:
+    """The latest cases that a process has run, without what the oracle has worked out for them."""
+
+    def __init__(self) -> None:
+        self._sized: deque[tuple[Case, int]] = deque()
+        self._bytes = 0
+
+    def append(self, case: Case, model_bytes: int) -> None:
+        size = model_bytes + sum(array.nbytes for call in case.calls for array in call.inputs)
+        self._sized.append((Case(case.model, case.calls), size))
+        self._bytes += size
+        while len(self._sized) > _HISTORY_CASES or self._bytes > _HISTORY_BYTES:
+            self._bytes -= self._sized.popleft()[1]
+
+    def cases(self) -> list[Case]:
+        return [case for case, _ in self._sized]
 
 
 class LiveTargets:
     """Several backends, started side by side."""
 
     def __init__(self, specs: Sequence[BackendSpec], rounding: Rounding = None) -> None:
-        self._runners: list[LiveTarget] = []
+        self._targets: list[LiveTarget] = []
         try:
             for spec in dict.fromkeys(specs):
-                self._runners.append(LiveTarget(spec, rounding))
+                self._targets.append(LiveTarget(spec, rounding))
         except BaseException:
             self.close()
             raise
@@ -163,14 +174,14 @@ class LiveTargets:
         self.close()
 
     def close(self) -> None:
-        for runner in self._runners:
-            runner.close()
+        for target in self._targets:
+            target.close()
 
     @cached_property
     def by_label(self) -> dict[str, LiveTarget]:
         """Keyed by each backend's own name, numbered where two share one. Waits for them to start."""
         labelled: dict[str, LiveTarget] = {}
-        for runner in self._runners:
-            name = runner.info.name
-            labelled[f"{name} #{len(labelled) + 1}" if name in labelled else name] = runner
+        for target in self._targets:
+            name = target.info.name
+            labelled[f"{name} #{len(labelled) + 1}" if name in labelled else name] = target
         return labelled

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from circlecheck.judging.verdicts import CaseResult
-from circlecheck.oracle.cases.extract import extract, reference_lookups
+from circlecheck.oracle.formats.registry import can_encode
 from circlecheck.strategies.cases import PLAIN, generate
 from circlecheck.strategies.plan import Plan
 from circlecheck.strategies.recipes import Recipe
@@ -16,19 +15,37 @@ _SAMPLES = 4
 class Support:
     """Probes each recipe when first asked, on fixed seeds: the answer does not depend on who asks, or when."""
 
-    def __init__(self, runner: LiveTarget) -> None:
-        self._runner = runner
+    def __init__(self, target: LiveTarget) -> None:
+        self._target = target
         #: For each recipe probed, why it was refused; ``None`` if it was taken.
         self.refusals: dict[Recipe, str | None] = {}
+        self._offered: set[Recipe] = set()
+        self._taken = 0
 
     def __call__(self, recipe: Recipe) -> bool:
         if recipe not in self.refusals:
             self.refusals[recipe] = self._probe(recipe)
         return self.refusals[recipe] is None
 
+    def take_refusals(self) -> dict[str, str]:
+        """Why recipes were refused, of those probed since the last call."""
+        probed = list(self.refusals.items())[self._taken :]
+        self._taken += len(probed)
+        return {str(recipe): why for recipe, why in probed if why is not None}
+
+    def is_claimed(self, recipe: Recipe) -> bool:
+        """Whether the backend has ``accepts``, and says yes to a recipe's operators."""
+        return self._target.info.has_accepts and self._accepts(recipe)
+
+    def was_offered(self, recipe: Recipe) -> bool:
+        """Whether a probe of a recipe reached the backend, which one that its format cannot hold does not."""
+        return self(recipe) or recipe in self._offered
+
+    def _accepts(self, recipe: Recipe) -> bool:
+        return all(self._target.worker.accepts(op, recipe.kind.dtype.label) for op in sorted(recipe.ops))
+
     def _probe(self, recipe: Recipe) -> str | None:
-        worker, kind = self._runner.worker, recipe.kind
-        if not all(worker.accepts(op, kind.dtype.label) for op in sorted(recipe.ops)):
+        if not self._accepts(recipe):
             return "the backend declines it"
         reason = "no case could be generated"
         for sample in range(_SAMPLES):
@@ -36,24 +53,10 @@ class Support:
             if case := generate(
                 source, Plan([recipe], once=True), recipe.size + Plan.SPARE_NODES, PLAIN, recipe
             ):
-                result = self._runner.check(case)
+                result = self._target.check(case)
                 if result.verdict != "unsupported":
                     return None
                 reason = result.reason
+                if can_encode(case, self._target.info.format):
+                    self._offered.add(recipe)
         return reason
-
-
-def refused_node(runner: LiveTarget, refusal: CaseResult) -> CaseResult | None:
-    """The first node of an unsupported case that is refused on its own, as a case."""
-    case = refusal.case
-    if len(case.calls) > 1:
-        return None
-    graph = case.graph
-    if len(graph.nodes) == 1:
-        return refusal
-    lookups = reference_lookups(case)
-    for node in graph.nodes:
-        alone = extract(graph, [node], lookups)
-        if alone and (result := runner.check(alone)).verdict == "unsupported":
-            return result
-    return None

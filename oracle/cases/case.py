@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from circlecheck.oracle.ir import Array, Graph, Model
@@ -27,6 +27,8 @@ class Case:
     statistical: bool = field(default=False, kw_only=True)
     #: Whether outputs whose intervals are useless are judged by the sampled spread.
     by_spread: bool = field(default=False, kw_only=True)
+    #: The cases that a fresh process has to run first, for a fault that shows only in a used one.
+    earlier: tuple[Case, ...] = field(default=(), kw_only=True)
     #: What the oracle expects under each of some settings, and the model's bytes by format. Both are kept once
     #: they are worked out, so treat a case as immutable.
     _expectations: list[tuple[Any, Any]] = field(default_factory=list, init=False)
@@ -37,6 +39,16 @@ class Case:
     def of(cls, subject: Graph | Model, inputs: Sequence[Array]) -> Case:
         """A case with one call of the main graph."""
         return cls(subject if isinstance(subject, Model) else Model(subject), [Invocation(list(inputs))])
+
+    def again(self, **changes: Any) -> Case:
+        """A copy with other keyword fields, which shares what has been worked out for the model and its calls."""
+        case = replace(self, **changes)
+        case._expectations, case._spreads, case._encodings = (
+            self._expectations,
+            self._spreads,
+            self._encodings,
+        )
+        return case
 
     @property
     def graph(self) -> Graph:

@@ -134,6 +134,14 @@ def _convert(case: Case, format: str) -> bytes:
             raise refusal from None
 
 
+def can_encode(case: Case, format: str) -> bool:
+    try:
+        encode(case, format)
+    except NotExportable:
+        return False
+    return True
+
+
 def is_converted(case: Case, format: str) -> bool:
     """Whether a case reaches this format only through our own conversion to another dialect."""
     return (case.model.dialect, format) in _CONVERTERS

@@ -17,6 +17,10 @@ def printable(name: str) -> str:
     return name if name.isprintable() else name.encode("unicode_escape").decode("ascii")
 
 
+def first_line(text: object) -> str:
+    return str(text).partition("\n")[0]
+
+
 def format_type(tensor: Tensor) -> str:
     return f"{tensor.dtype}{format_shape(tensor.shape)}{tensor.quant or ''}"
 

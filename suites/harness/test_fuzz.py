@@ -178,9 +178,10 @@ def test_a_bug_of_our_own_is_shown_and_costs_one_case(cli, monkeypatch):
     monkeypatch.setattr(
         CaseGenerator, "case", lambda self, index: sound(self, {3: None}.get(index, index) + 0)
     )
-    report = fuzz(cli, "Sound", "NEG", cases=10).json
-    assert (report["verdicts"]["pass"], report["verdicts"]["undetermined"]) == (9, 1)
-    assert "TypeError" in report["notes"][0]
+    finished = fuzz(cli, "Sound", "NEG", cases=10)
+    report = finished.json
+    assert (finished.status, report["verdicts"]["pass"], report["verdicts"]["undetermined"]) == (3, 9, 1)
+    assert "TypeError" in next(iter(report["internal_errors"]))
 
 
 def test_the_rounding_that_a_backend_follows_is_named_and_can_be_demanded(cli):

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from circlecheck.backends import BackendSpec
-from circlecheck.findings.grouping import Causes
+from circlecheck.findings.grouping import FaultGroups
+from circlecheck.findings.record import BackendRecord, FindingRecord
 from circlecheck.judging.steps import lookup_with_constants
 from circlecheck.oracle.builder import GraphBuilder
 from circlecheck.oracle.cases.case import Case
@@ -147,11 +148,24 @@ def test_a_fault_is_traced_to_one_operator_on_the_backends_own_values():
 
 
 def test_chains_that_differ_only_at_their_ends_become_one_finding():
-    causes = Causes()
+    causes = FaultGroups()
 
     def is_new(chain):
-        facts = {"backend": {"name": "b"}, "symptom": "wrong values", "dtype": "qint8", "needs": []}
-        return causes.place(facts | {"cause": chain, "ops": chain.split()})[1]
+        record = FindingRecord(
+            cause=chain,
+            backend=BackendRecord("b", "", "b", {}),
+            verdict="mismatch",
+            symptom="wrong values",
+            message="",
+            ops=chain.split(),
+            dtype="qint8",
+            guilty_node=0,
+            blame="optimiser",
+            model="",
+            graph="",
+            calls=[],
+        )
+        return causes.place(record)[1]
 
     assert all(map(is_new, ["ADD QUANTIZE TILE", "PAD QUANTIZE MEAN", "SLICE QUANTIZE ABS"]))
     assert not is_new("CONV_2D QUANTIZE SOFTMAX")

@@ -14,8 +14,8 @@ from circlecheck.files.models import open_model
 from circlecheck.files.npz import load_npz
 from circlecheck.ledger import Ledger
 from circlecheck.oracle.formats.registry import keep_original
-from circlecheck.pipeline.model_check import Inspection
-from circlecheck.summary.summary import Summary
+from circlecheck.pipeline.model_check import check_model
+from circlecheck.pipeline.pipeline import Pipeline
 from circlecheck.targets.live import LiveTarget
 
 FAULTS = Path(__file__).resolve().parents[3] / "shared/faults"
@@ -77,11 +77,12 @@ def load(name):
     return case, load_npz(folder / "expected.npz", "outputs")
 
 
-def inspect(runner, name, ledger, out):
-    summary = Summary("run")
-    Inspection(summary, "backend", runner, ledger, out).check(load(name)[0])
-    (verdict,) = summary.tallies["backend"].verdicts
-    return verdict, summary
+def inspect(runner, name, ledger):
+    return check_model(Pipeline(runner, ledger), [load(name)[0]])
+
+
+def messages(report):
+    return [*report.notes, *(fault.core.message for fault in report.new_faults), report.whole]
 
 
 @pytest.mark.parametrize("name", CLEAR)
@@ -91,23 +92,23 @@ def test_the_right_answer_is_accepted(name):
 
 
 @pytest.mark.parametrize(("backend", "name"), FAULTY)
-def test_the_fault_is_flagged_and_in_the_ledger(runner_of, backend, name, tmp_path):
+def test_the_fault_is_flagged_and_in_the_ledger(runner_of, backend, name):
     runner = runner_of(backend)
     if name in DEPENDS_ON_THE_CPU:
         case, expected = load(name)
         (actual,), (right,) = runner.execute(case).outputs[0], expected.values()
         if np.abs(actual.astype(int) - right).max() <= 1:
             pytest.skip("the runtime is right on this CPU")
-    verdict, summary = inspect(runner, name, Ledger(), tmp_path)
-    assert verdict in ("mismatch", "crash")
-    assert summary.findings
+    report = inspect(runner, name, Ledger())
+    assert report.verdict in ("mismatch", "crash")
+    assert report.new_faults[0].finding
     if name not in DEPENDS_ON_THE_CPU:
-        verdict, summary = inspect(runner, name, Ledger.load(), tmp_path)
-        assert verdict == "known", [record["message"] for record in summary.findings.values()]
-        assert any("known fault" in note for note in summary.notes)
+        report = inspect(runner, name, Ledger.load())
+        assert report.verdict == "known", messages(report)
+        assert any("known fault" in note for note in report.notes)
 
 
 @pytest.mark.parametrize(("backend", "name"), RIGHT)
-def test_a_runtime_that_is_right_passes(runner_of, backend, name, tmp_path):
-    verdict, summary = inspect(runner_of(backend), name, Ledger(), tmp_path)
-    assert verdict == "pass", [*summary.notes, *(record["message"] for record in summary.findings.values())]
+def test_a_runtime_that_is_right_passes(runner_of, backend, name):
+    report = inspect(runner_of(backend), name, Ledger())
+    assert report.verdict == "pass", messages(report)

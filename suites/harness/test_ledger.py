@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -185,6 +187,33 @@ def test_the_published_catalogue_agrees_with_the_ledger():
     catalogue = Path(__file__).resolve().parents[2] / "reports/faults"
     index = (catalogue / "README.md").read_text()
     entries = {entry.id: entry for entry in Ledger.load().entries}
-    assert [name for name in entries if f"[{name}]" not in index and f"`{name}`" not in index] == []
-    for script in catalogue.glob("*/repro.py"):
-        assert entries[script.parent.name].reason in (script.parent / "report.md").read_text()
+    assert [name for name in entries if f"`{name}`" not in index] == []
+
+
+def test_one_command_writes_a_faults_folder(cli):
+    assert cli("ledger", "catalogue", "--id", "litert-8-bit-arithmetic-wraps", "--out", "faults").status == 0
+    (folder,) = Path("faults").iterdir()
+    assert subprocess.run([sys.executable, folder / "repro.py"], capture_output=True).returncode == 1
+    assert "no entry 'nonsense'" in cli("ledger", "catalogue", "--id", "nonsense", "--out", "faults").err
+
+
+def test_an_added_entry_keeps_the_ledgers_comments(cli):
+    Path("mine.toml").write_text(
+        "# Our NPU\n" + ENTRY.replace('ops = ["RSQRT"]', 'ops = ["RSQRT"]  # für 0'), "cp1252"
+    )
+    options = [
+        "--ops",
+        "MUL",
+        "--dtypes",
+        "float32",
+        "--cases",
+        20,
+        "--seed",
+        1,
+        "--write-ledger",
+        "mine.toml",
+    ]
+    cli("fuzz", "--backend", "suites.harness.faulty:IgnoresActivation", *options)
+    text = Path("mine.toml").read_text("utf-8")
+    assert "# Our NPU" in text and "# für 0" in text
+    assert len(Ledger.load(["mine.toml"], built_in=False).entries) == 2

@@ -3,6 +3,7 @@
 import pickle
 
 import psutil
+from msgspec import structs
 
 from circlecheck.backends import BackendSpec
 from circlecheck.campaign.steering import Steering
@@ -11,9 +12,9 @@ from circlecheck.targets.live import LiveTarget
 
 
 def test_a_steering_arrives_whole_and_is_unpacked_once():
-    steering = Steering(8, {"npu": ["ADD:int8 empty"]}, ["ADD>MUL"], {"ADD": 1.5}, {"c": {"ops": ["ADD"]}})
+    steering = Steering(8, {"npu": ["ADD:int8 empty"]}, ["ADD>MUL"], {"ADD": 1.5}, {})
     first, second = (pickle.loads(pickle.dumps(steering)) for _ in range(2))
-    assert vars(first) == vars(steering)
+    assert structs.asdict(first) == structs.asdict(steering)
     assert first is second
     assert pickle.loads(pickle.dumps(Steering(16))).chunks == 16
 

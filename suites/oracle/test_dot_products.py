@@ -9,7 +9,7 @@ import pytest
 
 import circlecheck
 from circlecheck.backends import BackendSpec, Call, Worker
-from circlecheck.findings.folder import write_up
+from circlecheck.findings.write_up import write_up
 from circlecheck.oracle import formats
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.interpreter import Interpreter
@@ -129,7 +129,7 @@ def test_a_finding_has_a_script_that_shows_it(tmp_path, monkeypatch):
     with LiveTarget(BackendSpec("half_weights:Backend")) as runner:
         result = runner.check(replace(dot_product_case("FULLY_CONNECTED"), statistical=True))
         assert result.verdict == "mismatch" and not result.wrong_outputs
-        folder = write_up(runner, result, {"needs": [], "stable": True, "origin": {}}).save(tmp_path)
+        folder = write_up(runner, result, stable=True).save(tmp_path)
     shown = subprocess.run([sys.executable, folder / "repro.py"], capture_output=True, text=True)
     assert shown.returncode == 1
     assert "the errors have a spread of" in shown.stdout

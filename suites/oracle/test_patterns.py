@@ -8,7 +8,7 @@ from circlecheck.findings.folder import load_case
 from circlecheck.ledger import Ledger
 from circlecheck.oracle.cases.expectation import expect
 from circlecheck.oracle.passes import validate
-from circlecheck.pipeline.triage import triage
+from circlecheck.pipeline.pipeline import Pipeline
 from circlecheck.targets.live import LiveTarget
 from suites.oracle.pointwise_helpers import cases, recipes_of
 
@@ -60,6 +60,4 @@ def test_random_cases_reach_a_known_optimiser_fault(onnxruntime, pattern, fault)
         pytest.skip("this onnxruntime no longer has the fault")
     (recipe,) = (recipe for recipe in PATTERNS if str(recipe) == pattern)
     failures = (result for result in map(onnxruntime.check, cases(recipe, 80)) if result.failed)
-    assert any(
-        entry in entries for result in failures for _, entries in triage(onnxruntime, ledger, result).known
-    )
+    assert any(entry in Pipeline(onnxruntime, ledger).finish(result).known_entries for result in failures)

@@ -25,7 +25,7 @@ from circlecheck.oracle.passes import (
     specialize_function,
     validate,
 )
-from circlecheck.pipeline.triage import triage
+from circlecheck.pipeline.pipeline import Pipeline
 from circlecheck.targets.live import LiveTarget
 from suites.passes.support import NESTING_OPS, accepts, intervals, random_cases
 
@@ -137,6 +137,7 @@ def test_widening_keeps_every_value_within_the_original_interval(pairs):
 def test_a_converted_model_passes_on_the_runtimes(backend):
     verdicts, ledger = collections.Counter(), Ledger.load()
     with LiveTarget(BackendSpec(backend)) as runner:
+        pipeline = Pipeline(runner, ledger)
         for case in random_cases("runtimes", 200, COMMON_OPS, size=3, dtypes=tuple(NARROWING)):
             converted = convert_precision(case.graph, NARROWING)
             result = runner.check(Case.of(converted, fed(converted, case.inputs)))
@@ -144,9 +145,7 @@ def test_a_converted_model_passes_on_the_runtimes(backend):
                 # The ledger's conditions describe what the runtime gets, and it never gets an iterator.
                 lowered = runner.check(Case.of(lower_to_circle(converted), result.case.inputs))
                 result = lowered if lowered.failed else result
-            verdict = (
-                triage(runner, ledger.of(runner.info), result).verdict if result.failed else result.verdict
-            )
+            verdict = pipeline.finish(result).verdict
             assert verdict not in FAILURES, f"{result.message}\n{case}\n{converted}"
             verdicts[verdict] += 1
     assert verdicts["pass"] > 0.8 * verdicts.total(), verdicts

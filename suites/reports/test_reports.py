@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from collections import Counter
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -14,11 +15,13 @@ from circlecheck.backends import BackendInfo
 from circlecheck.cli import main
 from circlecheck.oracle.builder import GraphBuilder
 from circlecheck.oracle.formats import save_model
-from circlecheck.reporting import write_reports
+from circlecheck.reporting.digest import earlier
 from circlecheck.reporting.drawing import MAX_NODES, draw_graph
+from circlecheck.reporting.files import write_reports
 from circlecheck.reporting.markdown import escape
 from circlecheck.reporting.plot import draw_plot
 from circlecheck.summary.summary import Summary
+from circlecheck.summary.tally import Cell, Tally, add_counts
 from suites.reports.skewed import Skewed
 
 MARKUP = "</pre></title><script>document.title='changed'</script><img src=x> | [a](b) `\x00\u202e"
@@ -37,7 +40,7 @@ def run(tmp_path_factory):
     summary = Summary.load(folder)
     summary.notes.append(MARKUP)
     for record in summary.findings.values():
-        record["message"] += MARKUP
+        record.message += MARKUP
     summary.save(folder)
     assert main(["report", str(folder)]) == 0
     return folder
@@ -45,18 +48,17 @@ def run(tmp_path_factory):
 
 def stored(folder, cells, version="1", **declared):
     """A run of the backend `npu`, from the verdicts of each cell."""
-    summary = Summary("fuzz", cases=1)
-    summary.describe_backend("npu", BackendInfo("npu", "tflite", version, **declared))
+    tally = Tally.of(BackendInfo("npu", "tflite", version, **declared))
     for cell, verdicts in cells.items():
-        summary.tallies["npu"].cells[cell].update(verdicts.split())
-        summary.tallies["npu"].verdicts.update(verdicts.split())
-    summary.backends["npu"]["refused_in_probe"] = {"COS:float16": "no kernel", "ADD:float32": "ignored"}
-    summary.save(folder)
+        tally.cells[cell] = Cell(verdicts=Counter(verdicts.split()))
+        add_counts(tally.verdicts, tally.cells[cell].verdicts)
+    tally.refused_in_probe = {"COS:float16": "no kernel", "ADD:float32": "ignored"}
+    Summary(command="fuzz", cases=1, backends={"npu": tally}).save(folder)
     return folder
 
 
 def reported(out, *runs, since=None):
-    write_reports(runs, out, since)
+    write_reports(runs, out, since and earlier(since))
     return json.loads((out / "report.json").read_text())
 
 

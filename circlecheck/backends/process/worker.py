@@ -33,6 +33,8 @@ class Worker:
         self._link: Link | None = Link(spec)
         self._info: BackendInfo | None = None
         self._greeted = False
+        #: How many of its processes have ended in a run or retired after one.
+        self.generation = 0
         self._request: bytes | None = None  # submitted, and not yet answered
         self._outcomes: deque[Outcome] = deque()
         self._accepted: dict[tuple[str, str], bool] = {}
@@ -176,6 +178,7 @@ class Worker:
         if reply.get("retire"):
             link.stop_runner(gently=True)
         if gone or reply.get("retire"):
+            self.generation += 1
             self._greeted = False
             if link.host_alive:
                 link.start_runner()

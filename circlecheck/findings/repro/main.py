@@ -1,5 +1,6 @@
 """The part of every repro.py that runs the model and compares. Needs only NumPy."""
 
+import contextlib
 import json
 import signal
 import subprocess
@@ -42,8 +43,9 @@ def run_here(make_backend: Callable[[], Any], kind: str, seconds: float) -> int:
         print(f"cannot start: {type(error).__name__}: {error}")
         return CANNOT_START
     arrays = [inputs[f"arr_{index}"] for index in range(len(inputs))]
-    signal.setitimer(signal.ITIMER_REAL, seconds)  # SIGALRM ends the process, even in native code
     try:
+        run_earlier(backend, finding.get("earlier", ()), seconds)
+        signal.setitimer(signal.ITIMER_REAL, seconds)  # SIGALRM ends the process, even in native code
         outputs = run_calls(backend, model, arrays, finding.get("calls"))
     except NotImplementedError as error:
         print(f"no fault: the model is refused: {error}")
@@ -71,6 +73,18 @@ def load_arrays(name: str) -> dict[str, np.ndarray]:
 
             arrays[f"arr_{index}"] = arrays[f"arr_{index}"].astype(ml_dtypes.bfloat16)
     return arrays
+
+
+def run_earlier(backend: Any, earlier: Any, seconds: float) -> None:
+    """Run the models that bring the process into the state which the fault needs."""
+    for each in earlier:
+        model = (FOLDER / each["model"]).with_suffix(f".{backend.format}").read_bytes()
+        with np.load(FOLDER / each["inputs"], allow_pickle=False) as archive:
+            arrays = list(archive.values())
+        for _ in range(each["times"]):
+            signal.setitimer(signal.ITIMER_REAL, seconds)
+            with contextlib.suppress(NotImplementedError):
+                run_calls(backend, model, arrays, each["calls"])
 
 
 def run_calls(backend: Any, model: bytes, arrays: list[np.ndarray], calls: Any) -> list[np.ndarray]:

@@ -1,0 +1,79 @@
+"""Takes a new fault from its core to a finding."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from circlecheck.backends.contract import ALGORITHMS
+from circlecheck.findings.folder import Finding
+from circlecheck.findings.record import Origin
+from circlecheck.findings.write_up import write_up
+from circlecheck.judging.symptom import family, symptom
+from circlecheck.judging.verdicts import CaseResult, judge_case
+from circlecheck.ledger import Ledger
+from circlecheck.pipeline.triage import is_indivisible
+from circlecheck.shrinking.isolate import find_core
+from circlecheck.shrinking.shrinker import Shrunk, shrink
+from circlecheck.targets.export_check import export_problem
+from circlecheck.targets.target import Target
+
+_RERUNS = 3
+
+
+def investigate(target: Target, ledger: Ledger, core: CaseResult, origin: Origin) -> Finding:
+    """Shrink a core, run it again to tell stable from flaky, and write it up."""
+    if not target.can_rerun:
+        return write_up(target, core, origin=origin, reason=_sound_cause(target, core))
+    if is_indivisible(core):
+        return write_up(target, core, stable=is_stable(target, core), origin=origin)
+    shrunk = _shrink(target, ledger, core)
+    if shrunk.result is not core and export_problem(target, shrunk.result.case):
+        shrunk = replace(shrunk, result=core)
+    stable = is_stable(target, shrunk.result)
+    if core.verdict == "timeout" and not stable:
+        # Under the short time limit of the shrinker, a slow variant passed for one that hangs.
+        shrunk, stable = replace(shrunk, result=core), True
+    # Shrinking hides how small the error was beside the terms, so the case as it was met decides too.
+    reason = _sound_cause(target, core) and _sound_cause(target, shrunk.result)
+    return write_up(
+        target, shrunk.result, needs=shrunk.needs, shrunk=True, stable=stable, origin=origin, reason=reason
+    )
+
+
+def _sound_cause(target: Target, failure: CaseResult) -> str:
+    """A remark, if a sound algorithm that the backend has not declared could make an error of this size."""
+    if failure.verdict != "mismatch" or len(failure.case.calls) > 1 or not failure.outputs:
+        return ""
+    actual = [[output.actual for output in failure.outputs]]
+    fitting = [
+        name
+        for name in ALGORITHMS
+        if not judge_case(failure.case, actual, replace(target.settings, algorithms=frozenset({name}))).failed
+    ]
+    if not fitting:
+        return ""
+    return (
+        f"An error this small is sound for {' or '.join(fitting)} convolutions. If the backend uses them, "
+        f'declare algorithms = {{"{fitting[-1]}"}}.'
+    )
+
+
+def is_stable(target: Target, failure: CaseResult) -> bool:
+    """Whether a case fails in the same way on every rerun."""
+    count = 1 if failure.verdict == "timeout" else _RERUNS
+    reruns = [target.check(failure.case, full_timeout=True) for _ in range(count)]
+    return all(family(symptom(rerun)) == family(symptom(failure)) for rerun in reruns)
+
+
+def _shrink(target: Target, ledger: Ledger, core: CaseResult) -> Shrunk:
+    def is_new(result: CaseResult) -> bool:
+        return not ledger.explain(result)
+
+    shrunk = shrink(target.check, core, is_new)
+    nodes = shrunk.result.case.graph.nodes
+    if len(nodes) > 1 and core.verdict != "timeout":
+        # Shrinking may have left an operator with nothing to do.
+        fewer = find_core(target, shrunk.result).result
+        if len(fewer.case.graph.nodes) < len(nodes) and is_new(fewer):
+            return shrink(target.check, fewer, is_new)
+    return shrunk

@@ -1,0 +1,199 @@
+"""Judges a graph operator by operator, inside its loops and branches too, and follows up the wrong steps."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from msgspec import structs
+
+from circlecheck.findings.record import Origin
+from circlecheck.judging.measurement import Measurement, cell_of, measure_step
+from circlecheck.judging.steps import Step, judge_steps, lookup_with_constants
+from circlecheck.judging.verdicts import CaseResult, Verdict, judge_case, mostly_judged
+from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.cases.extract import Lookup, extract, with_outputs
+from circlecheck.oracle.cases.parts import exposed, prefixes, windows, with_weights
+from circlecheck.oracle.cases.trips import bodies, has_bodies
+from circlecheck.oracle.ir import Array, Graph, Node, Tensor
+from circlecheck.oracle.ir.text import printable
+from circlecheck.oracle.passes.analysis import ancestors, from_constants
+from circlecheck.pipeline.pipeline import Pipeline
+from circlecheck.pipeline.report import Fault, New
+
+#: After so many new faults in one cell, its further wrong steps are only counted; a model may have hundreds.
+_FAULTS_PER_CELL = 4
+#: Each look at a step's rounding method costs two more evaluations of it.
+_ROUNDING_LOOKS = 4
+#: A wrong step is run again alone, then with more and more of the operators before it.
+_CONTEXT_SIZES = (1, 4, 16)
+
+#: A graph's inputs, and whichever of its results the backend gave.
+Actual = dict[Tensor, Array]
+
+
+@dataclass
+class StepsReport:
+    """What the steps of a graph have shown."""
+
+    actual: Actual
+    lookup: Lookup
+    measurements: list[Measurement] = field(default_factory=list)
+    cells: list[tuple[str, Verdict]] = field(default_factory=list)
+    #: The faults of each wrong step of the graph itself, and of what is wrong inside it.
+    faults: dict[Node, list[Fault]] = field(default_factory=dict)
+    #: The nodes whose results were not judged, or only in small part.
+    unjudged: set[Node] = field(default_factory=set)
+    undetermined_elements: dict[Tensor, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def all_faults(self) -> list[Fault]:
+        return [fault for faults in self.faults.values() for fault in faults]
+
+    @property
+    def mostly_judged(self) -> bool:
+        return mostly_judged(self.measurements)
+
+    def transferred(self, old: Graph, new: Graph) -> StepsReport:
+        """This report for another reading of the same graph, whose nodes correspond by position."""
+        nodes = dict(zip(old.nodes, new.nodes, strict=False))
+        tensors = {a: b for x, y in nodes.items() for a, b in zip(x.outputs, y.outputs, strict=False)}
+        actual = {tensors[tensor]: array for tensor, array in self.actual.items() if tensor in tensors}
+        return StepsReport(
+            actual,
+            actual.get,
+            faults={nodes[node]: faults for node, faults in self.faults.items()},
+            unjudged={nodes[node] for node in self.unjudged},
+            undetermined_elements={tensors[tensor]: n for tensor, n in self.undetermined_elements.items()},
+        )
+
+
+def run_steps(pipeline: Pipeline, case: Case) -> StepsReport | None:
+    """Run a case so that every intermediate shows, and judge it. ``None`` if the backend cannot show them."""
+    report = None
+    if (actual := _all_at_once(pipeline, case)) is not None:
+        report = check_steps(pipeline, case, actual)
+    if report is None and (actual := _one_at_a_time(pipeline, case)) is not None:
+        report = check_steps(pipeline, case, actual)
+        if report:
+            report.notes.append(
+                "fails with the intermediates exposed, so its operators were run one at a time"
+            )
+    if report:
+        for node in filter(has_bodies, case.graph.nodes):
+            _step_into(pipeline, node, report)
+    return report
+
+
+def check_steps(
+    pipeline: Pipeline, case: Case, actual: Actual, origin: Origin | None = None
+) -> StepsReport | None:
+    """Judge each step. ``None`` if one is wrong only for being exposed, which is no fault of this model's."""
+    graph, settings = case.graph, pipeline.target.settings
+    report = StepsReport(actual, lookup_with_constants(graph, actual))
+    passes: Counter[str] = Counter()
+    new_faults: Counter[str] = Counter()
+    for index, step in enumerate(judge_steps(graph, actual, settings)):
+        node, cell = step.node, cell_of(step.node)
+        measurements = measure_step(step, settings, report.lookup if passes[cell] < _ROUNDING_LOOKS else None)
+        report.measurements += measurements
+        report.undetermined_elements |= {output.tensor: output.undetermined for output in step.outputs}
+        if step.unevaluated:
+            report.notes.append(f"was not judged on {node.op}: {step.unevaluated}")
+        if step.unevaluated or not mostly_judged(step.outputs):
+            report.unjudged.add(node)
+        if step.wrong and new_faults[cell] < _FAULTS_PER_CELL:
+            place = structs.replace(origin or Origin(), node=[node.name], index=index)
+            if not (faults := _follow_up_step(pipeline, case, step, report.lookup, place)):
+                return None
+            report.faults[node] = faults
+            new_faults[cell] += any(isinstance(fault, New) for fault in faults)
+        elif step.outputs and not step.wrong:
+            judged = mostly_judged(measurements)
+            passes[cell] += judged
+            report.cells.append((cell, "pass" if judged else "undetermined"))
+    return report
+
+
+def check_windows(pipeline: Pipeline, graph: Graph, lookup: Lookup) -> list[Fault]:
+    """Run short parts of a graph in which the backend is free to fuse, and recurrent operators on a few steps."""
+    faults = _check_parts(pipeline, prefixes(graph, lookup))
+    if len(graph.nodes) > 1:
+        faults += _check_parts(pipeline, windows(graph, lookup))
+    return faults
+
+
+def _check_parts(pipeline: Pipeline, parts: Iterable[Case]) -> list[Fault]:
+    faults: list[Fault] = []
+    for part in parts:
+        if (result := pipeline.target.check(part)).failed:
+            faults += pipeline.follow_up(result, Origin(node=[]))[1]
+    return faults
+
+
+def _step_into(pipeline: Pipeline, node: Node, report: StepsReport) -> None:
+    """Add the steps of a node's bodies to a report."""
+    for body in bodies(node, report.lookup):
+        inner = run_steps(pipeline, body.case) if body.case else None
+        if inner is None or body.case is None:
+            why = "it cannot be run on its own" if body.entered else "an input did not lead there"
+            report.notes.append(f"was not judged inside '{printable(body.graph.name)}' of {node.op}: {why}")
+            continue
+        report.measurements += inner.measurements
+        report.cells += inner.cells
+        report.notes += inner.notes
+        if faults := inner.all_faults or check_windows(pipeline, body.case.graph, inner.lookup):
+            report.faults.setdefault(node, []).extend(faults)
+
+
+def _follow_up_step(
+    pipeline: Pipeline, case: Case, step: Step, lookup: Lookup, origin: Origin
+) -> list[Fault]:
+    """The faults of a wrong step; none if it is right when it is run again."""
+    graph, target = case.graph, pipeline.target
+    if not target.can_rerun:
+        return pipeline.follow_up(_as_recorded(pipeline, case, step, lookup), origin, blamed=[step.node])[1]
+    before = ancestors(graph, step.node.outputs)
+    for count in sorted({min(count, len(before)) for count in _CONTEXT_SIZES}):
+        part = extract(graph, with_weights(graph, before[-count:]), [lookup])
+        if part and (result := target.check(part)).failed:
+            return pipeline.follow_up(result, origin)[1]
+    return []
+
+
+def _as_recorded(pipeline: Pipeline, case: Case, step: Step, lookup: Lookup) -> CaseResult:
+    """A wrong step as a case of its own, with what the device fed it and what it gave."""
+    graph, tensors = case.graph, [output.tensor for output in step.outputs]
+    if part := extract(graph, with_weights(graph, [step.node]), [lookup]):
+        arrays = [output.actual for output in step.outputs]
+        result = judge_case(with_outputs(part, tensors), [arrays], pipeline.target.settings)
+        if result.failed:
+            return result
+    return CaseResult("mismatch", with_outputs(case, tensors), step.outputs)
+
+
+def _outputs(pipeline: Pipeline, case: Case) -> Mapping[Tensor, Array] | None:
+    outcome = pipeline.target.execute(case, full_timeout=True)
+    if outcome.status != "ok" or len(outcome.outputs[0]) != len(case.graph.outputs):
+        return None
+    return dict(zip(case.graph.outputs, outcome.outputs[0], strict=True))
+
+
+def _all_at_once(pipeline: Pipeline, case: Case) -> Actual | None:
+    outputs = _outputs(pipeline, exposed(case))
+    return None if outputs is None else {**outputs, **dict(zip(case.graph.inputs, case.inputs, strict=True))}
+
+
+def _one_at_a_time(pipeline: Pipeline, case: Case) -> Actual | None:
+    graph = case.graph
+    actual = dict(zip(graph.inputs, case.inputs, strict=True))
+    lookup, hidden = lookup_with_constants(graph, actual), from_constants(graph)
+    for node in graph.nodes:
+        if hidden.isdisjoint(node.outputs):
+            alone = extract(graph, with_weights(graph, [node]), [lookup])
+            if alone is None or (outputs := _outputs(pipeline, alone)) is None:
+                return None
+            actual.update({tensor: outputs[tensor] for tensor in node.outputs if tensor in outputs})
+    return actual

@@ -1,0 +1,70 @@
+"""What the pipeline asks of anything that it checks."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from circlecheck.backends import BackendInfo, BackendSpec, Outcome
+from circlecheck.judging.verdicts import CaseResult, judge_outcome
+from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.ops import Settings
+
+Rounding = Literal["single", "double"] | None
+
+
+class History(NamedTuple):
+    #: What the same process had run before.
+    cases: Sequence[Case] = ()
+    had_full_timeout: bool = True
+
+
+class Target(ABC):
+    """Its verdicts know nothing of the ledger."""
+
+    #: Whether it takes any case at any time. If not, no failure can be isolated, confirmed or shrunk.
+    can_rerun: bool
+
+    def __init__(self, spec: BackendSpec, rounding: Rounding = None) -> None:
+        self.spec, self.rounding = spec, rounding
+
+    @property
+    @abstractmethod
+    def info(self) -> BackendInfo: ...
+
+    @abstractmethod
+    def execute(self, case: Case, *, full_timeout: bool = False) -> Outcome:
+        """Run a case without judging it. Without ``full_timeout``, a backend that has hung gets less time."""
+
+    def check(self, case: Case, *, full_timeout: bool = False) -> CaseResult:
+        """Run a case and judge it end to end."""
+        return self.judge(case, self.execute(case, full_timeout=full_timeout))
+
+    def judge(self, case: Case, outcome: Outcome) -> CaseResult:
+        return judge_outcome(case, outcome, self.settings)
+
+    @cached_property
+    def settings(self) -> Settings:
+        """What the backend declares about its arithmetic."""
+        info = self.info
+        return Settings.declared(
+            precision=info.precision,
+            rounding=self.rounding,
+            budgets=info.budgets,
+            accumulator=info.accumulator,
+            algorithms=info.algorithms,
+        )
+
+    @property
+    def baseline(self) -> Target | None:
+        """The same runtime with its optimiser off, if there is one."""
+        return None
+
+    def restart(self) -> None:  # noqa: B027 (most targets have no process)
+        """Forget whatever earlier cases have left behind."""
+
+    def history(self, case: Case) -> History:
+        """How things stood when a case crashed or hung."""
+        return History()

@@ -1,0 +1,84 @@
+"""The bodies and branches of a real model, as cases fed with the state of early and late trips."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.cases.extract import Lookup, extract
+from circlecheck.oracle.cases.points import PointInterpreter
+from circlecheck.oracle.ir import Array, Graph, Node, Tensor
+from circlecheck.oracle.numerics import Interval, acceptance
+from circlecheck.oracle.ops.registry import traits_of
+
+#: So many of a body's first trips are kept, and as many of its last. The very first state is mostly zeros.
+_TRIPS_AT_EACH_END = 2
+
+
+class Body(NamedTuple):
+    """One trip through a subgraph."""
+
+    graph: Graph
+    #: ``None`` if the subgraph was not entered, or takes what cannot be fed, such as a resource.
+    case: Case | None
+    entered: bool = True
+
+
+def has_bodies(node: Node) -> bool:
+    traits = traits_of(node.op)
+    return traits.is_control_flow or traits.is_loop
+
+
+def bodies(node: Node, lookup: Lookup) -> Iterator[Body]:
+    """Some trips through each subgraph of a node whose operands are looked up."""
+    recorder = _TripRecorder()
+    with np.errstate(all="ignore"):
+        operands = {t: recorder.load(t, x) for t in node.inputs if t and (x := lookup(t)) is not None}
+        recorder.step(node, operands)
+    for graph in dict.fromkeys(node.subgraphs()):
+        trips = [*recorder.first[graph], *recorder.last[graph]]
+        if not graph.nodes:
+            continue
+        if not trips:
+            yield Body(graph, None, entered=False)
+        for intervals in trips:
+            feeds: dict[Tensor, Array] = {
+                tensor: np.asarray(acceptance.stored_value(interval, tensor.dtype))
+                for tensor, interval in zip(graph.inputs, intervals, strict=True)
+                if tensor.dtype.is_numeric
+            }
+            yield Body(graph, extract(graph, graph.nodes, [feeds.get]))
+
+
+def passed_through(node: Node) -> set[Tensor]:
+    """The results of a loop or a branch that every body hands on as it got them."""
+    if not has_bodies(node):
+        return set()
+    condition = node.options.get(traits_of(node.op).loop_condition or "")
+    graphs = [g for g in node.subgraphs() if g is not condition and len(g.outputs) == len(node.outputs)]
+    return {
+        tensor
+        for index, tensor in enumerate(node.outputs)
+        if graphs and all(graph.outputs[index] in graph.inputs for graph in graphs)
+    }
+
+
+class _TripRecorder(PointInterpreter):
+    """Notes what the outermost subgraphs are given."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.first: dict[Graph, list[Sequence[Interval]]] = defaultdict(list)
+        self.last: dict[Graph, deque[Sequence[Interval]]] = defaultdict(
+            lambda: deque(maxlen=_TRIPS_AT_EACH_END)
+        )
+
+    def run_subgraph(self, graph: Graph, inputs: Sequence[Interval]) -> list[Interval]:
+        if self._depth == 0:
+            kept = self.first if len(self.first[graph]) < _TRIPS_AT_EACH_END else self.last
+            kept[graph].append(inputs)
+        return super().run_subgraph(graph, inputs)
