@@ -10,6 +10,7 @@ import numpy as np
 from circlecheck.oracle import limits
 from circlecheck.oracle.errors import NotEvaluable, RuleViolation
 from circlecheck.oracle.ir import Array, DType, Graph, Node, Quantization, Tensor, shapes
+from circlecheck.oracle.ir.text import printable
 from circlecheck.oracle.numerics import Interval, arithmetic
 from circlecheck.oracle.ops import Context, Settings, quantized, record_of, resources
 
@@ -50,12 +51,19 @@ class Interpreter:
         return [values[tensor] for tensor in graph.outputs]
 
     def _run(self, graph: Graph, values: Values) -> Values:
+        self._overwrite_state(values)
         for node in graph.nodes:
             values.update(self.step(node, values))
         for tensor in graph.outputs:
-            if tensor not in values and (interval := self.read(tensor, values)):
+            if (tensor.variable or tensor not in values) and (interval := self.read(tensor, values)):
                 values[tensor] = interval
         return values
+
+    def _overwrite_state(self, written: Values) -> None:
+        """A variable that is fed or computed holds those values from then on."""
+        for tensor in written:
+            if tensor.variable:
+                self.state[tensor] = written[tensor]
 
     def load(self, tensor: Tensor, array: Array) -> Interval:
         """The interval of given contents, rounded to the working precision if that is narrower."""
@@ -71,7 +79,7 @@ class Interpreter:
     def read(self, tensor: Tensor, values: Mapping[Tensor, Interval]) -> Interval | None:
         if tensor.variable:
             if tensor not in self.state:
-                self.state[tensor] = self.load(tensor, _initial_state(tensor))
+                self.state[tensor] = values.get(tensor) or self.load(tensor, _initial_state(tensor))
             return self.state[tensor]
         interval = values.get(tensor)
         return self.load(tensor, tensor.data) if interval is None and tensor.data is not None else interval
@@ -80,23 +88,28 @@ class Interpreter:
         """One node's outputs. Where the oracle has no answer anything goes, so that the rest can be judged."""
         operands = [None if tensor is None else self.read(tensor, values) for tensor in node.inputs]
         try:
-            if any(tensor and not interval for tensor, interval in zip(node.inputs, operands, strict=True)):
-                raise NotEvaluable("an operand has an unknown shape")
-            return dict(zip(node.outputs, self.evaluate(node, operands), strict=True))
+            for tensor, interval in zip(node.inputs, operands, strict=True):
+                if tensor and not interval:
+                    raise NotEvaluable(_why_absent(tensor))
+            results = dict(zip(node.outputs, self.evaluate(node, operands), strict=True))
         except NotEvaluable as cause:
             self.unevaluated[node] = str(cause)
             resources.forget(node, self.state)
-            return {
+            results = {
                 tensor: Interval.anything(tensor.shape, tensor.dtype)  # type: ignore[arg-type]
                 for tensor in node.outputs
                 if shapes.is_static(tensor.shape) and tensor.dtype.is_numeric
             }
+        self._overwrite_state(results)
+        return results
 
     def evaluate(self, node: Node, operands: list[Interval | None]) -> list[Interval]:
         """Run a node's reference. NumPy's floating-point warnings must be off."""
         op = record_of(node)
         if op is None or op.reference is None:
             raise NotEvaluable(op.reason if op else "unknown operator")
+        if node.unread:
+            raise NotEvaluable(f"the oracle does not read {node.unread}")
         reshaped = any(t and x and t.shape != x.shape for t, x in zip(node.inputs, operands, strict=True))
         operands = operands + [None] * (len(op.operands) - op.variadic - len(operands))
         for index in op.structural:
@@ -124,6 +137,12 @@ class Interpreter:
 
 
 _DEFAULT_SETTINGS = Settings()
+
+
+def _why_absent(operand: Tensor) -> str:
+    if operand.is_opaque:
+        return f"its operand '{printable(operand.name)}' is scratch memory, or in an encoding of its own"
+    return "an operand has an unknown shape"
 
 
 def _initial_state(tensor: Tensor) -> Array:

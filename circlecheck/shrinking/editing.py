@@ -48,7 +48,7 @@ class Editor:
         self.data = {t: x for t, x in self.leaves.items() if t not in self.structural and t.dtype.is_numeric}
 
     def _note_operand(self, node: Node, index: int, tensor: Tensor) -> None:
-        if tensor.variable:
+        if tensor.variable and tensor not in self.leaves:
             self.leaves[tensor] = np.zeros([size or 0 for size in tensor.shape or ()], tensor.dtype.numpy)
         elif tensor.data is not None:
             self.leaves[tensor] = tensor.data

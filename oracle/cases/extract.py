@@ -43,11 +43,14 @@ def extract(graph: Graph, nodes: Sequence[Node], lookups: Sequence[Lookup]) -> C
     """
     kept = set(nodes)
     produced = {tensor for node in nodes for tensor in node.outputs}
+    written = {*graph.inputs, *(tensor for node in graph.nodes for tensor in node.outputs)}
     constant = from_constants(graph)
     standing_in: dict[Tensor, Tensor] = {}
     feeds: dict[Tensor, list[Array]] = {}
     for tensor in dict.fromkeys(tensor for node in nodes for tensor in node.inputs):
-        if tensor is None or tensor in produced or tensor.data is not None or tensor.variable:
+        if tensor is None or tensor in produced or tensor.data is not None or tensor.is_opaque:
+            continue
+        if tensor.variable and tensor not in written:
             continue
         arrays = [array for lookup in lookups if (array := lookup(tensor)) is not None]
         if len(arrays) < len(lookups) or not tensor.dtype.is_numeric:

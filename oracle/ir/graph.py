@@ -26,7 +26,8 @@ class Tensor:
     quant: Quantization | None = None
     #: A constant's stored values, dense and unpacked. Graphs may share the array: never write to it.
     data: Array | None = None
-    #: State that a node updates in place and that lasts from one call to the next. It starts as zero.
+    #: State that a node updates in place and that lasts from one call to the next. Unless it is fed or
+    #: computed, it starts as zero.
     variable: bool = False
     #: The sizes that a file gives for a shape with unknown dimensions.
     shape_hint: tuple[int, ...] | None = None
@@ -34,6 +35,11 @@ class Tensor:
     storage: Any = None
     #: What a file calls each dimension; empty for those that it gives no name.
     dim_names: tuple[str, ...] = ()
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether the file provides it in a form that the oracle cannot read: raw bytes, or scratch memory."""
+        return self.storage is not None and self.storage.raw is not None
 
     def __repr__(self) -> str:
         from circlecheck.oracle.ir.text import format_type
@@ -59,6 +65,8 @@ class Node:
     intermediates: tuple[Tensor, ...] = ()
     #: What a file holds for this node beyond ``options``. Owned by the formats.
     storage: Any = None
+    #: What a file says of this node that the oracle does not understand. Such a node is never evaluated.
+    unread: str = ""
 
     @property
     def name(self) -> str:

@@ -44,9 +44,9 @@ def check_size(shape: Sequence[int | None]) -> None:
 
 
 def output_types(node: Node) -> list[tuple[DType, Shape]]:
-    """What a node's operands and options make of its outputs. An unknown operator keeps what it declares."""
+    """What a node's operands and options make of its outputs. One not understood keeps what it declares."""
     op = record_of(node)
-    if op is None:
+    if op is None or node.unread:
         return [(tensor.dtype, tensor.shape) for tensor in node.outputs]
     try:
         op.check_operands(node)

@@ -77,7 +77,7 @@ class _Inference:
 
     def _node(self, node: Node, known: dict[Tensor, Array], keep_declared: bool) -> None:
         op = record_of(node)
-        if op and op.bind:
+        if op and op.bind and not node.unread:
             try:
                 op.check_operands(node)
                 op.bind(node, functools.partial(self.infer, keep_declared=keep_declared))

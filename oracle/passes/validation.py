@@ -25,8 +25,7 @@ def _validate_graph(graph: Graph) -> None:
     available = set(graph.inputs)
 
     def is_available(tensor: Tensor) -> bool:
-        undecoded = tensor.storage is not None and tensor.storage.raw is not None
-        return tensor in available or tensor.data is not None or tensor.variable or undecoded
+        return tensor in available or tensor.data is not None or tensor.variable or tensor.is_opaque
 
     for node in graph.nodes:
         for operand in node.inputs:

@@ -82,7 +82,7 @@ def test_a_real_file_validates_and_computes_the_same_after_a_trip_through_circle
     calls = [
         Call(
             [
-                (rng.random(t.shape_hint or t.shape) * 3).astype(t.dtype.numpy)
+                np.asarray(rng.random(t.shape_hint or t.shape or ()) * 3).astype(t.dtype.numpy)
                 for t in model.entry(key).inputs
             ],
             key,

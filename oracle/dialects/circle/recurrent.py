@@ -224,9 +224,12 @@ def gru(
     *,
     activation: str,
     return_sequences: bool,
+    time_major: bool,
 ) -> Interval:
     if activation not in ("NONE", "TANH"):
         raise NotEvaluable("a GRU is defined only with tanh")
+    if not time_major and x.shape[0] == x.shape[1] > 1:
+        raise NotEvaluable("the state fits either axis as the batch, and kernels differ on time_major")
     first, times = (reshaped(state, (x.shape[1], recurrent.shape[1])),), range(x.shape[0])
     affines = Affine(Weights(weights), bias), Affine(Weights(recurrent), recurrent_bias)
     sequence, (last,) = steps.unroll(

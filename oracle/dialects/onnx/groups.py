@@ -16,7 +16,7 @@ from circlecheck.oracle.semantics import quantization
 def forms_groups(node: Node) -> bool:
     """Whether a node's operator can be the middle of a QDQ group."""
     record = record_of(node)
-    return record is not None and record.quantized == "real"
+    return record is not None and record.quantized == "real" and not node.unread
 
 
 def is_group(node: Node) -> bool:

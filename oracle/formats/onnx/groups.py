@@ -45,7 +45,7 @@ def _quantize_ends(graph: Graph, producers: dict[Tensor, Node]) -> set[Node]:
     plain = {tensor for node in filter(forms_groups, graph.nodes) for tensor in (*node.inputs, *node.outputs)}
     ends = set()
     for node in graph.nodes:
-        if node.op not in (QUANTIZE, DEQUANTIZE):
+        if node.op not in (QUANTIZE, DEQUANTIZE) or node.unread:
             continue
         real, stored = operand(node, 0), node.outputs[0]
         if node.op == DEQUANTIZE:
@@ -78,7 +78,9 @@ def _constant(tensor: Tensor | None, producers: dict[Tensor, Node]) -> Array | N
     if tensor is None:
         return None
     producer = producers.get(tensor)
-    return constant_of(producer).data if producer and producer.op == "onnx.Constant" else tensor.data
+    if producer and producer.op == "onnx.Constant" and not producer.unread:
+        return constant_of(producer).data
+    return tensor.data
 
 
 def _drop_unused(graph: Graph, folded: set[Node], producers: dict[Tensor, Node]) -> None:

@@ -146,7 +146,10 @@ def _options(node: Node, given: dict[str, Any]) -> dict[str, Any]:
         for name, kind in attribute_types(schema_at(node.op, node.version)).items():
             if node.storage.attributes.get(name, kind) != kind:
                 raise RuleViolation(f"attribute {name} must be of type {_Attribute.AttributeType.Name(kind)}")
-        return record.complete_options(given)
+        unknown = {name: value for name, value in given.items() if name not in record.options}
+        if unknown:
+            node.unread = f"its attribute {printable(min(unknown))}"
+        return record.complete_options({k: v for k, v in given.items() if k not in unknown}) | unknown
     except RuleViolation as violation:
         raise failure(node, violation) from None
 

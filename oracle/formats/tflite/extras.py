@@ -26,7 +26,7 @@ class Sparsity:
 @dataclass(frozen=True, eq=False)
 class TensorStorage:
     sparsity: Sparsity | None = None
-    #: The bytes of a constant that the oracle cannot decode.
+    #: The bytes of a constant that the oracle cannot decode; none for scratch memory.
     raw: Array | None = None
     compression: int = 0
     #: Fields of the quantization table that do not make a ``Quantization``, such as min and max.
@@ -43,7 +43,7 @@ class TensorStorage:
 class NodeStorage:
     #: The options table of an operator whose record names none.
     table: str | None = None
-    #: Fields of the options table that the record does not name and that are not at their default.
+    #: Fields of the options table, not at their default, whose name or value the record does not know.
     fields: Fields = ()
     #: Bytes attached to a builtin operator; a custom one has them among its options.
     custom_options: bytes = b""

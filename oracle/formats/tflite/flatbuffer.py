@@ -176,6 +176,12 @@ class Buffer:
             raise Damage(f"a {layout.name} table points outside the file") from None
         return fields
 
+    def has_newer_fields(self, layout: Layout, position: int) -> bool:
+        """Whether a table that has been read holds a field beyond those that its layout knows."""
+        vtable = position - _SIGNED.unpack_from(self.data, position)[0]
+        known, size = 4 + 2 * layout.slots, _SHORT.unpack_from(self.data, vtable)[0]
+        return size > known and any(self.copy(self.span(vtable + known, size - known)))
+
     def plain(self, layout: Layout, position: int) -> dict[str, Any]:
         """A table whose vectors are copied into tuples, or bytes if they are of bytes."""
         fields = self.table(layout, position)

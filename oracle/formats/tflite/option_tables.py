@@ -8,7 +8,6 @@ from typing import Any
 
 from circlecheck.oracle.errors import NotExportable
 from circlecheck.oracle.formats.tflite.extras import Fields
-from circlecheck.oracle.formats.tflite.flatbuffer import Damage
 from circlecheck.oracle.formats.tflite.schema import Schema
 from circlecheck.oracle.ir import DType, Graph
 from circlecheck.oracle.ops import Op
@@ -63,24 +62,27 @@ def to_options(
     for field, value in fields.items():
         name = names.get(field)
         if name is None:
-            if value != defaults[field]:
+            if value != defaults[field] and value not in ((), b"", ""):
                 rest.append((field, value))
         elif refers_to_graphs(field):
             options[name] = graph_at(value) if type(value) is int else tuple(map(graph_at, value or ()))
         elif op and value is not None:
-            options[name] = _to_option(schema, name, op.options[name], value)
+            option = _to_option(schema, op.options[name], value)
+            if option is None:
+                rest.append((field, value))
+            else:
+                options[name] = option
     return options, tuple(rest)
 
 
-def _to_option(schema: Schema, name: str, spec: Any, value: Any) -> Any:
+def _to_option(schema: Schema, spec: Any, value: Any) -> Any:
+    """A field's value as an option's; ``None`` for a member that its enumeration does not have yet."""
     kind = type(spec)
     if kind is Choice or kind is DType:
         members = (
             schema.types if kind is DType else {_member_value(spec, each): each for each in spec.members}
         )
-        if value not in members:
-            raise Damage(f"option {name} has the unknown value {value}")
-        return members[value]
+        return members.get(value)
     if kind is bytes and isinstance(value, str):
         return value.encode(errors="surrogateescape")
     if kind is tuple:
@@ -113,6 +115,8 @@ def pack_options(
         if name not in field_of:
             if name not in defaults or value != defaults[name]:
                 raise NotExportable(f"a .{schema.format} file cannot hold {name}={value!r} in {table}")
+        elif field_of[name] in fields:
+            continue  # The file's value is one that no option stands for.
         elif type(spec) is Choice:
             fields[field_of[name]] = _member_value(spec, value)
         else:

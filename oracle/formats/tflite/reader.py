@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from circlecheck.oracle import limits
 from circlecheck.oracle.errors import CheckFailure, InputError
 from circlecheck.oracle.formats.tflite import option_tables
-from circlecheck.oracle.formats.tflite.extras import NodeStorage
+from circlecheck.oracle.formats.tflite.extras import NodeStorage, TensorStorage
 from circlecheck.oracle.formats.tflite.flatbuffer import Buffer, Damage
 from circlecheck.oracle.formats.tflite.schema import Schema
 from circlecheck.oracle.formats.tflite.tensor_reader import TensorReader, pick
 from circlecheck.oracle.ir import Graph, Model, Node, Signature, Tensor
+from circlecheck.oracle.ir.text import printable
 from circlecheck.oracle.ops import OPS
 from circlecheck.oracle.passes.validation import checked_output_types
 
@@ -116,7 +120,8 @@ class _Reader:
             table["name"] or ("main" if index == 0 else f"subgraph_{index}"),
         )
         self._tensors[graph] = tensors
-        _settle_ranks(graph, is_entry=index in self._entries)
+        _mark_scratch(graph)
+        _settle_ranks(graph, inputs_are_ranked=index in self._entries and self._tensor_reader.omits_has_rank)
         return graph
 
     def _pick_all(self, tensors: list[Tensor], indices: Any) -> list[Tensor]:
@@ -133,6 +138,9 @@ class _Reader:
             intermediates=tuple(self._pick_all(tensors, table["intermediates"])),
         )
         extra = self._read_options(node, table)
+        for tensor in (*node.inputs, *node.outputs):
+            if tensor and tensor.storage and tensor.storage.details:
+                node.unread = f"the {tensor.storage.details[0]} of '{printable(tensor.name)}'"
         large = table["large_custom_options_offset"], table["large_custom_options_size"]
         custom_options = file.copy(file.span(*large) if large[0] > 1 else table["custom_options"])
         if name == "CUSTOM":
@@ -157,24 +165,47 @@ class _Reader:
         if node.op == "CUSTOM":
             return {}
         if table is None or table not in schema.option_tags:
-            return {"unwritable": f"its options table {tag} is newer than the schema"} if tag else {}
+            return _too_new(node, f"its options table {tag}") if tag else {}
         # Runtimes ignore a table of the wrong type.
-        if found == table and position is not None:
-            fields = self._file.plain(schema[table], position)
-        else:
-            fields = option_tables.absent_table(schema, table)
-        try:
-            node.options, rest = option_tables.to_options(schema, table, op, fields, self._graph_at)
-        except Damage as damage:
-            raise Damage(f"{node.op}: {damage}") from None
-        return {"fields": rest, "table": None if op and op.table else table}
+        is_given = found == table and position is not None
+        fields = (
+            self._file.plain(schema[table], position)
+            if is_given
+            else option_tables.absent_table(schema, table)
+        )
+        node.options, rest = option_tables.to_options(schema, table, op, fields, self._graph_at)
+        if rest:
+            node.unread = f"its option {rest[0][0]}, as it is set here"
+        kept = {"fields": rest, "table": None if op and op.table else table}
+        if is_given and self._file.has_newer_fields(schema[table], position):
+            return kept | _too_new(node, f"a field of its {table}")
+        return kept
 
 
-def _settle_ranks(graph: Graph, is_entry: bool) -> None:
+def _too_new(node: Node, what: str) -> dict[str, str]:
+    """Note a part of a node that can be neither understood nor written back."""
+    node.unread = f"{what}, which is newer than the schema"
+    return {"unwritable": f"{what} is newer than the schema"}
+
+
+def _mark_scratch(graph: Graph) -> None:
+    """Let custom operators have operands that nothing fills, such as the arena that Vela gives an NPU."""
+    custom = {tensor for node in graph.nodes if node.op == "CUSTOM" for tensor in node.inputs}
+    if not custom:
+        return
+    others = {tensor for node in graph.nodes if node.op != "CUSTOM" for tensor in node.inputs}
+    others.update(graph.inputs, graph.outputs, (tensor for node in graph.nodes for tensor in node.outputs))
+    for tensor in custom - others:
+        if tensor and tensor.data is None and not tensor.variable and not tensor.is_opaque:
+            tensor.storage = replace(tensor.storage or TensorStorage(), raw=np.zeros(0, np.uint8))
+
+
+def _settle_ranks(graph: Graph, inputs_are_ranked: bool) -> None:
     """Files from before ``has_rank`` write a scalar and an unknown shape alike. The rules tell them apart."""
-    for tensor in graph.inputs if is_entry else ():
-        if tensor.shape is None:
-            tensor.shape = ()
+    if inputs_are_ranked:
+        for tensor in graph.inputs:
+            if tensor.shape is None:
+                tensor.shape = ()
     for node in graph.nodes:
         if any(tensor.shape is None for tensor in node.outputs):
             try:

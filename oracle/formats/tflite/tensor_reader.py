@@ -35,6 +35,8 @@ class TensorReader:
         self._schema, self._file, self._buffers = schema, file, buffers
         self._decoded: dict[tuple[Any, ...], Array] = {}
         self._dense_allowance = _DENSE_BYTES + _DENSE_RATIO * len(file.data)
+        #: Whether a tensor with dimensions has come without ``has_rank``, as all do in older files.
+        self.omits_has_rank = False
 
     def buffer(self, index: int) -> Array:
         if index == 0 and not self._buffers:
@@ -88,6 +90,8 @@ class TensorReader:
         hint = tuple(1 if size == -1 else size for size in sizes)
         check_size(hint)
         tensor.shape = hint
+        if sizes and not table["has_rank"]:
+            self.omits_has_rank = True
         if not computed and not tensor.variable:
             raw = self.buffer(table["buffer"])
             if raw.size or 0 in hint or table["sparsity"] is not None:
