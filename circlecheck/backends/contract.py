@@ -97,6 +97,10 @@ def describe(backend: Any, label: str) -> BackendInfo:
         f"its accumulator is {accumulator!r}; use {_choices(ACCUMULATORS)}",
     )
     require(
+        accumulator in (None, "float32", precision),
+        f"its accumulator is {accumulator!r}; declare that precision too",
+    )
+    require(
         isinstance(algorithms, Collection) and all(name in ALGORITHMS for name in algorithms),
         f"its algorithms are {algorithms!r}; give a set of {_choices(ALGORITHMS)}",
     )

@@ -18,6 +18,10 @@ class Precision:
     sum_unit: float
     #: How many of a sum's roundings may add up.
     max_terms: float = float("inf")
+    #: Whether matrix products, and convolutions that sum over channels, accumulate in float32 all the same.
+    wide_products: bool = False
+    #: The fast algorithms that convolutions may use.
+    algorithms: frozenset[str] = frozenset()
 
     def sum_error(self, terms: int) -> float:
         """The error of a sum or dot product in any order, relative to the sum of its terms' magnitudes.

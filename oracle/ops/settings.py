@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import DType
 from circlecheck.oracle.numerics import Precision
 from circlecheck.oracle.numerics.precision import FLOAT32, PRECISIONS
@@ -21,10 +22,16 @@ class Settings:
     rounding: Literal["single", "double"] | None = None
     #: Further error by operator, as ``absolute``, ``relative`` and quantization ``steps``.
     budgets: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    #: The type in which sums are accumulated, where that is not the one in which they are stored.
+    #: The type in which sums of products are accumulated: float32, or that of ``precision``.
     accumulator: DType | None = None
     #: The fast algorithms that convolutions may use: ``winograd`` and ``fft``.
     algorithms: frozenset[str] = frozenset()
+
+    def __post_init__(self) -> None:
+        if self.accumulator not in (None, DType.FLOAT32, self.precision):
+            raise InputError(
+                f"an accumulator of {self.accumulator} needs a precision of {self.accumulator} too"
+            )
 
     @classmethod
     def declared(
@@ -45,4 +52,14 @@ class Settings:
         )
 
     def precision_of(self, dtype: DType) -> Precision:
-        return PRECISIONS.get(self.precision or dtype if dtype is DType.FLOAT32 else dtype, FLOAT32)
+        if dtype is DType.FLOAT32 and self.precision:
+            dtype = self.precision
+        precision = PRECISIONS.get(dtype, FLOAT32)
+        if self.accumulator is None and not self.algorithms:
+            return precision
+        return replace(
+            precision,
+            sum_unit=precision.unit if self.accumulator is dtype else precision.sum_unit,
+            wide_products=self.accumulator is DType.FLOAT32 and dtype is DType.FLOAT16,
+            algorithms=self.algorithms,
+        )

@@ -7,12 +7,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from circlecheck.oracle.ir import Array, DType
 from circlecheck.oracle.numerics import Interval, Precision, dynamic_range, integers, sums
+from circlecheck.oracle.numerics.precision import FLOAT32
+from circlecheck.oracle.semantics import fast_convolution
 from circlecheck.oracle.semantics.windows import Axis, Window
 
 
@@ -27,6 +30,10 @@ class Product(NamedTuple):
     terms: int
     #: How many consecutive elements of ``x`` may share a scale when it is quantized on the fly.
     rows: tuple[int, ...]
+    #: Whether each sum stays within one channel, which makes it no job for a matrix unit.
+    depthwise: bool = False
+    #: For a convolution with several taps, views ``weights.value`` as [outputs, *kernel, channels of one group].
+    as_filters: Callable[[Array], Array] | None = None
 
 
 def matmul(x: Interval, y: Interval) -> Product:
@@ -45,13 +52,13 @@ def dense(x: Interval, weights: Interval) -> Product:
 
 def convolution(x: Interval, filters: Interval, along: Sequence[Axis]) -> Product:
     """``x`` of [batch, *space, channels] with ``filters`` of [outputs, *kernel, channels of one group]."""
-    return _windowed(x, filters, Window(along), math.prod(filters.shape[1:]), _grouped)
+    return _windowed(x, filters, Window(along), math.prod(filters.shape[1:]), _grouped, np.asarray)
 
 
 def depthwise_convolution(x: Interval, filters: Interval, along: Sequence[Axis]) -> Product:
     """A convolution with a group for each channel, and ``filters`` of [1, *kernel, outputs]."""
     window = Window(along)
-    return _windowed(x, filters, window, window.taps, _depthwise)
+    return _windowed(x, filters, window, window.taps, _depthwise, lambda array: array.swapaxes(0, -1))
 
 
 def transposed_convolution(x: Interval, filters: Interval, along: Sequence[Axis]) -> Product:
@@ -61,12 +68,27 @@ def transposed_convolution(x: Interval, filters: Interval, along: Sequence[Axis]
     """
     # Only the taps that lie a whole number of strides apart meet in one output.
     taps = math.prod(-(-axis.kernel * math.gcd(axis.stride, axis.dilation) // axis.stride) for axis in along)
-    return _windowed(x, filters, Window(along, x.shape[1:-1]), taps * filters.shape[-1], _grouped)
+    return _windowed(x, filters, Window(along, x.shape[1:-1]), taps * filters.shape[-1], _grouped, np.asarray)
 
 
 def bounded(product: Product, bias: Interval | None, precision: Precision) -> Interval:
     """The sums in floating point, in any order. ``bias`` broadcasts against them."""
-    return sums.bilinear(product.apply, product.x, product.weights, bias, product.terms, precision)
+    x, weights, apply = product.x, product.weights, product.apply
+    if precision.wide_products and not product.depthwise:
+        # Only the result is narrow, so only that can be flushed.
+        wide = replace(precision, sum_unit=FLOAT32.sum_unit, tiny=FLOAT32.tiny)
+        result = sums.bilinear(apply, x, weights, bias, product.terms, wide).widened(precision.tiny)
+    elif precision.sum_unit > FLOAT32.sum_unit:
+        # Adding zero rounds nothing. Only in a narrow accumulator is that worth a count.
+        counts = apply(np.sign(x.magnitude()), np.sign(weights.magnitude()))
+        terms = int(np.fmin(counts, product.terms).max(initial=0))
+        result = sums.bilinear(apply, x, weights, bias, terms, precision)
+    else:
+        result = sums.bilinear(apply, x, weights, bias, product.terms, precision)
+    if precision.algorithms and product.as_filters and x.value.size and weights.value.size:
+        filters = product.as_filters(weights.magnitude())
+        return result.widened(fast_convolution.error(x.magnitude(), filters, precision))
+    return result
 
 
 def bounded_dynamic_range(product: Product, bias: Interval | None, precision: Precision) -> Interval:
@@ -112,14 +134,22 @@ def term_counts(product: Product) -> Array:
 
 
 def _windowed(
-    x: Interval, filters: Interval, window: Window, terms: int, reduce: Callable[[Array, Array], Array]
+    x: Interval,
+    filters: Interval,
+    window: Window,
+    terms: int,
+    reduce: Callable[[Array, Array], Array],
+    as_filters: Callable[[Array], Array],
 ) -> Product:
     def apply(array: Array, weights: Array) -> Array:
         return window.slide(array, lambda patches: reduce(patches, weights))
 
     # A filter of one tap is a matrix product, whose rows are pixels.
     image = math.prod(x.shape[1:])
-    return Product(x, filters, apply, terms, (image, x.shape[-1] if window.taps == 1 else image))
+    depthwise = as_filters(filters.value).shape[-1] == 1
+    if window.taps == 1:
+        return Product(x, filters, apply, terms, (image, x.shape[-1]), depthwise)
+    return Product(x, filters, apply, terms, (image,), depthwise, as_filters)
 
 
 def _grouped(patches: Array, filters: Array) -> Array:

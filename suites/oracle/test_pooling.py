@@ -46,6 +46,16 @@ def test_a_truncated_mean_is_rejected():
     assert not accepts(result, np.floor(mean)).all()
 
 
+@pytest.mark.parametrize("scale", [0.5, 0.25 * 1.01, 1.0])
+def test_even_a_pool_of_four_must_not_truncate(scale):
+    x = integers("int8", 1, 12, 12, 4) // 2
+    options = {**TWO_BY_TWO, "stride_w": 2, "stride_h": 2, "quant": Quantization(scale)}
+    result = evaluate(lambda g, x: g.op("AVERAGE_POOL_2D", x, **options), x, Quantization(0.5))
+    steps = x.reshape(1, 6, 2, 6, 2, 4).mean((2, 4)) * 0.5 / scale
+    assert accepts(result, np.floor(steps + 0.5)).all() and accepts(result, np.rint(steps)).all()
+    assert not accepts(result, np.floor(steps)).all() and not accepts(result, np.trunc(steps)).all()
+
+
 def test_nan_in_a_maximum_is_undetermined_and_infinity_is_judged():
     x = np.array([np.nan, 1, -np.inf, -np.inf], np.float32).reshape(1, 1, 4, 1)
     result = evaluate(lambda g, t: g.max_pool_2d(t, filter_width=2, stride_w=2), x)

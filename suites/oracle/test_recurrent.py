@@ -13,8 +13,9 @@ from circlecheck.oracle.builder import GraphBuilder
 from circlecheck.oracle.dialects.circle.recurrent_layout import prefix, time_axis
 from circlecheck.oracle.errors import CheckFailure, NodeValidationFailure, NotExportable
 from circlecheck.oracle.interpreter import Interpreter
-from circlecheck.oracle.ir import DType, Graph
+from circlecheck.oracle.ir import DType, Graph, Quantization
 from circlecheck.oracle.numerics import acceptance
+from circlecheck.oracle.ops.registry import find_op
 from circlecheck.oracle.passes import infer_types
 from circlecheck.oracle.passes.validation import validate
 from circlecheck.strategies.plan import select_recipes
@@ -114,6 +115,26 @@ def test_quantized_cells_hold_litert_over_two_calls_and_reject_a_small_error(op,
             wrong = first + 0.01 if out.dtype.is_float else first.astype(int) + 2
             rejected.append(1 - accepts(results[0], wrong, out).mean())
     assert np.mean(rejected) > 0.8
+
+
+@pytest.mark.parametrize("op", ["SVDF", "UNIDIRECTIONAL_SEQUENCE_LSTM"])
+def test_an_integer_bias_counts_at_its_accumulators_scale(op):
+    changed = set()
+    for case in generated(op, "qint8", 25):
+        before = evaluate(case.graph, *case.inputs)
+        for name, tensor in zip(find_op(op).operands, case.graph.nodes[0].inputs, strict=False):
+            if tensor and name.endswith("bias"):
+                tensor.quant = Quantization(tensor.quant.scale * 64)
+                changed.add(name)
+        assert np.abs(evaluate(case.graph, *case.inputs).value.astype(int) - before.value).max() == 0
+    assert changed >= ({"bias"} if op == "SVDF" else {"cell_gate_bias", "projection_bias"})
+
+
+@pytest.mark.parametrize("op, kind", [("SVDF", "qint8"), ("UNIDIRECTIONAL_SEQUENCE_LSTM", "qint8/plain")])
+def test_an_integer_cell_must_not_truncate_its_output(op, kind):
+    """Truncation gives one step too few for half of all elements, so most must not allow that."""
+    intervals = [evaluate(case.graph, *case.inputs) for case in generated(op, kind, 20)]
+    assert np.concatenate([(x.lower == x.value).ravel() for x in intervals]).mean() > 0.6
 
 
 def test_shapes_follow_from_partial_operands():

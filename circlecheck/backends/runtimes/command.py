@@ -12,7 +12,7 @@ import numpy as np
 from circlecheck.backends.runtimes.raw_files import input_files, read_output
 
 UNSUPPORTED_STATUS = 77
-OPTIONS = ("name", "version", "precision", "max_jobs", "ops", "dtypes")
+OPTIONS = ("name", "version", "precision", "accumulator", "algorithms", "max_jobs", "ops", "dtypes")
 MODEL_FIELDS = {"{model}": "tflite", **{f"{{model.{each}}}": each for each in ("tflite", "circle", "onnx")}}
 
 Declared = tuple[np.dtype, tuple[int | None, ...] | None]
@@ -37,8 +37,9 @@ class Command:
             if key not in OPTIONS:
                 raise ValueError(f"it has no option {key!r}; choose from {', '.join(OPTIONS)}")
             setattr(self, key, int(value) if key == "max_jobs" else value)
-        ops, dtypes = (
-            set(options.get(key, "").lower().replace(",", " ").split()) for key in ("ops", "dtypes")
+        self.algorithms, ops, dtypes = (
+            set(options.get(key, "").lower().replace(",", " ").split())
+            for key in ("algorithms", "ops", "dtypes")
         )
         if ops or dtypes:
             self.accepts = lambda op, dtype: (

@@ -1,6 +1,7 @@
 """XNNPACK forced to float16. Needs only NumPy and LiteRT, because repro.py scripts embed this file."""
 
 import math
+import platform
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ class LiteHalf:
 
     format = "tflite"
     precision = "float16"
+    # XNNPACK's x86 GEMM kernels are the "f32acc" ones. Its Arm kernels, and all depthwise ones, round each sum.
+    accumulator = "float32" if platform.machine().lower() in ("x86_64", "amd64") else "float16"
 
     def __init__(self, name: str) -> None:
         self.litert = import_runtime(name)

@@ -134,7 +134,8 @@ def _sums_of_products(ctx: Context, scales: _Scales, rounding: Rounding) -> list
     multipliers = [scales.x * scales.y / scales.result]
     if node.op == "FULLY_CONNECTED" or node.outputs[0].dtype is DType.UINT8:
         multipliers.append((np.float32(scales.x) * np.float32(scales.y)).astype(np.float64) / scales.result)
-    return _rescaled(weighted.accumulators(ctx).value, multipliers, rounding, wide=_accumulates_wide(node))
+    wide = weighted.tensors(node)[0].dtype.bits > 8 and weighted.accumulates_wide(node)
+    return _rescaled(weighted.accumulators(ctx).value, multipliers, rounding, wide=wide)
 
 
 def _rescaled(total: Array, multipliers: list[Any], rounding: Rounding, *, wide: bool) -> list[Array]:
@@ -144,12 +145,6 @@ def _rescaled(total: Array, multipliers: list[Any], rounding: Rounding, *, wide:
     if wide:
         return [fixed_point.rescale_wide(total, multiplier) for multiplier in multipliers]
     return [fixed_point.rescale(total, multiplier, rounding) for multiplier in multipliers]
-
-
-def _accumulates_wide(node: Node) -> bool:
-    x, _, bias = weighted.tensors(node)
-    declared = bias.dtype if bias else node.options.get("quantized_bias_type")
-    return x.dtype.bits > 8 and declared is not DType.INT32
 
 
 def _sum_slack(scales: _Scales, real: Interval, bits: int) -> Any:

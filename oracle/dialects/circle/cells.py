@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from circlecheck.oracle.dialects.circle.recurrent_layout import GATES
+from circlecheck.oracle.dialects.circle.recurrent_layout import (
+    GATES,
+    bias_quantization,
+    intermediate_quantization,
+)
 from circlecheck.oracle.errors import NotEvaluable
 from circlecheck.oracle.ir import DType, Quantization, Tensor
 from circlecheck.oracle.numerics import Interval
@@ -24,9 +27,12 @@ class Operands:
 
     def __init__(self, ctx: Context, tensors: dict[str, Tensor]) -> None:
         self.tensors = tensors
-        self._intermediates = ctx.node.intermediates
+        self._node = ctx.node
         stored = dict(zip(ctx.node.inputs, ctx.operands, strict=False))
-        self.real = {name: _real(tensor, stored[tensor]) for name, tensor in tensors.items()}
+        self.real = {
+            name: _real(tensor, stored[tensor], bias_quantization(ctx.node, tensors, name) or tensor.quant)
+            for name, tensor in tensors.items()
+        }
 
     def storage(self, name: str) -> Storage:
         quant = self.tensors[name].quant
@@ -54,7 +60,7 @@ class Operands:
     def _gate(self, name: str) -> Gate:
         norm, scale = self.optional_weights(f"{name}_layer_norm_coefficients"), None
         if norm and self.tensors["input"].dtype.is_integer:
-            quant = _intermediate(self._intermediates, GATES.index(name))
+            quant = intermediate_quantization(self._node, GATES.index(name))
             if quant is None:
                 raise NotEvaluable(_UNQUANTIZED_INTERMEDIATE)
             scale = float(quant.scale.max())
@@ -102,7 +108,7 @@ def _integer_cell(ctx: Context, tensors: dict[str, Tensor]) -> IntegerCell:
     output, memory = tensors["output_state"].quant, tensors["cell_state"].quant
     if not (output and memory and output.per_tensor and memory.per_tensor):
         raise NotEvaluable("the state of an integer LSTM needs per-tensor quantization parameters")
-    hidden, projects = _intermediate(ctx.node.intermediates, len(GATES)), "projection_weights" in tensors
+    hidden, projects = intermediate_quantization(ctx.node, len(GATES)), "projection_weights" in tensors
     if output != ctx.node.outputs[0].quant or (not projects and hidden not in (None, output)):
         raise NotEvaluable("the output and the output state are quantized differently")
     if hidden is None and (projects or any("layer_norm" in name for name in tensors)):
@@ -119,15 +125,10 @@ def _integer_cell(ctx: Context, tensors: dict[str, Tensor]) -> IntegerCell:
     )
 
 
-def _intermediate(intermediates: Sequence[Tensor], index: int) -> Quantization | None:
-    """The parameters of a gate's sum, or after the four gates those of the state before its projection."""
-    return intermediates[index].quant if index < len(intermediates) else None
-
-
-def _real(tensor: Tensor, stored: Interval | None) -> Interval:
+def _real(tensor: Tensor, stored: Interval | None, quant: Quantization | None) -> Interval:
     assert stored is not None
     if tensor.dtype.is_float:
         return stored
-    if tensor.quant is None:
+    if quant is None:
         raise NotEvaluable(f"an operand of {tensor.dtype} has no quantization parameters")
-    return dequantize(stored, tensor.quant)
+    return dequantize(stored, quant)

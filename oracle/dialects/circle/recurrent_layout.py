@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
-from circlecheck.oracle.ir import Node, Tensor
+from circlecheck.oracle.ir import Node, Quantization, Tensor
 from circlecheck.oracle.ops.record import OPS
 
 GATES = ("input", "forget", "cell", "output")
+#: A normalized gate has 10 fractional bits.
+_NORMALIZED = Quantization(2.0**-10)
 
 _SEQUENCE_OPS = frozenset(
     f"{kind}DIRECTIONAL_SEQUENCE_{cell}" for kind in ("UNI", "BI") for cell in ("LSTM", "RNN")
@@ -36,6 +38,33 @@ def directions(node: Node) -> list[Direction]:
         del forward["aux_input"]
         backward["input"] = backward.pop("aux_input")
     return [Direction(forward, False), Direction(backward, True)]
+
+
+def intermediate_quantization(node: Node, index: int) -> Quantization | None:
+    """That of an integer LSTM's gate sum, or after the four gates that of the state before its projection."""
+    return node.intermediates[index].quant if index < len(node.intermediates) else None
+
+
+def bias_quantization(node: Node, tensors: dict[str, Tensor], name: str) -> Quantization | None:
+    """The scale at which an integer kernel adds the operand ``name``, whatever the file gives it.
+
+    It is that of the products in the same accumulator; ``None`` for any operand but such a bias.
+    """
+    if not (name.endswith("bias") and tensors["input"].dtype.is_integer and tensors[name].dtype.is_integer):
+        return None
+    quants = {each: tensor.quant for each, tensor in tensors.items()}
+    gate = name.removesuffix("_gate_bias")
+    if name == "bias":
+        x, weights = quants.get("state"), quants.get("weights_time")
+    elif name == "projection_bias":
+        x, weights = intermediate_quantization(node, len(GATES)), quants.get("projection_weights")
+    elif f"{gate}_layer_norm_coefficients" in quants:
+        x, weights = _NORMALIZED, quants[f"{gate}_layer_norm_coefficients"]
+    else:
+        x, weights = quants["input"], quants.get(f"input_to_{gate}_weights")
+    if not (x and weights and x.per_tensor and weights.per_tensor):
+        return None
+    return Quantization(x.scale * weights.scale)
 
 
 def time_axis(node: Node) -> int | None:

@@ -99,6 +99,13 @@ def accumulator_scale(node: Node) -> Array | None:
     return weights.quant.scale.astype(np.float64).ravel() * x.quant.scale.item()
 
 
+def accumulates_wide(node: Node) -> bool:
+    """Whether the accumulator has over 32 bits: as the bias or the options say, or else for 16-bit inputs."""
+    x, _, bias = tensors(node)
+    declared = bias.dtype if bias else node.options.get("quantized_bias_type")
+    return declared is DType.INT64 or (x.dtype.bits > 8 and declared is not DType.INT32)
+
+
 def product_of(ctx: Context, operands: Sequence[Interval | None]) -> tuple[Product, Interval | None]:
     """The node's sums of products over these operands, and its bias as a vector."""
     x, weights, bias = (operands[index] if index < len(operands) else None for index in positions(ctx.node))
@@ -145,7 +152,7 @@ def _plain_sums(ctx: Context) -> Interval:
 
 
 def _fixed_point(ctx: Context, product: Product, bias: Interval | None) -> Interval:
-    x_tensor, _, bias_tensor = tensors(ctx.node)
+    x_tensor, weights, _ = tensors(ctx.node)
     scale = accumulator_scale(ctx.node)
     if bias is not None and scale is not None:
         # Kernels add the stored bias to the accumulator, whatever scale the file gives it.
@@ -159,6 +166,5 @@ def _fixed_point(ctx: Context, product: Product, bias: Interval | None) -> Inter
         result = result.widened(np.abs(result.value) * quantization.SHORT_MULTIPLIER)
     if scale is None:
         return result
-    wide = DType.INT64 in (bias_tensor and bias_tensor.dtype, ctx.node.options.get("quantized_bias_type"))
-    wide = wide or (x_tensor.dtype.bits > 8 and tensors(ctx.node)[1].dtype.bits > 8)
+    wide = accumulates_wide(ctx.node) or x_tensor.dtype.bits == weights.dtype.bits == 16
     return result.undetermined_where(result.magnitude() > scale * (2.0**47 if wide else 2.0**31) + 1e-300)

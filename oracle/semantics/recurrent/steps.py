@@ -141,7 +141,7 @@ def svdf_filter(history: Interval, weights: Interval, rank: int) -> Product:
     def apply(past: Array, taps: Array) -> Array:
         return (past * taps).sum(-1).reshape(batch, filters // rank, rank).sum(-1)
 
-    return Product(history, weights, apply, memory * rank, ())
+    return Product(history, weights, apply, memory * rank, (), depthwise=True)
 
 
 def _split(gates: Interval, count: int) -> list[Interval]:

@@ -10,7 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from circlecheck.oracle.dialects.circle.recurrent_layout import GATES, Direction, directions, time_axis
+from circlecheck.oracle.dialects.circle.recurrent_layout import (
+    GATES,
+    Direction,
+    bias_quantization,
+    directions,
+    time_axis,
+)
 from circlecheck.oracle.errors import NotExportable
 from circlecheck.oracle.formats.circle_to_onnx.emitter import Emitter, Value, lowering
 from circlecheck.oracle.ir import DType, Node, Tensor
@@ -33,7 +39,11 @@ class _Cell:
 
     def __init__(self, b: Emitter, node: Node, direction: Direction) -> None:
         self.b, self.node = b, node
-        self.tensors, self.backward = direction
+        self.tensors, self.backward = dict(direction.tensors), direction.backward
+        for name, tensor in direction.tensors.items():
+            quant = bias_quantization(node, direction.tensors, name)
+            if quant is not None and tensor.data is not None:
+                self.tensors[name] = replace(tensor, quant=quant)
         self.axis = time_axis(node)
         self.like = self.tensors["input"]
         if any(
