@@ -119,6 +119,7 @@ class Interpreter:
                     self.undefined.append(f"{node.op}: {op.operands[index]} is not determined")
                     raise NotEvaluable(f"{op.operands[index]} is not determined")
                 operands[index], reshaped = Interval(operand.value), True
+        folds = _mark_constants(node, operands) and not (op.stateful or op.bind)
         ctx = Context(op, node, operands, self)
         try:
             if reshaped:
@@ -133,7 +134,21 @@ class Interpreter:
             raise NotEvaluable(str(violation)) from None
         if budget := self.settings.budgets.get(node.op):
             results = [_deviate(x, tensor, budget) for x, tensor in zip(results, node.outputs, strict=True)]
+        if folds:
+            for result in results:
+                result.constant = True
         return results
+
+
+def _mark_constants(node: Node, operands: Sequence[Interval | None]) -> bool:
+    """Mark the operands that are constants, and tell whether all are."""
+    every = True
+    for tensor, operand in zip(node.inputs, operands, strict=False):
+        if tensor and operand:
+            if tensor.data is not None and not tensor.variable:
+                operand.constant = True
+            every = every and operand.constant
+    return every
 
 
 _DEFAULT_SETTINGS = Settings()

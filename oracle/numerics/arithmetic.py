@@ -16,6 +16,9 @@ from circlecheck.oracle.ir import Array
 from circlecheck.oracle.numerics.interval import Interval
 from circlecheck.oracle.numerics.precision import Precision
 
+#: A division may be a multiplication by a reciprocal: 2.5 ULP, as in WGSL.
+DIVISION_ROUNDINGS = 5
+
 
 def constant(value: Any) -> Interval:
     return Interval(np.asarray(value, np.float64))
@@ -145,7 +148,7 @@ def square(x: Interval, precision: Precision) -> Interval:
 
 
 def divide(x: Interval, y: Interval, precision: Precision) -> Interval:
-    """Division, or multiplication by a reciprocal: 2.5 ULP, as in WGSL."""
+    """Division, or multiplication by a reciprocal."""
     quotient = corners(np.divide, x, y)
     quotient.depth = x.depth
     # The reciprocal of a huge divisor may be flushed, and that of a subnormal one may overflow.
@@ -159,7 +162,7 @@ def divide(x: Interval, y: Interval, precision: Precision) -> Interval:
         quotient = quotient.hull(
             Interval.combine(lambda q: np.where(huge & np.isfinite(q), 0.0, q), quotient)
         )
-    return rounded(quotient, precision, 5).undetermined_where(risky)
+    return rounded(quotient, precision, DIVISION_ROUNDINGS).undetermined_where(risky)
 
 
 def extremum(function: Callable[..., Array], *operands: Interval) -> Interval:

@@ -28,6 +28,8 @@ class Budget:
     #: Further ULPs, and a further absolute term, for each unit of the argument's magnitude.
     ulps_per_argument: float = 0.0
     absolute_per_argument: float = 0.0
+    #: The absolute error of another method, which is allowed where it is the greater.
+    at_least: float = 0.0
     low: float = -math.inf
     high: float = math.inf
 
@@ -51,13 +53,21 @@ BUDGETS = {
         low=-1.0,
         high=1.0,
     ),
-    "TANH": Budget("rational kernels reach 5.2 ULP; TOSA allows 4(1 + |x|)", 12, low=-1.0, high=1.0),
+    "TANH": Budget(
+        "rational kernels reach 5.2 ULP; 2 / (1 + exp(-2x)) - 1 keeps twice the roundings of its sum and division",
+        ulps=12,
+        at_least=12,
+        low=-1.0,
+        high=1.0,
+    ),
     "LOGISTIC": Budget(
         "5.5 ULP through exp, or 1.3e-7 as 0.5 + 0.5 tanh(x/2)", 8, absolute=6, low=0.0, high=1.0
     ),
     "ELU": Budget("exp(x) - 1 cancels near 0, leaving the error of exp at 1", 6, absolute=6, low=-1.0),
     "GELU": Budget(
-        "x/2 times 1 + erf or 1 + tanh, whose absolute error reaches 5e-7", 8, absolute_per_argument=8
+        "x/2 times 1 + erf or 1 + tanh, whose absolute error reaches 8e-7 through a sigmoid",
+        8,
+        absolute_per_argument=8,
     ),
     "HARD_SWISH": Budget("x/6 + 1/2 cancels near -3, leaving roundings at 1/2", 3, absolute_per_argument=2),
     "POW": Budget(
@@ -80,6 +90,8 @@ def spend(name: str, exact: Interval, argument: Interval, precision: Precision) 
         # Beyond 800 every exponential has left even float64's range.
         ulps = ulps + budget.ulps_per_argument * np.minimum(size, 800.0)
         absolute = absolute + budget.absolute_per_argument * size
+    if budget.at_least:
+        absolute = absolute + np.fmax(budget.at_least - 2 * ulps * np.abs(exact.value), 0.0)
     if precision.unit > FLOAT32.unit:
         # Narrow types need far fewer terms, so an approximation costs them fewer ULPs.
         ulps, absolute = ulps / 2, absolute / 2

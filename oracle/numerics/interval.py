@@ -4,12 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from circlecheck.oracle.ir import Array, DType
 from circlecheck.oracle.numerics.precision import PRECISIONS
+
+
+class Chain(NamedTuple):
+    """The additions and multiplications by constants that a value has just gone through; see ``chains.py``."""
+
+    #: The sum of the magnitudes of its terms, when it is multiplied out.
+    terms: Any
+    roundings: int
+    #: How much its interval has been widened for other forms of it.
+    allowed: Any
+    #: A power of two that divides all its terms, or 0 once anything has been rounded.
+    grain: float
 
 
 class Interval:
@@ -22,7 +34,7 @@ class Interval:
     * the type's whole range (``-inf`` to ``inf`` for floats): anything goes, NaN too.
     """
 
-    __slots__ = ("_finite", "depth", "given", "lower", "upper", "value")
+    __slots__ = ("_finite", "chain", "constant", "depth", "given", "lower", "upper", "value")
 
     def __init__(self, value: Any, lower: Any = None, upper: Any = None, *, depth: int = 0) -> None:
         self.value: Array = np.asarray(value)
@@ -32,6 +44,9 @@ class Interval:
         self.depth = depth
         #: Whether these are a tensor's very bits, so that even the sign of a zero holds.
         self.given = False
+        #: Whether this is a constant or computed from constants alone, so that an optimiser may fold it.
+        self.constant = False
+        self.chain: Chain | None = None
         self._finite: bool | None = None
 
     @classmethod

@@ -10,23 +10,29 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from circlecheck.oracle.ir import Array, DType
-from circlecheck.oracle.numerics import Interval, Precision, budgets, integers, sums
+from circlecheck.oracle.numerics import Interval, Precision, budgets, chains, integers, sums
 from circlecheck.oracle.numerics import arithmetic as floats
 from circlecheck.oracle.semantics import Undefined
 
 
 def add(x: Interval, y: Interval, dtype: DType, precision: Precision) -> Interval:
-    return floats.add(x, y, precision) if x.is_float else integers.exactly(np.add, dtype, x, y)
+    if x.is_float:
+        return chains.shifted(floats.add(x, y, precision), x, y, precision)
+    return integers.exactly(np.add, dtype, x, y)
 
 
 def subtract(x: Interval, y: Interval, dtype: DType, precision: Precision) -> Interval:
-    return floats.subtract(x, y, precision) if x.is_float else integers.exactly(np.subtract, dtype, x, y)
+    if x.is_float:
+        return chains.shifted(floats.subtract(x, y, precision), x, y, precision)
+    return integers.exactly(np.subtract, dtype, x, y)
 
 
 def multiply(x: Interval, y: Interval, dtype: DType, precision: Precision) -> Interval:
     if dtype.is_complex:
         return floats.complex_multiply(x, y, precision)
-    return floats.multiply(x, y, precision) if x.is_float else integers.exactly(np.multiply, dtype, x, y)
+    if x.is_float:
+        return chains.scaled(floats.multiply(x, y, precision), x, y, precision)
+    return integers.exactly(np.multiply, dtype, x, y)
 
 
 def may_be_zero(y: Interval) -> Array:
@@ -48,7 +54,7 @@ def integer_division(
 def divide(x: Interval, y: Interval, dtype: DType, precision: Precision, undefined: Undefined) -> Interval:
     """The quotient. That of integers rounds towards zero."""
     if x.is_float:
-        return floats.divide(x, y, precision)
+        return chains.divided(floats.divide(x, y, precision), x, y, precision)
     return integer_division(lambda a, b: (a - np.fmod(a, b)) // b, x, y, dtype, undefined)
 
 
