@@ -16,6 +16,11 @@ USELESS_STEPS = 8
 USELESS_STEPS_WIDE = 64
 
 
+def useful_steps(dtype: DType) -> int:
+    """The widest interval of a quantized result that still counts."""
+    return USELESS_STEPS if dtype.bits <= 8 else USELESS_STEPS_WIDE
+
+
 def settled(interval: Interval, dtype: DType) -> Interval:
     """The interval of a result once stored: what certainly exceeds the type is infinite."""
     if not dtype.is_float or interval.finite:
@@ -52,7 +57,7 @@ def determined(interval: Interval, tensor: Tensor, working: DType | None = None)
     if dtype.is_integer:
         width = interval.upper.astype(np.float64) - interval.lower
         if tensor.quant is not None:
-            return np.asarray(width <= (USELESS_STEPS if dtype.bits <= 8 else USELESS_STEPS_WIDE))
+            return np.asarray(width <= useful_steps(dtype))
         known = ~interval.unknown()
         scale = np.abs(interval.value.astype(np.float64)).max(where=known, initial=0.0)
         return np.asarray(known & (width <= USELESS_SHARE * scale))

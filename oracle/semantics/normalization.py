@@ -36,12 +36,15 @@ def log_softmax(x: Interval, precision: Precision) -> Interval:
 def l2_normalize(
     x: Interval, epsilon: float, precision: Precision, *, epsilon_optional: bool = False
 ) -> Interval:
-    """``x / max(norm, epsilon)``. If a kernel may ignore ``epsilon``, smaller norms are undetermined."""
+    """``x / max(norm, epsilon)``. With ``epsilon_optional``, a smaller norm may be used as it is."""
     total = sums.total(_row_sum, arithmetic.square(x, precision), x.shape[-1], precision)
     factor = _inverse_root(arithmetic.clamp(total, epsilon**2), precision)
     result = arithmetic.multiply(x, factor, precision)
     if epsilon_optional:
-        return result.undetermined_where((total.upper > 0) & (total.lower < epsilon**2))
+        small = (total.upper > 0) & (total.lower < epsilon**2)
+        if small.any():
+            own = arithmetic.multiply(x, _inverse_root(total, precision), precision)
+            return result.hull(Interval.combine(lambda a, b: np.where(small, a, b), own, result))
     return result
 
 

@@ -108,13 +108,18 @@ def _blended(x: Interval, rows: _Blend, columns: _Blend) -> Interval:
 
 
 def bilinear(
-    x: Interval, scalings: Sequence[Scaling], precision: Precision, *, fixed_point: bool = False
+    x: Interval, scalings: Sequence[Scaling], precision: Precision, *, fixed_point_error: float = 0.0
 ) -> Interval:
-    """Interpolate along two axes. With ``fixed_point``, a kernel may round the ratios of the sizes."""
+    """Interpolate along two axes.
+
+    A kernel may hold the ratios of the sizes in fixed point, as long as that costs at most ``fixed_point_error``.
+    """
     rows, columns = map(_sampling, scalings)
     result = _blended(x, rows.exact, columns.exact)
-    if fixed_point and (rows.coarse or columns.coarse):
-        result = result.hull(_blended(x, rows.coarse or rows.exact, columns.coarse or columns.exact))
+    if fixed_point_error and (rows.coarse or columns.coarse):
+        coarse = _blended(x, rows.coarse or rows.exact, columns.coarse or columns.exact)
+        least, most = result.lower - fixed_point_error, result.upper + fixed_point_error
+        result = result.hull(coarse.map(lambda array: array.clip(least, most)))
     high = x.upper.take(rows.near, 1).max(1).take(columns.near, 2).max(2)
     low = x.lower.take(rows.near, 1).min(1).take(columns.near, 2).min(2)
     largest = np.maximum(high, -low)

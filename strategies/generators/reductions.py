@@ -57,6 +57,13 @@ def reduction(d: Draft, op: str, kind: Kind) -> None:
     _reduce(d, op, x, _axes(d, len(d.shape_of(x))))
 
 
+@generator("MEAN", kinds=[kind.with_variant("pool") for kind in kinds.QUANTIZED], weight=0.4)
+def global_pool(d: Draft, op: str, kind: Kind) -> None:
+    """A mean over height and width, for which integer runtimes have a kernel of its own."""
+    x = d.reuse(kind, lambda dims: len(dims) == 4 and 0 not in dims)
+    _reduce(d, op, x or d.fresh(kind, (d.dim(1, 2), d.dim(1, 7), d.dim(2, 7), d.dim(4, 40))), [1, 2])
+
+
 @generator("REDUCE_PROD", kinds=_SUMMABLE, weight=0.6)
 def product(d: Draft, op: str, kind: Kind) -> None:
     x = d.reuse(kind, bool)

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from circlecheck.oracle.ir import DType, Tensor
-from circlecheck.strategies import kinds
+from circlecheck.strategies import kinds, values
 from circlecheck.strategies.draft import Draft
 from circlecheck.strategies.kinds import Kind
 from circlecheck.strategies.outputs import sometimes_kept
@@ -42,6 +42,11 @@ def square(d: Draft, op: str, kind: Kind) -> None:
 @generator("SQRT", kinds=kinds.FLOATS)
 @generator("SQRT", kinds=[kinds.QINT8, kinds.QINT16], weight=0.3)
 def rooted(d: Draft, op: str, kind: Kind) -> None:
+    if kind == kinds.QINT16 and d.source.chance(0.3):
+        # Evenly drawn integers seldom lie next to the pole, where a table is at its worst.
+        stored = np.floor(2 ** d.source.rng().uniform(0, 15, d.dim(4, 64)))
+        d.emit(op, d.input(stored, kind.dtype, values.quantization(d.source, kind.dtype, POSITIVE)))
+        return
     # Zero is a pole, and a negative float gives NaN: both are defined, and both end a useful chain.
     domain = NON_NEGATIVE if op == "SQRT" or d.source.chance(0.2) else POSITIVE
     d.emit(op, d.operand(kind, domain=ANY if kind.dtype.is_float and d.source.chance(0.04) else domain))

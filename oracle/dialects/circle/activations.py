@@ -10,6 +10,7 @@ from circlecheck.oracle.dialects.circle.common import (
     FLOAT,
     REAL,
     defined_on,
+    method_slack,
     real_operand,
     scale_of,
     table_slack,
@@ -20,7 +21,7 @@ from circlecheck.oracle.numerics import Interval, arithmetic
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.record import DEFAULT_SLACK, define, type_label
 from circlecheck.oracle.ops.rules import agreed, broadcast_all, operand
-from circlecheck.oracle.semantics import activations
+from circlecheck.oracle.semantics import activations, approximations, quantization
 from circlecheck.oracle.semantics.activations import CLAMPS, activate
 
 
@@ -36,8 +37,10 @@ def _leaky_slack(ctx: Context) -> Any:
     """8-bit vector kernels multiply in 16 bits, which leaves the multiplier 8 fractional bits."""
     if operand(ctx.node, 0).dtype.bits > 8:
         return DEFAULT_SLACK
-    steps = real_operand(ctx).magnitude() / scale_of(ctx, 0)
-    return np.maximum(DEFAULT_SLACK, steps * 2.0**-9)
+    x, step = real_operand(ctx), scale_of(ctx, 0)
+    above = approximations.lane_multiplier_error(x.upper / step, step / scale_of(ctx))
+    below = approximations.lane_multiplier_error(-x.lower / step, ctx["alpha"] * step / scale_of(ctx))
+    return np.fmax(DEFAULT_SLACK, quantization.MARGIN + np.fmax(above, below))
 
 
 @unary("LEAKY_RELU", "LeakyReluOptions", options={"alpha": 0.2}, slack=_leaky_slack)
@@ -77,7 +80,7 @@ def _hard_swish_slack(ctx: Context) -> Any:
     if operand(ctx.node, 0).dtype.bits > 8:
         return table_slack(activations.hard_swish_curve)(ctx)
     # The 8-bit kernel works in 16 bits: it rounds three times, to at best a 128th of an input step.
-    return DEFAULT_SLACK + 4 / 128 * scale_of(ctx, 0) / scale_of(ctx)
+    return method_slack(ctx, 4 / 128 * scale_of(ctx, 0) / scale_of(ctx))
 
 
 @unary("HARD_SWISH", "HardSwishOptions", slack=_hard_swish_slack)
@@ -85,12 +88,12 @@ def hard_swish(ctx: Context, x: Interval) -> Interval:
     return activations.hard_swish(defined_on(FLOAT, ctx, x), ctx.precision)
 
 
-def _sigmoid_slack(ctx: Context) -> float:
+def _sigmoid_slack(ctx: Context) -> Any:
     """16-bit kernels round the operand to 1/12288 and interpolate in a sigmoid table of 256 entries."""
     if operand(ctx.node, 0).dtype.bits <= 8:
         return DEFAULT_SLACK
     # tanh(x) = 2 sigmoid(2x) - 1 doubles the error.
-    return DEFAULT_SLACK + (3.5 if ctx.node.op == "TANH" else 1.75) * 2.0**-15 / scale_of(ctx)
+    return method_slack(ctx, (3.5 if ctx.node.op == "TANH" else 1.75) * 2.0**-15 / scale_of(ctx))
 
 
 @unary("LOGISTIC", slack=_sigmoid_slack)

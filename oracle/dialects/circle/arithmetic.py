@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from circlecheck.oracle.dialects.circle import bit_exact
-from circlecheck.oracle.dialects.circle.common import real_operand, scale_of
+from circlecheck.oracle.dialects.circle.common import method_slack, real_operand, scale_of
 from circlecheck.oracle.dialects.circle.options import ACTIVATION
 from circlecheck.oracle.errors import NotEvaluable
 from circlecheck.oracle.ir import DType, Node, Shape, shapes
@@ -82,7 +82,7 @@ def _squared_difference_slack(ctx: Context) -> Any:
     x, y = (real_operand(ctx, index) for index in range(2))
     error = 1.5 * _common_step(ctx, 7 if ctx.node.outputs[0].dtype.bits <= 8 else 0)
     difference = np.maximum(x.upper - y.lower, y.upper - x.lower)
-    return DEFAULT_SLACK + (2 * difference + error) * error / scale_of(ctx)
+    return method_slack(ctx, (2 * difference + error) * error / scale_of(ctx))
 
 
 @_binary("SQUARED_DIFFERENCE", "SquaredDifferenceOptions", slack=_squared_difference_slack)

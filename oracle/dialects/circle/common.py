@@ -13,7 +13,7 @@ from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.record import DEFAULT_SLACK, Op, define, is_quantized
 from circlecheck.oracle.ops.rules import like_first, operand, same
-from circlecheck.oracle.semantics import tables
+from circlecheck.oracle.semantics import approximations
 
 #: NumPy's kind codes for the values that a reference takes.
 FLOAT, REAL, ORDERED, BOOL = "f", "fiu", "fiub", "b"
@@ -47,6 +47,11 @@ def real_operand(ctx: Context, index: int = 0) -> Interval:
     return stored.map(lambda array: array.astype(np.float64))
 
 
+def method_slack(ctx: Context, error: Any) -> Any:
+    """The slack of a result that kernels approximate with so many steps of error."""
+    return approximations.capped(DEFAULT_SLACK + error, ctx.node.outputs[0].dtype)
+
+
 def table_slack(function: Callable[[Array], Array]) -> Callable[[Context], Any]:
     """The slack of a function that kernels look up: whole for 8 bits, and interpolated for 16."""
 
@@ -54,10 +59,8 @@ def table_slack(function: Callable[[Array], Array]) -> Callable[[Context], Any]:
         source, result, stored = operand(ctx.node, 0), ctx.node.outputs[0], ctx.operands[0]
         if source.dtype.bits <= 8 or source.quant is None or result.quant is None or stored is None:
             return DEFAULT_SLACK
-        return (
-            tables.interpolation_error(function, stored, source.quant, result.quant, result.dtype)
-            + DEFAULT_SLACK
-        )
+        error = approximations.interpolation_error(function, stored, source.quant, result.quant, result.dtype)
+        return method_slack(ctx, error)
 
     return slack
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from circlecheck.oracle.dialects.circle.common import FLOAT, defined_on, real_operand, scale_of
+from circlecheck.oracle.dialects.circle.common import FLOAT, defined_on, method_slack, real_operand, scale_of
 from circlecheck.oracle.dialects.circle.options import ACTIVATION
 from circlecheck.oracle.ir import DType, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval
@@ -41,7 +41,7 @@ def _softmax_slack(ctx: Context) -> Any:
     # for 16-bit ones, whose table also stops at exp(-10), which is 1.5 units.
     per_term, own = (2.0**-19, 2.0**-19) if logits.dtype.bits <= 8 else (2 * 2.0**-15, 3 * 2.0**-15)
     share = normalization.softmax(x, ctx["beta"], ctx.precision).upper
-    return DEFAULT_SLACK + (own + np.fmin(share, 1) * (x.shape[-1] + 3) * per_term) / scale_of(ctx)
+    return method_slack(ctx, (own + np.fmin(share, 1) * (x.shape[-1] + 3) * per_term) / scale_of(ctx))
 
 
 @define(

@@ -15,7 +15,7 @@ from circlecheck.oracle.ops import quantized
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.record import define
 from circlecheck.oracle.ops.rules import FLOATS, INTEGERS, REALS, agreed, like_first, operand, require, same
-from circlecheck.oracle.semantics import conversion, quantization
+from circlecheck.oracle.semantics import approximations, conversion, quantization
 from circlecheck.oracle.semantics.quantization import MARGIN
 
 _NARROW_FLOATS = frozenset({DType.FLOAT16, DType.BFLOAT16, DType.FLOAT8_E4M3FN, DType.FLOAT8_E5M2})
@@ -45,7 +45,7 @@ def _requantizing_slack(ctx: Context) -> Any:
         return slack
     # Within one 8-bit type, XNNPACK keeps 8 fractional bits of the multiplier so as to work in 16.
     distance = quantization.dequantize(stored, Quantization(1.0, source.zero_point)).magnitude()
-    return np.maximum(slack, MARGIN + distance * abs(round(256 * multiplier) / 256 - multiplier))
+    return np.maximum(slack, MARGIN + approximations.lane_multiplier_error(distance, multiplier))
 
 
 @define(

@@ -6,7 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from circlecheck.oracle.dialects.circle.common import BOOL, ORDERED, REAL, defined_on, real_operand, scale_of
+from circlecheck.oracle.dialects.circle.common import (
+    BOOL,
+    ORDERED,
+    REAL,
+    defined_on,
+    method_slack,
+    real_operand,
+    scale_of,
+)
 from circlecheck.oracle.ir import DType, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
@@ -60,13 +68,8 @@ def _sum_slack(ctx: Context) -> Any:
     assert x is not None and axes is not None
     quant = operand(ctx.node, 0).quant
     offset = (0 if quant is None else np.abs(quant.zero_point).max()) * scale_of(ctx, 0) / scale_of(ctx)
-    chosen = _chosen(x, axes)
-    terms = reductions.count(x, chosen)
-    if ctx.node.op == "SUM":
-        return DEFAULT_SLACK + 2.0**-22 * offset * terms
-    pooling = len(x.shape) == 4 and chosen == (1, 2)
-    # Global pooling kernels round that offset to a whole output step on its own.
-    return DEFAULT_SLACK + 2.0**-22 * offset + pooling * abs(offset - np.rint(offset))
+    terms = reductions.count(x, _chosen(x, axes)) if ctx.node.op == "SUM" else 1
+    return DEFAULT_SLACK + 2.0**-22 * offset * terms
 
 
 @_reduction("SUM", slack=_sum_slack)
@@ -95,7 +98,7 @@ def _product_slack(ctx: Context) -> Any:
     growth = (terms > 1) + factors[..., :1:-1].cumprod(-1).sum(-1)
     # The multiplier has 15 bits.
     error = 0.5 * growth * scale_of(ctx, 0) / root + terms * 2.0**-15 * factors.prod(-1)
-    return DEFAULT_SLACK + np.reshape(np.nan_to_num(error, nan=np.inf), ctx.shape)
+    return method_slack(ctx, np.reshape(error, ctx.shape))
 
 
 @_reduction("REDUCE_PROD", slack=_product_slack)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+from circlecheck.oracle.dialects.circle.common import scale_of
 from circlecheck.oracle.errors import NotEvaluable
 from circlecheck.oracle.ir import Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.record import Op, define, is_quantized
+from circlecheck.oracle.ops.record import DEFAULT_SLACK, Op, define, is_quantized
 from circlecheck.oracle.ops.rules import BOOLS, REALS, dims, require, same, values
-from circlecheck.oracle.semantics import resize
+from circlecheck.oracle.semantics import approximations, resize
 from circlecheck.oracle.semantics.resize import Scaling
 
 
@@ -63,4 +64,6 @@ def resize_bilinear(
     if not (x.is_float and ctx.dtype.is_float):
         raise NotEvaluable("quantization parameters are missing from some of its tensors")
     scalings = _scalings(x, size, align_corners, half_pixel_centers)
-    return resize.bilinear(x, scalings, ctx.precision, fixed_point=is_quantized(ctx.node.outputs[0]))
+    result = ctx.node.outputs[0]
+    steps = approximations.most_slack(result.dtype) - DEFAULT_SLACK if is_quantized(result) else 0
+    return resize.bilinear(x, scalings, ctx.precision, fixed_point_error=steps * scale_of(ctx, 0))

@@ -1,16 +1,36 @@
-"""The error of a quantized function that a kernel interpolates in a table."""
+"""The errors, in output steps, of the methods by which integer kernels approximate a function.
+
+Such a method is sound only where it is accurate. Its error grows without limit near a pole, over a long row
+or at a fine output scale, and a kernel that still uses it there is at fault: see ``capped``.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from circlecheck.oracle.ir import Array, DType, Quantization
-from circlecheck.oracle.numerics import Interval
+from circlecheck.oracle.numerics import Interval, acceptance
 
 #: A 16-bit table, in TF Lite as in TOSA, has an entry for every 128th input and interpolates between them.
 _SEGMENT = 128
+
+
+def capped(slack: Any, dtype: DType) -> Any:
+    """A method's slack, but never so much that a result of ``dtype`` would be undetermined."""
+    return np.fmin(slack, most_slack(dtype))
+
+
+def most_slack(dtype: DType) -> float:
+    """The greatest slack that leaves an interval of no more than the useful width."""
+    return acceptance.useful_steps(dtype) / 2 - 0.5
+
+
+def lane_multiplier_error(steps: Array, multiplier: Any) -> Array:
+    """The error on so many input steps of a multiplier with 8 fractional bits, as 16-bit lanes hold it."""
+    return steps * np.abs(np.rint(256 * multiplier) / 256 - multiplier)
 
 
 def interpolation_error(
@@ -40,4 +60,4 @@ def interpolation_error(
     points = (stored.value,) if stored.exact else (stored.value, stored.lower, stored.upper)
     worst = np.max([error(point.astype(np.float64)) for point in points], axis=0)
     # An entry, its correction and its scale are each rounded.
-    return np.nan_to_num(worst, nan=2.0**16) + 1.5
+    return np.nan_to_num(worst, nan=np.inf) + 1.5
