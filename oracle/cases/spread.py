@@ -136,9 +136,10 @@ def _jumps(node: Node) -> bool:
     """Whether the least change of a real operand may change a result by much."""
     if node.subgraphs() or not any(t and t.data is None and is_real(t) for t in node.inputs):
         return False
-    return traits_of(node.op).jumps or any(
-        (t.dtype is DType.BOOL or t.dtype.is_integer) and not is_real(t) for t in node.outputs
-    )
+    traits = traits_of(node.op)
+    if traits.jumps or (traits.jumps_if and traits.jumps_if(node)):
+        return True
+    return any((t.dtype is DType.BOOL or t.dtype.is_integer) and not is_real(t) for t in node.outputs)
 
 
 def _near_tie(reached: Interval, tensor: Tensor) -> Array:

@@ -55,6 +55,8 @@ class Traits:
     reads_only_shape: bool = False
     #: Whether a float result can jump at the least change of an operand. Indices and truth values always can.
     jumps: bool = False
+    #: The same, for an operator of which only some nodes do.
+    jumps_if: Callable[[Node], bool] | None = None
     #: Whether it leaves the resources that it is given as they are.
     only_reads_state: bool = False
     #: Whether a file holds it as several other operators, one of which may be at fault.

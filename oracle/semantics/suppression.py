@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ class Boxes:
         error = _OVERLAP_ROUNDINGS * precision.unit
         self._rounding = np.array([[1], [1 - error], [1 + error]])
         areas = self._areas[0]
+        self.count = len(areas)
         #: Whether the areas stay clear of overflow and underflow.
         self.tame = boxes.finite and bool(
             ((areas < precision.dtype.max / 4) & ((areas == 0) | (areas > precision.tiny**0.5))).all()
@@ -57,10 +59,15 @@ def pick(
     floor: Interval,
     precision: Precision,
     sigma: float = 0.0,
+    *,
+    stable: bool = False,
+    per_class: int | None = None,
 ) -> Picks:
     """Pick up to ``most`` boxes by their ``given`` scores, which must exceed ``floor``.
 
     A pick drops the boxes that overlap it by more than ``overlap``. With ``sigma`` it fades the scores of the rest.
+    With ``stable``, the first of equal scores wins; otherwise a tie is a close call. ``given`` may hold the scores
+    of several classes, one after the other. A pick then acts on its own class only, which gets ``per_class`` picks.
     """
     scores = np.stack([given.value, given.lower, given.upper])
     # Which boxes are still in: by the reference values, for certain, and possibly.
@@ -68,6 +75,7 @@ def pick(
     floors = np.stack([floor.value, floor.upper, floor.lower])[:, None]
     indices: list[int] = []
     kept: list[Array] = []
+    taken: Counter[int] = Counter()
     # Fading raises a negative score, and kernels that fade lazily then differ.
     certain = (
         None
@@ -81,17 +89,30 @@ def pick(
         best = int(np.where(alive[0], scores[0], -np.inf).argmax())
         sure = alive[1, best]
         alive[:, best] = False
-        if certain is None and not (
-            sure and scores[1, best] > scores[2].max(where=alive[2], initial=-np.inf)
-        ):
+        if certain is None and not (sure and _is_ahead(scores, alive[2], best, stable)):
             certain = len(indices)
         indices.append(best)
         kept.append(scores[:, best].copy())
-        value, least, greatest = boxes.overlaps(best)
+        label, box = divmod(best, boxes.count)
+        same_class = np.s_[:, label * boxes.count : (label + 1) * boxes.count]
+        value, least, greatest = boxes.overlaps(box)
         # At the very threshold, TensorFlow keeps a box and TF Lite drops it.
-        alive &= np.stack([value <= overlap.value, greatest < overlap.lower, least <= overlap.upper])
+        alive[same_class] &= np.stack(
+            [value <= overlap.value, greatest < overlap.lower, least <= overlap.upper]
+        )
+        taken[label] += 1
+        if taken[label] == per_class:
+            alive[same_class] = False
         if sigma:
             exponents = np.stack([value, greatest, least]) ** 2 * (-0.5 / sigma)
             error = (greatest > 0) * (_FADE_ROUNDINGS - 4 * exponents[1]) * precision.unit
-            scores = scores * np.exp(exponents + error * np.array([[0], [-1], [1]]))
+            scores[same_class] *= np.exp(exponents + error * np.array([[0], [-1], [1]]))
     return Picks(indices, kept, certain)
+
+
+def _is_ahead(scores: Array, rivals: Array, best: int, stable: bool) -> bool:
+    """Whether a box comes before all its rivals, even at its least score and their greatest."""
+    least = scores[1, best]
+    before = scores[2, :best].max(where=rivals[:best], initial=-np.inf)
+    after = scores[2, best:].max(where=rivals[best:], initial=-np.inf)
+    return bool(least > before and (least >= after if stable else least > after))

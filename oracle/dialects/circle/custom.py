@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import functools
 import struct
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from circlecheck.oracle.dialects.circle import detection
+from circlecheck.oracle.dialects.circle.flex_options import flex_number
 from circlecheck.oracle.dialects.circle.matmul import batch_matmul_reference, batch_matmul_shape
 from circlecheck.oracle.errors import NotEvaluable, RuleViolation
 from circlecheck.oracle.ir import DType, Node, Shape, shapes
 from circlecheck.oracle.ir.text import printable
 from circlecheck.oracle.numerics import Interval, arithmetic
 from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.record import define, is_quantized
+from circlecheck.oracle.ops.record import Reference, ShapeRule, define, is_quantized
 from circlecheck.oracle.ops.rules import (
     FLOATS,
     REALS,
@@ -31,22 +32,13 @@ from circlecheck.oracle.semantics.windows import Axis
 
 BATCH_MATMUL = "BatchMatMulV2"
 TRANSPOSE_CONV = "Convolution2DTransposeBias"
+DETECTION = "TFLite_Detection_PostProcess"
 
 
 @functools.lru_cache(64)
 def adjoints(custom_options: bytes) -> tuple[bool, bool]:
-    """``adj_x`` and ``adj_y``, from a FlexBuffers map."""
-    from flatbuffers import flexbuffers
-
-    def flag(name: str) -> bool:
-        try:
-            return bool(flexbuffers.GetRoot(custom_options).AsMap[name].AsBool)
-        except KeyError:
-            return False
-        except Exception:  # The library raises all sorts on bad bytes.
-            raise RuleViolation("its custom options are not a FlexBuffers map") from None
-
-    return (flag("adj_x"), flag("adj_y")) if custom_options else (False, False)
+    """``adj_x`` and ``adj_y``."""
+    return bool(flex_number(custom_options, "adj_x")), bool(flex_number(custom_options, "adj_y"))
 
 
 def _matmul_shape(node: Node) -> Shape:
@@ -91,49 +83,66 @@ def _transpose_conv(ctx: Context, x: Interval, weights: Interval, bias: Interval
 
 class _Definition(NamedTuple):
     operands: int
-    shape: Callable[[Node], Shape]
-    reference: Callable[..., Interval]
+    shape: ShapeRule
+    reference: Reference
+    results: int = 1
+    takes_quantized: bool = False
 
 
 _KNOWN = {
     BATCH_MATMUL: _Definition(2, _matmul_shape, _matmul),
     TRANSPOSE_CONV: _Definition(3, _transpose_conv_shape, _transpose_conv),
+    DETECTION: _Definition(
+        3, detection.result_shapes, detection.post_process, results=4, takes_quantized=True
+    ),
 }
 
 
-def known_shape(node: Node) -> Shape:
-    """The result's shape by the operator's public definition."""
+def is_detection(node: Node) -> bool:
+    return node.op == "CUSTOM" and node.options["custom_code"] == DETECTION
+
+
+def known_shapes(node: Node) -> list[Shape]:
+    """The results' shapes by the operator's public definition."""
     code = node.options["custom_code"]
     if code not in _KNOWN:
         raise NotEvaluable(f"the custom operator '{printable(code)}' has no known definition")
-    count = _KNOWN[code].operands
+    known = _KNOWN[code]
     require(
-        len(node.inputs) == count and len(node.outputs) == 1, f"{code} takes {count} operands and gives 1"
+        len(node.inputs) == known.operands and len(node.outputs) == known.results,
+        f"{code} takes {known.operands} operands and gives {known.results}",
     )
-    if any(map(is_quantized, node.inputs)):
+    if not known.takes_quantized and any(map(is_quantized, node.inputs)):
         raise NotEvaluable(f"{code} is not defined on quantized operands")
-    return _KNOWN[code].shape(node)
+    found = known.shape(node)
+    return found if isinstance(found, list) else [found]
 
 
 def _dtypes(node: Node) -> DType | list[DType]:
     code = node.options["custom_code"]
     undeclared = any(tensor.dtype is DType.DYNAMIC for tensor in node.outputs)
-    return (
-        operand(node, 0).dtype if code == BATCH_MATMUL or (code in _KNOWN and undeclared) else declared(node)
-    )
+    if code == DETECTION and undeclared:
+        return DType.FLOAT32
+    if code == BATCH_MATMUL or (code in _KNOWN and undeclared):
+        return operand(node, 0).dtype
+    return declared(node)
 
 
-def _shapes(node: Node) -> Any:
+def _shapes(node: Node) -> list[Shape]:
     """luci checks nothing here, so a file that contradicts a definition still loads."""
     try:
-        shape = known_shape(node)
+        found = known_shapes(node)
     except (NotEvaluable, RuleViolation, UnknownRank):
         return declared_shapes(node)
+    return list(map(_reconciled, found, declared_shapes(node)))
+
+
+def _reconciled(defined: Shape, in_file: Shape) -> Shape:
     try:
-        shapes.merge(shape, node.outputs[0].shape)
+        shapes.merge(defined, in_file)
     except RuleViolation:
-        return shapes.generalize(shape, node.outputs[0].shape)
-    return shape
+        return shapes.generalize(defined, in_file)
+    return defined
 
 
 @define(
@@ -145,11 +154,11 @@ def _shapes(node: Node) -> Any:
     outputs=lambda node: len(node.outputs),
     quantized="stored",
 )
-def custom(ctx: Context, *inputs: Interval, custom_code: str) -> Interval:
+def custom(ctx: Context, *inputs: Interval, custom_code: str) -> Any:
     actual = [
         tensor and replace(tensor, shape=x.shape) for tensor, x in zip(ctx.node.inputs, inputs, strict=True)
     ]
     results = [replace(tensor, shape=None) for tensor in ctx.node.outputs]
     ctx.node = replace(ctx.node, inputs=actual, outputs=results)
-    known_shape(ctx.node)
+    known_shapes(ctx.node)
     return _KNOWN[custom_code].reference(ctx, *inputs)

@@ -117,7 +117,7 @@ declare(
     activation_option="activation",
 )
 declare(_LSTMS, usual_options=_usual_cell)
-declare("CUSTOM", packed_options=_custom_options)
+declare("CUSTOM", packed_options=_custom_options, jumps_if=custom.is_detection)
 
 declare("IF WHILE CALL STABLEHLO_CASE STABLEHLO_WHILE STABLEHLO_COMPOSITE", is_control_flow=True)
 declare("IF STABLEHLO_CASE", is_branch=True)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from circlecheck.oracle import limits
+from circlecheck.oracle.dialects.circle import custom
 from circlecheck.oracle.errors import CheckFailure, InputError
 from circlecheck.oracle.formats.tflite import option_tables
 from circlecheck.oracle.formats.tflite.extras import NodeStorage, TensorStorage
@@ -207,6 +208,10 @@ def _settle_ranks(graph: Graph, inputs_are_ranked: bool) -> None:
             if tensor.shape is None:
                 tensor.shape = ()
     for node in graph.nodes:
+        if custom.is_detection(node):
+            # Converters do not know this operator, and declare its results as scalars.
+            for tensor in node.outputs:
+                tensor.shape = tensor.shape or None
         if any(tensor.shape is None for tensor in node.outputs):
             try:
                 inferred = checked_output_types(node)

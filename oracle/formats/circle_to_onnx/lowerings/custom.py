@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
-from circlecheck.oracle.dialects.circle.custom import BATCH_MATMUL, adjoints, known_shape, spread_axes
+from circlecheck.oracle.dialects.circle.custom import (
+    BATCH_MATMUL,
+    DETECTION,
+    adjoints,
+    is_detection,
+    known_shapes,
+    spread_axes,
+)
 from circlecheck.oracle.errors import NotEvaluable, NotExportable, RuleViolation
 from circlecheck.oracle.formats.circle_to_onnx.emitter import LOWERINGS, Emitter, lowering
 from circlecheck.oracle.formats.circle_to_onnx.recasting import recast
@@ -13,9 +20,11 @@ from circlecheck.oracle.ops.rules import UnknownRank
 @lowering("CUSTOM")
 def custom(b: Emitter, node: Node, *operands: Tensor) -> str:
     try:
-        known_shape(node)
+        known_shapes(node)
     except (NotEvaluable, RuleViolation, UnknownRank) as cause:
         raise NotExportable(str(cause) or "a custom operator's shapes must be known") from None
+    if is_detection(node):
+        raise NotExportable(f"{DETECTION} has no ONNX form")
     if node.options["custom_code"] == BATCH_MATMUL:
         adj_x, adj_y = adjoints(node.options["custom_options"])
         product = recast(node, "BATCH_MATMUL", adj_x=adj_x, adj_y=adj_y)
