@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from circlecheck.oracle.dialects.circle.flex_options import flex_number
-from circlecheck.oracle.errors import NotEvaluable
+from circlecheck.oracle.errors import NotEvaluable, RuleViolation
 from circlecheck.oracle.ir import Array, DType, Node, Shape, Tensor, shapes
 from circlecheck.oracle.numerics import Interval, Precision
 from circlecheck.oracle.ops.context import Context
@@ -55,6 +55,14 @@ def options_of(raw: bytes) -> Options:
             with np.errstate(over="ignore"):
                 found[name] = float(np.float32(value))
     return Options(**found)
+
+
+def packed_options(node: Node) -> dict[str, Any]:
+    """The options by name; none if they are not valid."""
+    try:
+        return options_of(node.options["custom_options"])._asdict()
+    except RuleViolation:
+        return {}
 
 
 def result_shapes(node: Node) -> list[Shape]:

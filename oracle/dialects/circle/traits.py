@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from circlecheck.oracle.dialects.circle import custom, recurrent_layout
+from circlecheck.oracle.dialects.circle import custom, detection, recurrent_layout
 from circlecheck.oracle.ir import Node
 from circlecheck.oracle.ops.traits import PROBES, Probes, declare, trailing_operands
 
@@ -64,6 +64,8 @@ def _usual_cell(node: Node) -> dict[str, Any]:
 
 
 def _custom_options(node: Node) -> dict[str, Any]:
+    if custom.is_detection(node):
+        return detection.packed_options(node)
     if node.options["custom_code"] != custom.BATCH_MATMUL:
         return {}
     return dict(zip(("adj_x", "adj_y"), custom.adjoints(node.options["custom_options"]), strict=True))
