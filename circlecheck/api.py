@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +11,12 @@ import numpy as np
 from circlecheck.files.matching import Arrays
 from circlecheck.files.models import case_of, open_model, outputs_of
 from circlecheck.files.npz import expected_arrays
-from circlecheck.judging.verdicts import Verdict, judge_case
+from circlecheck.judging.verdicts import CaseResult, Verdict, judge_case
 from circlecheck.oracle import formats
 from circlecheck.oracle.cases.case import Case
-from circlecheck.oracle.cases.expectation import expect
+from circlecheck.oracle.cases.expectation import DEFAULT_SETTINGS
+from circlecheck.oracle.cases.spread_outputs import expected_of
 from circlecheck.oracle.ir import Array, Graph, Model
-from circlecheck.oracle.numerics import acceptance
 from circlecheck.oracle.passes import validate
 
 ModelLike = Graph | Model | bytes | str | os.PathLike[str]
@@ -33,8 +33,10 @@ class Expected:
     value: Array
     lower: Array
     upper: Array
-    #: Where the interval is narrow enough for a result inside it to count as judged.
+    #: Where the bounds are narrow enough for a result inside them to count as judged.
     determined: Array
+    #: Where that is owed to the sampled spread, an estimate. ``judge`` also weighs those elements together.
+    by_spread: Array = field(default_factory=lambda: np.asarray(False))
 
 
 @dataclass(frozen=True)
@@ -43,29 +45,48 @@ class Judgement:
     verdict: Verdict
     #: Why, for anything but a pass.
     message: str
-    #: How many output elements were judged, and how many had no useful interval.
+    #: How many output elements were judged, and how many could not be.
     judged: int
     undetermined: int
+    #: How many of the judged elements only the sampled spread could judge, and the error in units of it.
+    by_spread: int = 0
+    error_over_spread: float | None = None
+    #: The largest error of an element; in steps for a quantized output.
+    max_error: float | None = None
+    #: What the error means to a user, such as ``top class changed from 3 to 7``.
+    remark: str = ""
+
+    @classmethod
+    def of(cls, result: CaseResult) -> Judgement:
+        """A result without its arrays. Of several outputs it tells the worst errors."""
+        outputs = result.outputs
+        ratios = [output.error_over_spread for output in outputs if output.error_over_spread is not None]
+        errors = [output.max_error for output in outputs if output.max_error is not None]
+        return cls(
+            result.verdict,
+            result.message,
+            result.judged,
+            result.undetermined,
+            sum(output.by_spread for output in outputs),
+            max(ratios, default=None),
+            max(errors, default=None),
+            "; ".join(output.remark for output in outputs if output.remark),
+        )
 
 
 def evaluate(model: ModelLike, inputs: Arrays, *, signature: str | None = None) -> list[Expected]:
     """The reference value and acceptance interval of each output. Inputs are a list, or a dict by name."""
-    case = _case(model, inputs, signature)
-    values, outputs = expect(case).values[0], []
-    for tensor in case.graph.outputs:
-        interval = values.get(tensor)
-        value, lower, upper = expected_arrays([(tensor, interval)]).values()
-        with np.errstate(all="ignore"):
-            determined = acceptance.determined(interval, tensor) if interval else np.asarray(False)
-        outputs.append(Expected(tensor.name, value, lower, upper, determined))
+    outputs = []
+    for output in expected_of(_case(model, inputs, signature), DEFAULT_SETTINGS):
+        value, lower, upper = expected_arrays([(output.tensor, output.interval)]).values()
+        outputs.append(Expected(output.tensor.name, value, lower, upper, output.determined, output.by_spread))
     return outputs
 
 
 def judge(model: ModelLike, inputs: Arrays, outputs: Arrays, *, signature: str | None = None) -> Judgement:
     """The verdict on outputs that were computed anywhere."""
     case = _case(model, inputs, signature)
-    result = judge_case(case, [outputs_of(case, outputs)])
-    return Judgement(result.verdict, result.message, result.judged, result.undetermined)
+    return Judgement.of(judge_case(case, [outputs_of(case, outputs)]))
 
 
 def _case(subject: ModelLike, inputs: Arrays, signature: str | None) -> Case:
@@ -75,4 +96,4 @@ def _case(subject: ModelLike, inputs: Arrays, signature: str | None) -> Case:
         loaded = formats.read_model(subject) if isinstance(subject, bytes) else subject
         model = loaded if isinstance(loaded, Model) else Model(loaded)
         validate(model)
-    return case_of(model, inputs, signature)
+    return replace(case_of(model, inputs, signature), by_spread=True)

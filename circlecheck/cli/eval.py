@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import argparse
 import sys
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from circlecheck.cli import arguments
+
+if TYPE_CHECKING:
+    from circlecheck.oracle.cases.spread_outputs import ExpectedOutput
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,32 +25,33 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    import numpy as np
-
     from circlecheck.cli.files import case_from_files, declared_settings
-    from circlecheck.files.npz import expected_arrays, npz_bytes
+    from circlecheck.files.npz import npz_bytes
+    from circlecheck.judging.whole_model import expected_outputs
     from circlecheck.oracle.cases.expectation import expect
+    from circlecheck.oracle.cases.spread_outputs import expected_of
     from circlecheck.oracle.errors import InputError
     from circlecheck.oracle.files import write_file
     from circlecheck.oracle.ir.text import printable
-    from circlecheck.oracle.numerics import acceptance
 
-    case, settings = case_from_files(args), declared_settings(args)
+    case, settings = replace(case_from_files(args), by_spread=True), declared_settings(args)
     if args.out.exists() and (args.out.samefile(args.inputs) or args.out.samefile(args.model)):
         raise InputError(f"--out {args.out} would overwrite what is being read; give another name")
-    expectation = expect(case, settings)
-    outputs = [(tensor, expectation.values[0].get(tensor)) for tensor in case.graph.outputs]
-    write_file(args.out, npz_bytes(expected_arrays(outputs)))
-    for op, why in {node.op: why for node, why in expectation.unevaluated.items()}.items():
+    write_file(args.out, npz_bytes(expected_outputs(case, settings)))
+    for op, why in {node.op: why for node, why in expect(case, settings).unevaluated.items()}.items():
         print(f"circlecheck: no answer for {op}: {why}", file=sys.stderr)
-    for index, (tensor, interval) in enumerate(outputs):
-        with np.errstate(all="ignore"):
-            known = acceptance.determined(interval, tensor, settings.precision) if interval else None
-        share = (
-            "not even its shape is"
-            if known is None
-            else f"{np.count_nonzero(known):,} of {known.size:,} elements"
-        )
-        print(f"arr_{index} = {printable(tensor.name)}: {share} determined")
-    no_answer = expectation.unevaluated and all(x is None or x.unknown().all() for _, x in outputs)
-    return 3 if no_answer else 0
+    outputs = expected_of(case, settings)
+    for index, output in enumerate(outputs):
+        print(f"arr_{index} = {printable(output.tensor.name)}: {_share(output)}")
+    determined = sum(output.determined.sum() for output in outputs)
+    undetermined = sum((~output.determined).sum() for output in outputs)
+    return 3 if undetermined and undetermined >= determined else 0
+
+
+def _share(output: ExpectedOutput) -> str:
+    if output.interval is None:
+        return "not even its shape is determined"
+    share = f"{output.determined.sum():,} of {output.determined.size:,} elements determined"
+    if output.spread is None:
+        return share
+    return f"{share}, {output.by_spread.sum():,} of them by the sampled spread, which is an estimate"

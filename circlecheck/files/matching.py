@@ -16,7 +16,7 @@ from circlecheck.oracle.ir import Array, DType, Graph, Tensor, shapes
 from circlecheck.oracle.ir.text import format_type, printable
 
 Arrays = Mapping[str, Any] | Sequence[Any]
-_BOUND = re.compile(r"(lower|upper|centre|limit)_\d+")
+_BOUND = re.compile(r"(lower|upper|centre|limit|odds)_\d+")
 
 
 def in_order(

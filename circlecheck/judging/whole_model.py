@@ -15,7 +15,7 @@ from circlecheck.judging.whole_model_remarks import with_remarks
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.expectation import DEFAULT_SETTINGS
 from circlecheck.oracle.cases.spread import excerpt, sampled_spread
-from circlecheck.oracle.cases.spread_band import THRESHOLD, Spread, is_real, norm
+from circlecheck.oracle.cases.spread_band import LONE_ELEMENT, THRESHOLD, Spread, is_real, norm
 from circlecheck.oracle.cases.spread_outputs import ExpectedOutput, expected_of
 from circlecheck.oracle.ir import Array, Tensor
 from circlecheck.oracle.numerics import acceptance
@@ -56,8 +56,10 @@ def _refined(check: OutputCheck, expected: ExpectedOutput, actual: Array, settin
     ratio = spread.error_over_spread(actual)
     if ratio > THRESHOLD and not wrong.any():
         # The elements are wrong only together. Blame those that are furthest off for their own spread.
-        interval = spread.band(tensor, THRESHOLD * spread.deviation).undetermined_where(~spread.useful)
-        wrong = spread.errors(actual) > THRESHOLD * spread.deviation
+        errors = spread.errors(actual)
+        reach = np.minimum(THRESHOLD * spread.deviation, errors.max() / 2)
+        interval = spread.band(tensor, reach).undetermined_where(~spread.useful)
+        wrong = errors > reach
     judged = int(np.count_nonzero(expected.determined | wrong))
     by_interval = check.judged if check.interval else 0
     refined = OutputCheck(
@@ -75,7 +77,8 @@ def expected_outputs(case: Case, settings: Settings = DEFAULT_SETTINGS) -> dict[
     """The contents of expected.npz, numbered through all calls.
 
     An output that the spread judges also has ``centre_N``, the two values between which an element has no
-    error, and ``limit_N``, the largest root of the summed squared errors that passes.
+    error, and ``limit_N``, the largest root of the summed squared errors that passes. Probabilities add
+    ``odds_N``: the stored values of 0 and 1, the expected sum, and how far off that may be.
     """
     outputs = expected_of(case, settings)
     arrays = expected_arrays([(output.tensor, output.interval) for output in outputs])
@@ -84,6 +87,9 @@ def expected_outputs(case: Case, settings: Settings = DEFAULT_SETTINGS) -> dict[
             ends = np.where(spread.useful, spread.low, -np.inf), np.where(spread.useful, spread.high, np.inf)
             arrays[f"centre_{index}"] = np.stack(ends)
             arrays[f"limit_{index}"] = np.asarray(THRESHOLD * spread.total)
+            if known := spread.probabilities:
+                reach = THRESHOLD * LONE_ELEMENT * known.mass_spread
+                arrays[f"odds_{index}"] = np.array([known.zero, known.one, known.mass, reach], np.float64)
     return arrays
 
 
@@ -114,6 +120,9 @@ def consistent(
 def _around(spread: Spread, run: Array) -> Spread:
     """The spread of the difference from one sound run, which has an error of its own."""
     value, wider = run.astype(np.float64), 2**0.5
+    useful, known = spread.useful & np.isfinite(value), spread.probabilities
+    if known:
+        known = known._replace(mass=float(value.sum(where=useful)), mass_spread=wider * known.mass_spread)
     return replace(
         spread,
         value=value,
@@ -122,7 +131,8 @@ def _around(spread: Spread, run: Array) -> Spread:
         deviation=wider * spread.deviation,
         each=wider * spread.each,
         total=wider * spread.total,
-        useful=spread.useful & np.isfinite(value),
+        useful=useful,
+        probabilities=known,
     )
 
 

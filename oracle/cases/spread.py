@@ -18,10 +18,12 @@ from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.spread_band import THRESHOLD, Spread, is_real, norm, spread_of
 from circlecheck.oracle.cases.spread_sampler import GROUP, Sampler, opened
 from circlecheck.oracle.interpreter import Values
-from circlecheck.oracle.ir import Array, DType, Node, Tensor
+from circlecheck.oracle.ir import Array, DType, Graph, Node, Tensor
 from circlecheck.oracle.numerics import Interval, acceptance
 from circlecheck.oracle.ops import Settings
+from circlecheck.oracle.ops.record import is_quantized
 from circlecheck.oracle.ops.registry import traits_of
+from circlecheck.oracle.passes.analysis import ancestors
 
 #: Float32 is sampled far more widely than backends err, so one group is enough. Coarser roundings leave no
 #: such room, and get as many samples between these numbers as fit a budget of computed elements.
@@ -56,7 +58,8 @@ def sampled_spread(case: Case, settings: Settings) -> CaseSpread:
         if used == settings:
             return spread
     with np.errstate(all="ignore"):
-        spread = _summarize(case, settings, sample_runs(case, settings))
+        runs = sample_runs(case, settings)
+        spread = CaseSpread(_outputs(case, settings, runs), _layers(runs))
     case._spreads.append((settings, spread))
     return spread
 
@@ -146,6 +149,53 @@ def _near_tie(reached: Interval, tensor: Tensor) -> Array:
     return ~acceptance.determined(reached, tensor) if is_real(tensor) else reached.lower != reached.upper
 
 
+class _Stepped(Sampler):
+    """The reference run, but with every element a step off where quantized values become floats for good.
+
+    Samples may all round to the same step, and the spread of a float does not show that one more is near.
+    """
+
+    def __init__(self, case: Case, settings: Settings, exits: set[Node], seed: int) -> None:
+        super().__init__(settings, None)
+        self._exits, self._seed = exits, seed
+        self.results = [
+            x for call in case.calls for x in self.outputs(case.model.entry(call.signature), call.inputs)
+        ]
+
+    def evaluate(self, node: Node, operands: list[Interval | None]) -> list[Interval]:
+        if node not in self._exits:
+            return super().evaluate(node, operands)
+        return super().evaluate(
+            node,
+            [
+                self._stepped(x, tensor) if x and tensor and _is_quantized_activation(tensor) else x
+                for x, tensor in zip(operands, node.inputs, strict=True)
+            ],
+        )
+
+    def _stepped(self, x: Interval, tensor: Tensor) -> Interval:
+        # Neighbours go opposite ways in one run, since a softmax would not notice a common step.
+        order = np.random.default_rng(0).permutation(x.value.size) if self._seed else np.arange(x.value.size)
+        down = (order.reshape(x.shape) % 2 == 1) | (x.value == tensor.dtype.max)
+        return Interval(np.where(down & (x.value > tensor.dtype.min), x.value - 1, x.value + 1))
+
+
+def _is_quantized_activation(tensor: Tensor | None) -> bool:
+    return tensor is not None and tensor.data is None and is_quantized(tensor)
+
+
+def _exits(graph: Graph) -> set[Node]:
+    """The nodes that turn quantized activations into floats which are never quantized again."""
+    requantized = set(ancestors(graph, [t for node in graph.nodes for t in node.outputs if is_quantized(t)]))
+    return {
+        node
+        for node in graph.nodes
+        if node not in requantized
+        and any(map(_is_quantized_activation, node.inputs))
+        and any(tensor.dtype.is_float for tensor in node.outputs)
+    }
+
+
 def sample_runs(case: Case, settings: Settings) -> list[_Run]:
     """The reference run, followed by the samples."""
     visits: Visits = defaultdict(list)
@@ -157,12 +207,27 @@ def sample_runs(case: Case, settings: Settings) -> list[_Run]:
     return [_Run(case, settings, None, visits), first, *others]
 
 
-def _summarize(case: Case, settings: Settings, runs: Sequence[_Run]) -> CaseSpread:
+def _outputs(case: Case, settings: Settings, runs: Sequence[_Run]) -> list[Spread | None]:
     tensors = [tensor for call in case.calls for tensor in case.model.entry(call.signature).outputs]
-    outputs = [_spread(t, [run.results[i] for run in runs], settings) for i, t in enumerate(tensors)]
     if runs[0].roundings < 2:
         # The interval of a lone operator owes nothing to depth: it is all that can be said.
-        outputs = [None] * len(outputs)
+        return [None] * len(tensors)
+    exits = {node for graph in case.entries() for node in _exits(graph)}
+    stepped = []
+    if exits and any(x and x.is_float and not x.unknown().all() for x in runs[0].results):
+        stepped = [_Stepped(case, settings, exits, seed).results for seed in range(2)]
+    spreads = []
+    for index, tensor in enumerate(tensors):
+        reference, step = runs[0].results[index], np.zeros(())
+        for moved in (results[index] for results in stepped):
+            if reference and moved and moved.is_float and moved.shape == reference.shape:
+                distance = np.abs(moved.value - reference.value)
+                step = np.maximum(step, np.where(np.isfinite(distance) & ~moved.unknown(), distance, 0.0))
+        spreads.append(_spread(tensor, [run.results[index] for run in runs], settings, step))
+    return spreads
+
+
+def _layers(runs: Sequence[_Run]) -> dict[Tensor, Layer]:
     layers = {}
     for tensor, (shape, value) in runs[0].excerpts.items():
         parts = [run.excerpts[tensor][1] for run in runs[1:] if run.excerpts.get(tensor, (None,))[0] == shape]
@@ -171,11 +236,13 @@ def _summarize(case: Case, settings: Settings, runs: Sequence[_Run]) -> CaseSpre
             known = np.isfinite(distances).all(0)
             spread = norm(distances[:, known]) / len(parts) ** 0.5
             layers[tensor] = Layer(shape, np.where(known, value, np.nan), spread)
-    return CaseSpread(outputs, layers)
+    return layers
 
 
-def _spread(tensor: Tensor, runs: Sequence[Interval | None], settings: Settings) -> Spread | None:
+def _spread(
+    tensor: Tensor, runs: Sequence[Interval | None], settings: Settings, step: Array | float = 0.0
+) -> Spread | None:
     present = [run for run in runs if run and run.value.dtype.kind in "fiub"]
     if len(present) < max(len(runs), 2) or len({run.shape for run in present}) > 1:
         return None
-    return spread_of(tensor, present, settings.precision_of(tensor.dtype))
+    return spread_of(tensor, present, settings.precision_of(tensor.dtype), step)

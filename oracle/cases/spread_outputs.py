@@ -31,6 +31,11 @@ class ExpectedOutput:
         """Where either method judges."""
         return np.asarray(self.bounded | self.spread.useful) if self.spread else self.bounded
 
+    @property
+    def by_spread(self) -> Array:
+        """Where only the spread judges."""
+        return np.asarray(self.determined & ~self.bounded)
+
     def with_spread(self, spread: Spread) -> ExpectedOutput:
         """Narrow the bounds to the band of a spread of their shape."""
         band = spread.band(self.tensor, THRESHOLD * LONE_ELEMENT * spread.each)

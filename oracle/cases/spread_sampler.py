@@ -29,25 +29,24 @@ _FLUSH_SHARE = 1 / 32
 
 @dataclass(frozen=True, slots=True)
 class _TypicalPrecision(Precision):
-    """Gives the typical error of a sum in place of the worst, and notes how long the sums were."""
+    """Gives the typical error of a sum in place of the worst, and notes the sums that it is asked about."""
 
-    lengths: list[int] = field(default_factory=list, compare=False)
+    #: For each sum, its worst relative error if all its roundings go one way, and its typical error.
+    sums: list[tuple[float, float]] = field(default_factory=list, compare=False)
 
     def sum_error(self, terms: int) -> float:
-        self.lengths.append(terms)
-        return self.typical_error(terms)
-
-    def typical_error(self, terms: int) -> float:
         roundings = _WIDE_ROUNDINGS if self.sum_unit <= FLOAT32.unit else _NARROW_ROUNDINGS
-        return min(terms, roundings) * self.sum_unit + 3 * self.unit / math.sqrt(max(terms, 1))
+        typical = min(terms, roundings) * self.sum_unit + 3 * self.unit / math.sqrt(max(terms, 1))
+        self.sums.append((terms * self.sum_unit, typical))
+        return typical
 
     def with_drift(self, result: Interval) -> Interval:
-        """Add the error that follows a sum's own size: terms of one sign may be equal, and then all round alike."""
-        terms = max(self.lengths)
+        """Add the error that follows a sum's own size: terms of one sign may be equal, and all round alike."""
+        worst, typical = max(self.sums)
         size = np.abs(result.value)
-        magnitudes = (result.upper - result.lower) / (2 * self.typical_error(terms))
+        magnitudes = (result.upper - result.lower) / (2 * typical)
         uncancelled = np.fmin(size / magnitudes, 1)
-        return result.widened(size * (self.unit + uncancelled * (terms * self.sum_unit / 3)))
+        return result.widened(size * (self.unit + uncancelled * (worst / 3)))
 
 
 @dataclass(frozen=True)
@@ -160,7 +159,7 @@ class Sampler(Interpreter):
 
     def _sample(self, node: Node, operands: list[Interval | None]) -> list[Interval]:
         for precision in self.settings.precisions.values():
-            precision.lengths.clear()
+            precision.sums.clear()
         self._node = node
         results = super().evaluate(node, operands)
         for tensor in node.inputs:
@@ -172,7 +171,7 @@ class Sampler(Interpreter):
         for result, tensor in zip(results, node.outputs, strict=True):
             self.work += result.value.size
             precision = self.settings.precision_of(tensor.dtype)
-            if self.number is not None and precision.lengths and result.is_float and not result.exact:
+            if self.number is not None and precision.sums and result.is_float and not result.exact:
                 result = precision.with_drift(result)
             self.coarse = self.coarse or (tensor.dtype.is_float and precision.unit > FLOAT32.unit)
             points.append(self._point(result, tensor, node))

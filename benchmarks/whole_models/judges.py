@@ -1,0 +1,111 @@
+"""Judges each run by the whole-model check, and by the comparisons that people use in its place."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from benchmarks.whole_models import runs
+from circlecheck.judging.steps import judge_steps
+from circlecheck.judging.verdicts import judge_case
+from circlecheck.oracle.cases.case import Case, Invocation
+from circlecheck.oracle.cases.expectation import DEFAULT_SETTINGS
+from circlecheck.oracle.cases.parts import exposed
+from circlecheck.oracle.cases.spread_outputs import expected_of
+from circlecheck.oracle.ir import Array, Tensor
+from circlecheck.oracle.ops import Settings
+
+
+def _cosine(a: Array, b: Array) -> float:
+    lengths = np.linalg.norm(a) * np.linalg.norm(b)
+    return float(a @ b / lengths) if lengths else float(np.array_equal(a, b))
+
+
+#: Whether real values pass against their reference: a strict and a lenient setting of each peer.
+PEERS = {
+    "allclose 1e-4": lambda a, b: np.allclose(a, b, rtol=1e-4, atol=1e-4),
+    "allclose 1e-2": lambda a, b: np.allclose(a, b, rtol=1e-2, atol=1e-2),
+    "cosine 0.9999": lambda a, b: _cosine(a, b) >= 0.9999,
+    "cosine 0.99": lambda a, b: _cosine(a, b) >= 0.99,
+}
+
+
+class Row(msgspec.Struct):
+    """The verdicts on one run."""
+
+    model: str
+    backend: str
+    fault: str
+    place: str
+    verdict: str
+    error_over_spread: float | None
+    #: The peers that flag it.
+    flagged_by: list[str]
+    #: For a mismatch of a backend as it is, an operator that it also gets wrong step by step.
+    wrong_step: str = ""
+
+
+def judge_model(path: Path, count: int, backends: Sequence[str]) -> list[Row]:
+    """Every run of one model. Each input is sampled once for each declared precision."""
+    file, inputs = runs.open_case(path, count)
+    series = list(runs.all_series(file, inputs, backends))
+    has_floats = any(t.dtype.is_float for graph in file.model.graphs() for t in graph.tensors())
+    rows = []
+    for index, arrays in enumerate(inputs):
+        case = Case(file.model, [Invocation(arrays)], by_spread=True)
+        reference = [
+            output.interval and output.interval.value for output in expected_of(case, DEFAULT_SETTINGS)
+        ]
+        for backend, fault, place, outputs in series:
+            if (actual := outputs[index]) is None:
+                continue
+            settings = runs.settings_of(backend) if has_floats else DEFAULT_SETTINGS
+            result = judge_case(case, [actual], settings)
+            ratios = [x.error_over_spread for x in result.outputs if x.error_over_spread is not None]
+            flagged_by = _flagging_peers(case.graph.outputs, actual, reference)
+            rows.append(
+                Row(path.name, backend, fault, place, result.verdict, max(ratios, default=None), flagged_by)
+            )
+            if result.failed and not fault:
+                rows[-1].wrong_step = _wrong_step(backend, case, settings)
+    return rows
+
+
+def _flagging_peers(tensors: Sequence[Tensor], actual: Sequence[Array], reference: Sequence) -> list[str]:
+    pairs = [
+        (_real(tensor, a), _real(tensor, b))
+        for tensor, a, b in zip(tensors, actual, reference, strict=False)
+        if b is not None
+    ]
+    return [
+        name for name, passes in PEERS.items() if not all(a.size == b.size and passes(a, b) for a, b in pairs)
+    ]
+
+
+def _real(tensor: Tensor, array: Array) -> Array:
+    is_stored = tensor.quant and tensor.dtype.is_integer
+    return np.ravel(tensor.quant.dequantize(array) if is_stored else array.astype(np.float64))
+
+
+def _wrong_step(backend: str, case: Case, settings: Settings) -> str:
+    shown = exposed(case)
+    (outputs,) = runs.run(backend, shown, [case.inputs])
+    if outputs is None:
+        return ""
+    actual = dict(zip([*shown.graph.inputs, *shown.graph.outputs], [*case.inputs, *outputs], strict=True))
+    return next((step.node.op for step in judge_steps(case.graph, actual, settings) if step.wrong), "")
+
+
+def rows_of(path: Path, count: int, backends: tuple[str, ...], keep: Path | None) -> list[Row]:
+    """A model's verdicts, read from the folder ``keep`` if an earlier run left them there."""
+    kept = keep and keep / f"{path.name}.{count}.json"
+    if kept and kept.exists():
+        return msgspec.json.decode(kept.read_bytes(), type=list[Row])
+    rows = judge_model(path, count, runs.working_backends(backends))
+    print(f"{path.name}: {len(rows):,} runs", file=sys.stderr)
+    if kept:
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        kept.write_bytes(msgspec.json.encode(rows))
+    return rows
