@@ -280,10 +280,12 @@ class Draft:
         A quantized result is calibrated on its values, or keeps its operand's parameters if the operator
         only moves data; ``quant`` overrides that, and may be ``UNCALIBRATED``.
         """
-        record = record_at(op, self.opset)
+        # Other domains count their versions apart from the standard one.
+        opset = self.opset if op.startswith("onnx.") else None
+        record = record_at(op, opset)
         assert record is not None, op
         declared = [(dtype, None)] if dtype else declared
-        node = make_node(record, operands, options, self._name("t"), declared, self.opset)
+        node = make_node(record, operands, options, self._name("t"), declared, opset)
         node.intermediates = intermediates
         lead = lead_tensor(node)
         for tensor in node.outputs:

@@ -10,6 +10,7 @@ import onnx
 from onnx.defs import OpSchema
 
 from circlecheck.oracle.dialects.onnx import schema_rules
+from circlecheck.oracle.dialects.onnx.runtime_schemas import LAST_OPSETS, SIGNATURES, runtime_schema
 from circlecheck.oracle.ops.options import OMISSIBLE, OPAQUE, SUBGRAPH
 from circlecheck.oracle.ops.record import Op, Reference
 
@@ -24,7 +25,9 @@ _DEFINITIONS: dict[str, dict[int, tuple[Reference, dict[str, Any]]]] = {}
 
 
 def onnx_op(op_type: str, *, since: int = 1, **fields: Any) -> Callable[[_F], _F]:
-    """Define a standard operator's reference, from opset ``since`` until a later definition.
+    """Define an operator's reference, from opset ``since`` until a later definition.
+
+    One outside the standard domain goes by its full name, as ``com.microsoft.Gelu``.
 
     ``fields`` are those of ``Op``, and replace what is derived; ``options`` and ``structural`` may name what
     only some versions have. With ``quantized="real"`` the operator forms QDQ groups. The reference gets its
@@ -32,7 +35,8 @@ def onnx_op(op_type: str, *, since: int = 1, **fields: Any) -> Callable[[_F], _F
     """
 
     def register(reference: _F) -> _F:
-        _DEFINITIONS.setdefault(full_name("", op_type), {})[since] = reference, fields
+        name = op_type if "." in op_type else full_name("", op_type)
+        _DEFINITIONS.setdefault(name, {})[since] = reference, fields
         return reference
 
     return register
@@ -50,7 +54,10 @@ def split_name(name: str) -> tuple[str, str]:
 
 @functools.lru_cache(4096)
 def schema_at(name: str, opset: int | None) -> OpSchema | None:
-    """An operator's newest schema at or below an opset; ``None`` if ONNX has none."""
+    """An operator's newest schema at or below an opset; ``None`` if there is none."""
+    if name in SIGNATURES:
+        is_dropped = opset is not None and opset > LAST_OPSETS.get(name, opset)
+        return None if is_dropped else runtime_schema(name)
     domain, op_type = split_name(name)
     try:
         if opset is None:
@@ -67,8 +74,9 @@ def record_at(name: str, opset: int | None) -> Op | None:
 
 
 def newest_records() -> dict[str, Op]:
-    """The standard operators, by name."""
+    """The standard operators and those of ONNX Runtime's that have a reference, by name."""
     names = {full_name("", schema.name) for schema in onnx.defs.get_all_schemas() if not schema.domain}
+    names |= _DEFINITIONS.keys()
     return {name: op for name in sorted(names) if (op := record_at(name, None))}
 
 

@@ -32,7 +32,19 @@ def output_dtypes(schema: OpSchema, node: Node) -> list[DType]:
     bound = bound_types(schema, node)
     if len(node.outputs) == 1 and schema.outputs[0].type_str in bound:
         return [bound[schema.outputs[0].type_str]]
+    if not schema.has_type_and_shape_inference_function:
+        return [_result_dtype(schema, index, tensor, bound) for index, tensor in enumerate(node.outputs)]
     return [dtype for dtype, _ in _inferred(schema, node)]
+
+
+def _result_dtype(schema: OpSchema, index: int, result: Tensor, bound: dict[str, DType]) -> DType:
+    """A result's type from the constraints alone; as it is declared where they leave a choice."""
+    formal = schema.outputs[min(index, len(schema.outputs) - 1)]
+    if is_omitted(result):
+        return result.dtype
+    if len(formal.types) == 1:
+        return types.CONSTRAINED.get(min(formal.types), result.dtype)
+    return bound.get(formal.type_str, result.dtype)
 
 
 def output_shapes(schema: OpSchema, node: Node) -> list[Shape]:
@@ -71,6 +83,8 @@ def _inferred(schema: OpSchema, node: Node) -> list[tuple[DType, Shape]]:
     """The outputs as ONNX's own inference gives them; as they are declared where it cannot tell."""
     declared = [(tensor.dtype, tensor.shape) for tensor in node.outputs]
     operands = {f"x{index}": tensor for index, tensor in enumerate(node.inputs) if tensor is not None}
+    if not schema.has_type_and_shape_inference_function:
+        return declared
     if has_subgraphs(schema) or any(tensor.dtype not in types.CODES for tensor in operands.values()):
         return declared
     proto = _node_proto(schema, node)
