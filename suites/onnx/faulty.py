@@ -1,5 +1,7 @@
 """ONNX Runtime behind a rewrite of the model, which makes it wrong in one operator."""
 
+import contextlib
+
 import onnx
 
 from circlecheck.backends.runtimes.onnxruntime import OnnxRuntime
@@ -43,6 +45,13 @@ class ConvSwapsPads(Sound):
 
 
 class ReshapeReadsColumns(Sound):
+    def run(self, model, inputs):
+        # The rewrite itself fails on an empty tensor, which would be a second fault.
+        results = self._runtime.run(model, inputs)
+        with contextlib.suppress(Exception):
+            results = super().run(model, inputs)
+        return results
+
     def spoil(self, node, graph):
         if node.op_type == "Reshape":
             data, name = node.input[0], node.output[0]

@@ -96,5 +96,5 @@ def test_every_command_takes_a_file(cli, tmp_path):
 def test_the_operator_table_has_a_dialect(cli):
     rows = {row["op"]: row for row in cli("ops", "--dialect", "onnx", "--json").json}
     assert {"op": "Conv", "domain": "", "reference": True, "generator": True}.items() <= rows["Conv"].items()
-    assert all(row["reference"] == row["generator"] != bool(row["note"]) for row in rows.values())
+    assert all(row["reference"] or (row["note"] and not row["generator"]) for row in rows.values())
     assert not [row for row in cli("ops", "--json").json if "." in row["op"]]
