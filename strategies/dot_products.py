@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +18,8 @@ from circlecheck.oracle.ir import Array, DType, Graph, Quantization
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops import OPS, Context, Settings
 from circlecheck.oracle.semantics.statistics import error_statistics, sequential_noise
+from circlecheck.strategies.kinds import FLOAT16, FLOAT32, QINT16, Kind
+from circlecheck.strategies.recipes import Recipe
 from circlecheck.strategies.source import SeededSource
 
 __all__ = [
@@ -64,8 +68,8 @@ def dot_product_case(op: str, seed: int = 0) -> Case:
     return _case(op, draw(x_shape), weights, bias, shape)
 
 
-def exact_sum_case(op: str, seed: int = 0) -> Case:
-    """One float32 operator whose sums, of 270 to 2,300 terms, are exact in float16 and bfloat16.
+def exact_sum_case(op: str, seed: int = 0, dtype: DType = DType.FLOAT32) -> Case:
+    """One float operator whose sums, of 270 to 2,300 terms, are exact in float16 and bfloat16.
 
     The data are small integers, and only a few weights of each output channel are not zero.
     """
@@ -73,7 +77,7 @@ def exact_sum_case(op: str, seed: int = 0) -> Case:
     rng = SeededSource("exact sum", op, seed).rng()
     terms, channels = int(270 * 8 ** rng.random()), int(rng.integers(24, 41))
     x_shape, kernel, shape = _long_sum_shapes(op, terms, channels)
-    rows = np.zeros((channels, math.prod(kernel)), np.float32)
+    rows = np.zeros((channels, math.prod(kernel)))
     for row in rows:
         row[rng.choice(row.size, _NONZERO_WEIGHTS - 1, replace=False)] = rng.integers(
             1, 4, _NONZERO_WEIGHTS - 1
@@ -81,10 +85,10 @@ def exact_sum_case(op: str, seed: int = 0) -> Case:
     # Loops go wrong at their ends, so each of the last terms counts in some channel.
     rows[range(channels), range(-channels, 0)] = 1
     # A channel's terms share a sign: the bound follows their magnitudes, and should be small beside the sum.
-    signs = rng.choice(np.float32([-1, 1]), channels)
-    weights = _as_weights(op, rows * signs[:, None], kernel)
-    bias = None if op == "BATCH_MATMUL" else signs * rng.integers(0, 4, channels).astype(np.float32)
-    return _case(op, rng.integers(1, 4, x_shape).astype(np.float32), weights, bias, shape)
+    signs = rng.choice([-1, 1], channels)
+    weights = _as_weights(op, rows * signs[:, None], kernel).astype(dtype.numpy)
+    bias = None if op == "BATCH_MATMUL" else (signs * rng.integers(0, 4, channels)).astype(dtype.numpy)
+    return _case(op, rng.integers(1, 4, x_shape).astype(dtype.numpy), weights, bias, shape)
 
 
 def wide_sum_case(op: str, seed: int = 0) -> Case:
@@ -108,6 +112,29 @@ def wide_sum_case(op: str, seed: int = 0) -> Case:
             g.constant(rng.integers(-(2**28), 2**28, channels), DType.INT64, Quantization(2.0**-22))
         )
     return Case.of(_graph(g, op, operands, shape, quant=Quantization(rows.shape[1] * 2.0**-15)), [x])
+
+
+class SumCases(NamedTuple):
+    """Seeded cases of long sums, for backends that take ``recipe``."""
+
+    recipe: Recipe
+    case: Callable[[int], Case]
+
+
+def long_sum_cases(recipes: Iterable[Recipe]) -> list[SumCases]:
+    """The exact sums and the wide sums within some recipes' operators and types."""
+    families: list[tuple[Kind, tuple[str, ...], Callable[[str, int], Case]]] = [
+        (FLOAT32, DOT_PRODUCT_OPS, exact_sum_case),
+        (QINT16, WIDE_SUM_OPS, wide_sum_case),
+        (FLOAT16, DOT_PRODUCT_OPS, functools.partial(exact_sum_case, dtype=DType.FLOAT16)),
+    ]
+    known = {(recipe.name, recipe.kind): recipe for recipe in recipes}
+    return [
+        SumCases(known[op, kind], functools.partial(make, op))
+        for kind, ops, make in families
+        for op in ops
+        if (op, kind) in known
+    ]
 
 
 def _require(op: str, choices: tuple[str, ...]) -> None:
@@ -137,7 +164,7 @@ def _as_weights(op: str, rows: Array, kernel: _Shape) -> Array:
 
 def _case(op: str, x: Array, weights: Array, bias: Array | None, shape: _Shape) -> Case:
     g = GraphBuilder()
-    operands = [g.input("x", DType.FLOAT32, x.shape), weights]
+    operands = [g.input("x", DType.of(x.dtype), x.shape), weights]
     return Case.of(_graph(g, op, operands if bias is None else [*operands, bias], shape), [x])
 
 

@@ -34,11 +34,17 @@ LARGE_TENSOR = 2**16
 
 #: The shares of cases that are large and that are long.
 _SHARES = {"small": (0.0, 0.0), "mixed": (0.0125, 0.06), "deployed": (0.5, 0.5)}
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 def check_sizes(sizes: str) -> None:
     if sizes not in SIZES:
         raise InputError(f"unknown sizes {sizes!r}; choose from {', '.join(SIZES)}")
+
+
+def scale_of_case(sizes: str, index: int) -> Scale:
+    """The scale for a run's case. Multiples of the golden ratio give any stretch of cases its due shares."""
+    return scale_at(sizes, index * _GOLDEN_RATIO % 1)
 
 
 def scale_at(sizes: str, fraction: float) -> Scale:

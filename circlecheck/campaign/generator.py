@@ -15,10 +15,11 @@ from circlecheck.oracle.ir import Node
 from circlecheck.oracle.ops.registry import traits_of
 from circlecheck.pipeline.config import Config
 from circlecheck.strategies.cases import USUAL, Odds, generate
-from circlecheck.strategies.dot_products import DOT_PRODUCT_OPS, dot_product_case
+from circlecheck.strategies.dot_products import DOT_PRODUCT_OPS, dot_product_case, long_sum_cases
 from circlecheck.strategies.draft import Draft
 from circlecheck.strategies.kinds import FLOAT32
 from circlecheck.strategies.plan import Plan, select_recipes
+from circlecheck.strategies.scales import scale_of_case
 from circlecheck.strategies.source import SeededSource
 from circlecheck.targets.live import LiveTarget
 from circlecheck.targets.probing import Support
@@ -27,6 +28,8 @@ from circlecheck.targets.probing import Support
 _USUAL_OPS, _LONG_OPS, _LONG_SHARE = 5, 12, 0.08
 #: One case in so many is a single operator with many long sums, judged by their errors' statistics.
 _DOT_PRODUCT_PERIOD = 400
+#: One in so many has long sums that test a narrow accumulator: exact ones, or ones beyond 32 bits.
+_LONG_SUM_PERIOD = 50
 #: With several backends, the share of cases aimed at one, which reaches what only that one supports.
 _FOR_ONE_BACKEND = 0.12
 #: How often a node at an unproductive point is kept all the same: a second fault may lie behind the first.
@@ -63,6 +66,7 @@ class CaseGenerator:
         self.features: dict[Node, list[str]] = {}
         plain = {recipe.name: recipe for recipe in self.recipes if recipe.kind == FLOAT32}
         self._dot_products = [plain[op] for op in DOT_PRODUCT_OPS if op in plain]
+        self._long_sums = long_sum_cases(self.recipes)
         self._mainstream = [
             recipe for recipe in self.recipes if all(traits_of(op).mainstream for op in recipe.ops)
         ]
@@ -80,6 +84,12 @@ class CaseGenerator:
             recipe = self._dot_products[place]
             if any(support(recipe) for support in self.support.values()):
                 return replace(dot_product_case(recipe.name, 2 * self._config.seed + turn), statistical=True)
+        if self._long_sums and index % _LONG_SUM_PERIOD == _LONG_SUM_PERIOD // 2:
+            turn, place = divmod(index // _LONG_SUM_PERIOD, len(self._long_sums))
+            sums = self._long_sums[place]
+            if any(support(sums.recipe) for support in self.support.values()):
+                return sums.case(self._config.seed + turn)
+        scale = scale_of_case(self._config.sizes, index)
         most = self._config.max_ops or (_LONG_OPS if source.chance(_LONG_SHARE) else _USUAL_OPS)
         size = source.integer(1, most) if source.chance(0.2) else most
         everyone = tuple(self._targets)
@@ -94,7 +104,8 @@ class CaseGenerator:
         for backends, narrow in (*attempts, *[((), False)] * 20):
             infos = [self._targets[label].info for label in backends]
             keeps_state = all(info.has_load and FORMATS[info.format].has_state for info in infos)
-            if case := generate(source, self._plan(backends, narrow), size, _odds(keeps_state, size < most)):
+            odds = _odds(keeps_state, size < most)
+            if case := generate(source, self._plan(backends, narrow), size, odds, scale=scale):
                 return case
             size = most
         raise InputError("no valid graph fits these options; allow more with --ops, --dtypes or --max-ops")

@@ -98,6 +98,14 @@ def add_declarations(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_sizes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--sizes",
+        choices=("small", "mixed", "deployed"),
+        help="give no, some or all cases the sizes of deployed models (default: mixed)",
+    )
+
+
 def add_ledger(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-ledger", action="store_true", help="report the known faults of public runtimes too"

@@ -11,7 +11,7 @@ from pathlib import Path
 from circlecheck.cli import arguments
 
 _DEFAULT_CASES, _DEFAULT_WINDOW = 500, 4
-_FOR_RANDOM, _FOR_A_MODEL = ("cases", "ops", "dtypes", "max_ops"), ("inputs", "signature", "window")
+_FOR_RANDOM, _FOR_A_MODEL = ("cases", "ops", "dtypes", "max_ops", "sizes"), ("inputs", "signature", "window")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -45,6 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="only these; qint8 is quantized int8 alone",
     )
     add("--max-ops", type=arguments.positive, metavar="N", help="default: single operators, then graphs of 5")
+    arguments.add_sizes(parser)
     add("--inputs", type=Path, metavar="X.npz", help="for MODEL (default: seeded values)")
     add(
         "--window",
@@ -87,7 +88,15 @@ def execute(args: argparse.Namespace) -> int:
     else:
         count = args.cases or _DEFAULT_CASES
         manifest.origin = Details(seed=args.seed, ops=args.ops, dtypes=args.dtypes, max_ops=args.max_ops)
-        entries = random_entries(count, args.seed, manifest.format, args.ops, args.dtypes, args.max_ops)
+        entries = random_entries(
+            count,
+            args.seed,
+            manifest.format,
+            args.ops,
+            args.dtypes,
+            args.max_ops,
+            sizes=args.sizes or "mixed",
+        )
     pack = Pack(args.out, manifest)
     pack.write(tqdm(entries, total=count, unit=" entries", disable=None, leave=False))
     roles = Counter(row.role for row in manifest.entries)

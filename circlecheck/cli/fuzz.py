@@ -48,6 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="operators in a graph (default: 5, now and then 12)",
     )
+    arguments.add_sizes(parser)
     add(
         "--jobs",
         type=arguments.positive,
@@ -125,6 +126,7 @@ def _given_options(args: argparse.Namespace) -> dict[str, Any]:
         "ops": args.ops and tuple(sorted({find_op(name, dialect).name for name in args.ops})),
         "dtypes": args.dtypes and tuple(sorted(name.lower() for name in args.dtypes)),
         "max_ops": args.max_ops,
+        "sizes": args.sizes,
         "built_in_ledger": False if args.no_ledger else None,
         "ledgers": tuple(str(path.resolve()) for path in args.ledger) or None,
         "rounding": args.rounding,

@@ -20,7 +20,7 @@ from circlecheck.judging.verdicts import FAILURES
 from circlecheck.ledger import BUILT_IN
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.ir.text import first_line
-from circlecheck.strategies.dot_products import DOT_PRODUCT_OPS, dot_product_case
+from circlecheck.strategies.dot_products import DOT_PRODUCT_OPS, dot_product_case, long_sum_cases
 from circlecheck.strategies.kinds import FLOAT32
 from circlecheck.strategies.plan import select_recipes
 from circlecheck.strategies.public import graphs, of_recipes
@@ -30,6 +30,8 @@ _BY_NAME: dict[str, list[Recipe]] = {}
 for _recipe in select_recipes():
     _BY_NAME.setdefault(_recipe.name, []).append(_recipe)
 _FEWEST_EXAMPLES = 4
+#: Cases at deployed sizes cost ten times as much, so the quickest profile has them only in graphs.
+_EXAMPLES_FOR_ONE_DEPLOYED = 25
 #: A strategy is explored beyond its first failure, since a second fault may follow, but not beyond so many.
 _MOST_FAILURES = 8
 #: Of at least so many built-in entries for wrong values, a new release or another CPU never mends most.
@@ -64,6 +66,8 @@ def _check_recipes(checker: Checker, recipes: list[Recipe]) -> None:
     supported = [recipe for recipe in recipes if checker._supports(recipe)]
     examples = max(_FEWEST_EXAMPLES, settings().max_examples // max(1, len(supported)))
     judgements = [each for recipe in supported for each in _explore(checker, of_recipes([recipe]), examples)]
+    if supported and (deployed := settings().max_examples // _EXAMPLES_FOR_ONE_DEPLOYED):
+        judgements += _explore(checker, of_recipes(supported, sizes="deployed"), 1 + deployed)
     if broken := _broken_claims(checker, recipes):
         checker.summary.backends[checker.name].dropped |= broken
         pytest.fail(
@@ -109,6 +113,7 @@ def test_pattern(circlecheck_backend: Checker, pattern: str) -> None:
         pytest.param({"min_ops": 2, "max_ops": 16}, id="long"),
         pytest.param({"min_ops": 2, "dtypes": ["qint8", "quint8", "qint16"]}, id="quantized"),
         pytest.param({"dynamic": True}, id="dynamic"),
+        pytest.param({"max_ops": 2, "sizes": "deployed"}, id="deployed"),
     ],
 )
 def test_graphs(circlecheck_backend: Checker, arguments: dict[str, object]) -> None:
@@ -120,10 +125,15 @@ def test_graphs(circlecheck_backend: Checker, arguments: dict[str, object]) -> N
 
 @pytest.mark.parametrize("op", DOT_PRODUCT_OPS)
 def test_long_sums(circlecheck_backend: Checker, op: str) -> None:
-    """The worst-case bound is blind at 1,024 terms; the errors' spread and bias are not."""
-    if not any(circlecheck_backend._supports(recipe) for recipe in _BY_NAME[op] if recipe.kind == FLOAT32):
+    """The worst-case bound is blind at 1,024 terms; the errors' spread and bias are not, nor are exact sums."""
+    supports = circlecheck_backend._supports
+    cases = [
+        sums.case(seed) for sums in long_sum_cases(_BY_NAME[op]) if supports(sums.recipe) for seed in (0, 1)
+    ]
+    if any(supports(recipe) for recipe in _BY_NAME[op] if recipe.kind == FLOAT32):
+        cases += [replace(dot_product_case(op, seed), statistical=True) for seed in (0, 1)]
+    if not cases:
         pytest.skip("unsupported")
-    cases = [replace(dot_product_case(op, seed), statistical=True) for seed in (0, 1)]
     _assert_conforms(circlecheck_backend, [circlecheck_backend.check(case) for case in cases])
 
 

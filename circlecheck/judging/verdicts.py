@@ -120,10 +120,11 @@ def judge_case(
     if case.by_spread:
         checks = without_passed_through(refine(case, actual, checks, settings), case.graph.nodes)
     result = conclude(case, checks)
-    plain = settings.precision is None and not settings.budgets
-    if case.statistical and plain and not result.failed:
-        from circlecheck.strategies.dot_products import dot_product_complaint
+    if case.statistical and not result.failed:
+        from circlecheck.strategies.dot_products import dot_product_complaint, has_float32_errors
 
-        if complaint := dot_product_complaint(case, checks[0].actual):
+        if has_float32_errors(case, settings) and (
+            complaint := dot_product_complaint(case, checks[0].actual)
+        ):
             result.verdict, result.reason = "mismatch", complaint
     return result

@@ -18,13 +18,17 @@ from circlecheck.oracle.ir import Graph
 from circlecheck.oracle.passes.analysis import from_constants
 from circlecheck.packs.layout import MODEL_SOURCE, PackCase
 from circlecheck.strategies.cases import PLAIN, generate
+from circlecheck.strategies.dot_products import long_sum_cases
 from circlecheck.strategies.plan import Plan, select_recipes
 from circlecheck.strategies.recipes import Recipe
+from circlecheck.strategies.scales import scale_of_case
 from circlecheck.strategies.source import SeededSource
 
 _USUAL_OPS = 5
 #: Where no size is asked for, the share of entries that test one operator.
 _SINGLE_SHARE = 0.6
+#: One attempt in so many has long sums that test a narrow accumulator.
+_LONG_SUM_PERIOD = 20
 #: So many failed attempts in a row show that nothing fits the options.
 _PATIENCE = 300
 _FIRST_TYPES = ("float32", "qint8", "int32", "quint8", "qint16", "bool", "int64")
@@ -37,11 +41,13 @@ def random_entries(
     ops: Sequence[str] | None = None,
     dtypes: Sequence[str] | None = None,
     max_ops: int | None = None,
+    sizes: str = "mixed",
 ) -> Iterator[PackCase]:
     """Single operators, then graphs. No case can be run again to shrink it, so a graph has a ``steps`` entry too."""
     recipes = select_recipes(ops, dtypes)
     plan = Plan(recipes, ops=ops)
     turns = itertools.cycle(_by_priority(recipes, seed) or recipes)
+    long_sums = itertools.cycle(long_sum_cases(recipes))
     singles = round(count * _SINGLE_SHARE)
     if max_ops:
         singles = count if max_ops == 1 else 0
@@ -50,12 +56,16 @@ def random_entries(
         if made == count:
             return
         source = SeededSource("pack", seed, attempt)
-        if made < singles or made == count - 1:
+        scale = scale_of_case(sizes, attempt)
+        case: Case | None
+        if attempt % _LONG_SUM_PERIOD == _LONG_SUM_PERIOD - 1 and (sums := next(long_sums, None)):
+            case = sums.case(seed + made)
+        elif made < singles or made == count - 1:
             recipe = next(turns)
             size = max_ops or recipe.size + Plan.SPARE_NODES
-            case = generate(source, Plan([recipe], ops=ops, once=True), size, PLAIN, recipe)
+            case = generate(source, Plan([recipe], ops=ops, once=True), size, PLAIN, recipe, scale)
         else:
-            case = generate(source, plan, max_ops or _USUAL_OPS, PLAIN)
+            case = generate(source, plan, max_ops or _USUAL_OPS, PLAIN, scale=scale)
         if case is None or not can_encode(case, format) or expect(case).undefined:
             failures += 1
             if failures > _PATIENCE:

@@ -21,6 +21,8 @@ class Config(Struct, frozen=True):
     dialect: str = "circle"
     #: Whether the user chose the backends, so that each of them must be judged.
     backends_named: bool = False
+    #: How many cases have the sizes of deployed models; see ``strategies.scales``.
+    sizes: str = "mixed"
 
     def load_ledger(self) -> Ledger:
         return Ledger.load(self.ledgers, built_in=self.built_in_ledger)

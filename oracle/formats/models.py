@@ -52,6 +52,8 @@ def save_model(model: Model | Graph, path: str | os.PathLike[str], *, attachment
             data = attachments.carry_over(attachments_from, data)
     except InputError as error:
         raise InputError(f"{printable(os.fspath(path))}: {error}") from None
+    if not Path(path).parent.is_dir():
+        raise InputError(f"cannot write {path}: its folder does not exist")
     write_file(Path(path), data)
 
 

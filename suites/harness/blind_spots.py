@@ -1,4 +1,4 @@
-"""Backends that are wrong only at the sizes of deployed models."""
+"""Backends that are wrong only at the sizes of deployed models, or only in long sums."""
 
 import numpy as np
 
@@ -41,3 +41,35 @@ class BeyondElement65536(Sound):
         flat = np.array(result).reshape(-1)
         spoilt(flat[65536:])
         return flat.reshape(result.shape)
+
+
+class LastPartialTile(Sound):
+    """Leaves out the one channel that follows whole tiles of 128."""
+
+    def spoil(self, node, operands, result):
+        if result.ndim and result.shape[-1] > 128 and result.shape[-1] % 128 == 1:
+            spoilt(result[..., -1:])
+        return result
+
+
+class FullSizeImage(Sound):
+    def spoil(self, node, operands, result):
+        if operands[0].ndim == 4 and min(operands[0].shape[1:3]) >= 224:
+            spoilt(result)
+        return result
+
+
+class LongSumsTooLarge(Sound):
+    precision = "float16"
+
+    def spoil(self, node, operands, result):
+        is_long = operands[1].size > 256 * result.shape[-1]
+        return result * result.dtype.type(1.25) if is_long else result
+
+
+class LongSumsTooLargeInFloat32(LongSumsTooLarge):
+    accumulator = "float32"
+
+
+class LongSumsTooLargeInFloat16(LongSumsTooLarge):
+    accumulator = "float16"
