@@ -27,6 +27,8 @@ class BackendSpec:
     options: Mapping[str, str] = field(default_factory=dict)
     timeout: float = 30.0
     memory_mb: int = 4096
+    #: Whether the backend's `defaults` come before `options`, so that it runs as its users get it.
+    with_defaults: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "options", dict(self.options))
@@ -36,7 +38,9 @@ class BackendSpec:
             raise InputError(f"the memory cap is {self.memory_mb}; give megabytes, or 0 for no cap")
 
     def __hash__(self) -> int:
-        return hash((self.name, frozenset(self.options.items()), self.timeout, self.memory_mb))
+        return hash(
+            (self.name, frozenset(self.options.items()), self.timeout, self.memory_mb, self.with_defaults)
+        )
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,8 @@ class BackendInfo:
     baseline: str | None = None
     accumulator: str | None = None
     algorithms: tuple[str, ...] = ()
+    defaults: Mapping[str, str] = field(default_factory=dict)
+    remedies: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "algorithms", tuple(sorted(self.algorithms)))
@@ -112,6 +118,17 @@ def describe(backend: Any, label: str) -> BackendInfo:
         isinstance(budgets, Mapping) and all(map(_is_budget, budgets.values())),
         f'budgets must look like {{"TANH": {{"absolute": 1e-3}}}}, with terms {_choices(BUDGET_TERMS)} >= 0',
     )
+    defaults, remedies = member("defaults") or {}, member("remedies") or {}
+    require(are_options(defaults), 'defaults must be options, such as {"fast_math": "1"}')
+    require(
+        isinstance(remedies, Mapping)
+        and all(isinstance(k, str) and are_options(v) for k, v in remedies.items()),
+        'remedies must look like {"switching off fusion": {"fuse": "0"}}',
+    )
+    require(
+        callable(member("configure")) or not (defaults or remedies),
+        "defaults and remedies need a method configure(self, options)",
+    )
     version = member("version")() if callable(member("version")) else member("version")
     return BackendInfo(
         name=backend.name,
@@ -128,7 +145,13 @@ def describe(backend: Any, label: str) -> BackendInfo:
         baseline=member("baseline"),
         accumulator=accumulator,
         algorithms=tuple(algorithms),
+        defaults=dict(defaults),
+        remedies={what: dict(options) for what, options in remedies.items()},
     )
+
+
+def are_options(options: object) -> bool:
+    return isinstance(options, Mapping) and all(isinstance(x, str) for pair in options.items() for x in pair)
 
 
 def _is_budget(budget: object) -> bool:

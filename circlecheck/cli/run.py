@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import math
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from circlecheck.cli import arguments
 
 if TYPE_CHECKING:
+    from circlecheck.backends import BackendSpec
     from circlecheck.oracle.cases.case import Case
     from circlecheck.oracle.ir import Array, Graph
 
@@ -47,7 +50,7 @@ def execute(args: argparse.Namespace) -> int:
 
     started = time.monotonic()
     summary = Summary(command="run", details=Details(model=args.model.name))
-    with LiveTargets(arguments.backend_specs(args), args.rounding) as targets:
+    with LiveTargets(_specs(args), args.rounding) as targets:
         entry_points, ledger = _entry_points(args, summary.notes), arguments.load_ledger(args)
         ensure_writable(args.out)
         summary.cases = len(entry_points)
@@ -64,6 +67,19 @@ def execute(args: argparse.Namespace) -> int:
     summary.seconds = time.monotonic() - started
     summary.save(args.out)
     return finish(summary, args)
+
+
+def _specs(args: argparse.Namespace) -> list[BackendSpec]:
+    """The backends. On an .onnx file they run with their runtimes' defaults, as those who deploy it do."""
+    from circlecheck.oracle.formats.registry import marked_format
+
+    is_onnx = args.model.suffix.lower() == ".onnx"
+    # A pipe cannot be read twice, and a file that cannot be read is refused later.
+    with contextlib.suppress(OSError):
+        if args.model.is_file():
+            with args.model.open("rb") as file:
+                is_onnx = marked_format(file.read(64)) == "onnx"
+    return [replace(spec, with_defaults=is_onnx) for spec in arguments.backend_specs(args)]
 
 
 def _entry_points(args: argparse.Namespace, notes: list[str]) -> list[list[Case]]:

@@ -91,6 +91,8 @@ class FindingRecord(Struct, kw_only=True):
     #: The model's file in the folder, and its text.
     model: str
     graph: str
+    #: For a backend that reads ONNX, the text of the very file that it was given.
+    onnx: str = ""
     calls: list[CallRecord]
     types: ArrayTypes = field(default_factory=ArrayTypes)
     earlier: list[EarlierCase] = []
@@ -102,6 +104,9 @@ class FindingRecord(Struct, kw_only=True):
     origin: Origin = field(default_factory=Origin)
     #: What is known of the fault in words, such as a ledger's reason.
     reason: str = ""
+    #: Which pass or setting is to blame, in words, and the backend's options under which the case passes.
+    remedy: str = ""
+    remedy_options: dict[str, str] = {}
     #: How often its group was met, and in which other operators. Only a summary keeps these up to date.
     hits: int = 1
     also_in: list[list[str]] = []

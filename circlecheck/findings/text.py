@@ -42,6 +42,14 @@ def _operators(ops: list[str]) -> str:
     return " + ".join(ops) or "an empty graph"
 
 
+def remedy_text(record: FindingRecord) -> str:
+    """Which pass or setting is to blame, with the options that mend the result; empty if none is known."""
+    if not record.remedy:
+        return ""
+    flags = [f"--backend-option {shlex.quote('='.join(pair))}" for pair in record.remedy_options.items()]
+    return f"Mended by {record.remedy}: {' '.join(flags)}"
+
+
 def replay_command(folder: Path | str) -> str:
     return f"circlecheck replay {shlex.quote(str(folder))}"
 
@@ -52,8 +60,7 @@ def describe(folder: str, record: FindingRecord) -> str:
     if len(lines) > _GRAPH_LINES:
         lines[_GRAPH_LINES - 1 :] = [f"... and {len(lines) - _GRAPH_LINES + 1} more lines in report.md"]
     lines += record.message.splitlines()[:_MESSAGE_LINES]
-    if record.reason:
-        lines.append(record.reason)
+    lines += filter(None, (record.reason, remedy_text(record)))
     lines += [", ".join(_facts(record)), f"$ {replay_command(folder)}"]
     return f"FINDING {title(record)}\n" + textwrap.indent("\n".join(lines), "  ")
 
@@ -79,8 +86,9 @@ def bug_report(record: FindingRecord) -> str:
         f"# {_escaped(title(record))}",
         _escaped(record.reason),
         _BLAME[record.blame] + _RERUNS[record.stable],
+        _escaped(remedy_text(record)),
         "## The model",
-        _fenced(record.graph),
+        *_model_paragraphs(record),
         "## What happens",
         _fenced(record.message),
         "## To reproduce",
@@ -88,6 +96,13 @@ def bug_report(record: FindingRecord) -> str:
         _ON_THE_DEVICE if record.backend.spec == RECORDED else "",
     ]
     return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def _model_paragraphs(record: FindingRecord) -> list[str]:
+    if not record.onnx:
+        return [_fenced(record.graph)]
+    origin = "With the type of every value:" if record.model.endswith(".onnx") else "It was exported from:"
+    return [_fenced(record.onnx), origin, _fenced(record.graph)]
 
 
 def _escaped(text: str) -> str:

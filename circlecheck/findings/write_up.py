@@ -7,6 +7,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from circlecheck.findings.record import (
     FindingRecord,
     Origin,
 )
+from circlecheck.findings.remedy import find_remedy
 from circlecheck.findings.repro.script import repro_script
 from circlecheck.findings.text import bug_report
 from circlecheck.judging.symptom import family, symptom
@@ -50,7 +52,8 @@ def write_up(
     reason: str = "",
 ) -> Finding:
     """The finding of a failure as it is: shrink it first."""
-    case, info, spec = result.case, target.info, target.spec
+    case, info = result.case, target.info
+    spec = replace(target.spec, options=target.options, with_defaults=False)
     nodes = [node for graph in case.entries() for node in graph.nodes]
     guilty = _guilty_node(result, nodes)
     model_file, files = _case_files(case, info.format, "model", "inputs.npz")
@@ -72,6 +75,7 @@ def write_up(
         by_spread=case.by_spread,
         model=model_file,
         graph=repr(case),
+        onnx=_onnx_text(case, info.format),
         calls=_calls(case),
         types=ArrayTypes([x.dtype.name for x in _inputs(case)], [t.dtype.numpy.name for t in outputs]),
         needs=sorted(needs),
@@ -81,6 +85,8 @@ def write_up(
         origin=origin or Origin(),
         reason=reason,
     )
+    if stable is not False and (remedy := find_remedy(target, result)):
+        record.remedy, record.remedy_options = remedy, dict(info.remedies[remedy])
     record.cause = _cause(record)
     digest = hashlib.sha256(record.cause.encode() + files[model_file] + files["inputs.npz"]).hexdigest()[:8]
     record.name = "-".join([_slug(info.name), _slug("-".join(record.ops[:3])), result.verdict, digest])
@@ -114,6 +120,14 @@ def _case_files(case: Case, format: str, stem: str, inputs_file: str) -> tuple[s
     if is_converted(case, format):
         files[f"{stem}.{format}"] = encode(case, format)
     return f"{stem}.{suffix}", files
+
+
+def _onnx_text(case: Case, format: str) -> str:
+    if format != "onnx":
+        return ""
+    from circlecheck.oracle.formats.onnx.text import model_text
+
+    return model_text(encode(case, format))
 
 
 def _inputs(case: Case) -> list[Array]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import structs
 
 from circlecheck.files.documents import read_document, read_json
-from circlecheck.findings.text import title
+from circlecheck.findings.text import remedy_text, title
 from circlecheck.judging.verdicts import FAILURES, Verdict
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ops import OPS
@@ -54,7 +54,7 @@ def digest(runs: Sequence[tuple[Summary, Path]], out: Path) -> tuple[Report, dic
                 ops=record.ops,
                 dtype=record.dtype,
                 blame=record.blame,
-                message="\n".join(filter(None, (record.message, record.reason))),
+                message="\n".join(filter(None, (record.message, record.reason, remedy_text(record)))),
                 stable=record.stable,
                 folder=_relative(folders.get(record.name), out),
             )

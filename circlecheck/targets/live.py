@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Self
@@ -94,7 +94,13 @@ class LiveTarget(Target):
                 return outcome
         return self.submit(case, full_timeout=full_timeout) or self.collect(case)
 
-    def submit(self, case: Case, *, full_timeout: bool = False) -> Outcome | None:
+    def passes_with(self, case: Case, options: Mapping[str, str]) -> bool:
+        outcome = self.submit(case, options=options) or self.collect(case)
+        return self.judge(case, outcome).verdict == "pass"
+
+    def submit(
+        self, case: Case, *, full_timeout: bool = False, options: Mapping[str, str] | None = None
+    ) -> Outcome | None:
         """Start a case, so that several backends can work at once; or refuse it. Follow ``None`` by ``collect``."""
         try:
             model = encode(case, self.info.format)
@@ -104,7 +110,9 @@ class LiveTarget(Target):
             short = min(self.spec.timeout, max(_SHORTEST_LIMIT, _SHORT_LIMIT_FACTOR * self._slowest))
             self.worker.spec = replace(self.spec, timeout=self.spec.timeout if full_timeout else short)
         named = FORMATS[self.info.format].has_signatures
-        self.worker.submit(model, [Call(c.inputs, c.signature if named else None) for c in case.calls])
+        self.worker.submit(
+            model, [Call(c.inputs, c.signature if named else None) for c in case.calls], options
+        )
         return None
 
     def collect(self, case: Case) -> Outcome:

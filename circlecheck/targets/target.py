@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -61,6 +61,15 @@ class Target(ABC):
     def baseline(self) -> Target | None:
         """The same runtime with its optimiser off, if there is one."""
         return None
+
+    @property
+    def options(self) -> dict[str, str]:
+        """All that the backend was configured with."""
+        return {**(self.info.defaults if self.spec.with_defaults else {}), **self.spec.options}
+
+    def passes_with(self, case: Case, options: Mapping[str, str]) -> bool:
+        """Whether a case passes under further options."""
+        return False
 
     def restart(self) -> None:  # noqa: B027 (most targets have no process)
         """Forget whatever earlier cases have left behind."""

@@ -66,6 +66,8 @@ class Case:
 
     def __repr__(self) -> str:
         lines = [format_graph(graph) for graph in self.entries()]
+        if opsets := [n.version for n in self.model.graph.nodes if n.version and n.op.startswith("onnx.")]:
+            lines.insert(0, f"opset {max(opsets)}")
         for call in self.calls:
             tensors = self.model.entry(call.signature).inputs
             arguments = [

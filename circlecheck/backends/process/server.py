@@ -1,5 +1,6 @@
 """The loop that holds a backend and answers a worker's requests."""
 
+import contextlib
 import ctypes
 import dataclasses
 import os
@@ -7,12 +8,12 @@ import resource
 import socket
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from circlecheck.backends.contract import BackendSpec, describe
+from circlecheck.backends.contract import BackendSpec, are_options, describe
 from circlecheck.backends.process import wire
 from circlecheck.oracle.errors import InputError
 
@@ -43,7 +44,7 @@ def serve(spec: BackendSpec, factory: Callable[[], Any] | BaseException, channel
     served = settled_size = 0
     while message := _receive(channel):
         request, arrays = message
-        reply, outputs = _answer(backend, spec, request, arrays)
+        reply, outputs = _answer(backend, factory, spec, request, arrays)
         served += 1
         if served % _CASES_PER_LEAK_CHECK == 0:
             size = _resident_bytes()
@@ -51,29 +52,52 @@ def serve(spec: BackendSpec, factory: Callable[[], Any] | BaseException, channel
             if size > settled_size + _LEAK_ALLOWANCE:
                 reply["retire"] = True
         channel.sendall(wire.encode(reply, outputs))
+    _close(backend)
+
+
+def _configured(backend: Any, spec: BackendSpec) -> Any:
+    if not callable(getattr(backend, "configure", None)):
+        if spec.options:
+            raise InputError(f"backend {spec.name} takes no options; leave out {', '.join(spec.options)}")
+        return backend
+    defaults: Any = getattr(backend, "defaults", None) if spec.with_defaults else None
+    if options := {**(defaults if are_options(defaults) else {}), **spec.options}:
+        backend.configure(options)
+    return backend
+
+
+@contextlib.contextmanager
+def _variant(factory: Callable[[], Any], spec: BackendSpec, options: dict[str, str]) -> Iterator[Any]:
+    """A second instance with further options, so that the first stays as it was configured."""
+    backend = _configured(factory(), dataclasses.replace(spec, options={**spec.options, **options}))
+    try:
+        yield backend
+    finally:
+        _close(backend)
+
+
+def _close(backend: Any) -> None:
     if callable(getattr(backend, "close", None)):
         backend.close()
 
 
-def _configured(backend: Any, spec: BackendSpec) -> Any:
-    if spec.options:
-        if not callable(getattr(backend, "configure", None)):
-            raise InputError(f"backend {spec.name} takes no options; leave out {', '.join(spec.options)}")
-        backend.configure(dict(spec.options))
-    return backend
-
-
 def _answer(
-    backend: Any, spec: BackendSpec, request: dict[str, Any], arrays: list[np.ndarray]
+    backend: Any,
+    factory: Callable[[], Any],
+    spec: BackendSpec,
+    request: dict[str, Any],
+    arrays: list[np.ndarray],
 ) -> wire.Message:
     reply: dict[str, Any]
     try:
         if "accepts" in request:
             return {"status": "ok", "accepts": bool(backend.accepts(*request["accepts"]))}, []
         inputs = wire.split(arrays[1:], request["counts"])
-        results = _run(backend, arrays[0].tobytes(), inputs, request["signatures"])
-        offloaded = getattr(backend, "offloaded", None)
-        offloaded = offloaded() if callable(offloaded) else offloaded
+        options = request["options"]
+        with _variant(factory, spec, options) if options else contextlib.nullcontext(backend) as chosen:
+            results = _run(chosen, arrays[0].tobytes(), inputs, request["signatures"])
+            offloaded = getattr(chosen, "offloaded", None)
+            offloaded = offloaded() if callable(offloaded) else offloaded
         reply = {"status": "ok", "counts": [len(result) for result in results]}
         if offloaded is not None:
             reply["offloaded"] = bool(offloaded)

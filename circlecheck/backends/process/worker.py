@@ -3,7 +3,7 @@
 import os
 import re
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -59,12 +59,13 @@ class Worker:
         self._settle()
         return self._outcomes.pop()
 
-    def submit(self, model: bytes, calls: Sequence[Call]) -> None:
-        """Start a run. This waits only if an earlier one is still going."""
+    def submit(self, model: bytes, calls: Sequence[Call], options: Mapping[str, str] | None = None) -> None:
+        """Start a run, with further ``options`` for it alone. This waits only if an earlier one is still going."""
         self._settle()
         header = {
             "counts": [len(call.inputs) for call in calls],
             "signatures": [call.signature for call in calls],
+            "options": dict(options or {}),
         }
         inputs = [np.asarray(array) for call in calls for array in call.inputs]
         for array in inputs:

@@ -7,6 +7,26 @@ from typing import Any
 import numpy as np
 
 REFUSAL = re.compile(r"NOT_IMPLEMENTED|not (\w+ )?(support|implement)|unsupported|only supports?", re.I)
+#: The value that leaves a session entry unset.
+DEFAULT = "default"
+SATURATION, ACCURACY = "session.x64quantprecision", "session.qdq_matmulnbits_accuracy_level"
+#: Passes and rewrite rules. Those that mostly prepare the ground for others come last, since switching one of
+#: them off may mend another's fault. One that runs at two levels has two names.
+PASSES = """
+    DivMulFusion FuseReluClip GemmSumFusion GemmTransposeFusion NotWhereFusion ConvAddFusion ConvMulFusion
+    ConvBNFusion Pad_Fusion MatMul_BatchNormalization_Fusion ClipQuantRewrite ReluQuantRewrite
+    AttentionFusion EmbedLayerNormFusion GroupQueryAttentionFusion BiasSkipLayerNormFusion SkipLayerNormFusion
+    BiasGeluFusion FastGeluFusion QuickGeluFusion GeluFusionL1;GeluFusionL2 SimplifiedLayerNormFusion
+    LayerNormFusionL1;LayerNormFusionL2 ConvAddActivationFusion ConvActivationFusion GemmActivationFusion
+    DynamicQuantizeMatMulFusion MatMulIntegerToFloatFusion MatMulNBitsFusion MatMulScaleFusion
+    MatmulTransposeFusion MatMulAddFusion GatherSliceToSplitFusion GatherToSliceFusion ReshapeFusion
+    SliceConcatToSpaceToDepthFusion NchwcTransformer NhwcTransformer DoubleQDQPairsRemover
+    WeightBiasQuantization WhereDummyDq QDQPropagationTransformer QDQSelectorActionTransformer
+    QDQS8ToU8Transformer QDQFinalCleanupTransformer EliminateSlice ExpandElimination NoopElimination
+    PreShapeNodeElimination UnsqueezeElimination EliminateDropout CastElimination EliminateIdentity
+    TransposeOptimizer;TransposeOptimizer_CPUExecutionProvider CommonSubexpressionElimination
+    ConstantSharing ConstantFolding
+"""
 
 
 def import_runtime(name: str) -> Any:
@@ -25,13 +45,22 @@ class OnnxRuntime:
         self.name = name
         self.version = self.ort.__version__
         self.baseline = "onnxruntime-noopt" if name == "onnxruntime" else None
+        self.defaults = {SATURATION: DEFAULT, ACCURACY: DEFAULT}
+        self.remedies = {
+            "keeping int8 products from saturating": {SATURATION: "1"},
+            "keeping products with integer weights from rounding their activations": {ACCURACY: "1"},
+        }
+        for names in PASSES.split() if self.baseline else ():
+            what = f"switching off the pass {names.partition(';')[0].removesuffix('L1')}"
+            self.remedies[what] = {"optimization.disable_specified_optimizers": names}
         self.configure({})
 
     def configure(self, options: dict[str, str]) -> None:
         """Options are session configuration entries."""
         # Without these, convolutions with constant int8 weights saturate on CPUs that lack VNNI, and
         # products with integer weights round their activations to 8 bits.
-        entries = {"session.x64quantprecision": "1", "session.qdq_matmulnbits_accuracy_level": "1", **options}
+        entries = {SATURATION: "1", ACCURACY: "1", **options}
+        entries = {key: value for key, value in entries.items() if value != DEFAULT}
         levels = self.ort.GraphOptimizationLevel
         self.settings = {}
         for optimise, level in (True, levels.ORT_ENABLE_ALL), (False, levels.ORT_DISABLE_ALL):

@@ -9,6 +9,10 @@ import numpy as np
 
 from circlecheck.backends.runtimes.tflite_io import subgraph_ports
 
+#: The value that leaves a property unset.
+DEFAULT = "default"
+GROUP_SIZE = "DYNAMIC_QUANTIZATION_GROUP_SIZE"
+
 
 def import_runtime(name: str) -> Any:
     # Importing the model converter reports to a telemetry service; OpenVINO does without both if it must.
@@ -32,16 +36,23 @@ class OpenVino:
         self.properties = {
             "INFERENCE_PRECISION_HINT": "bf16" if self.precision else "f32",
             # By default, products with integer weights round their activations to int8 in groups.
-            "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0",
+            GROUP_SIZE: "0",
             "INFERENCE_NUM_THREADS": "1",
             "NUM_STREAMS": "1",
             "ENABLE_CPU_PINNING": "NO",
         }
+        self.defaults = {GROUP_SIZE: DEFAULT}
+        self.remedies = {
+            "keeping products with integer weights from rounding their activations": {GROUP_SIZE: "0"}
+        }
 
     def configure(self, options: dict[str, str]) -> None:
         """Options are properties of the CPU plugin."""
-        self.core.set_property("CPU", options)  # refuses a bad one now, not on every model
-        self.properties |= options
+        chosen = {key: value for key, value in options.items() if value != DEFAULT}
+        self.core.set_property("CPU", chosen)  # refuses a bad one now, not on every model
+        self.properties = {
+            key: value for key, value in self.properties.items() if key not in options
+        } | chosen
 
     def run(self, model: bytes, inputs: list[np.ndarray]) -> list[np.ndarray]:
         return self.load(model).run(inputs)
