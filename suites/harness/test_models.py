@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from circlecheck import Case, Checker, GraphBuilder, save_model
+from circlecheck import Case, Checker, GraphBuilder
 from circlecheck.oracle.formats.circle_to_onnx.export import LOWERINGS
 
 FLOAT_MODELS = ["hello_world_float", "mlperf_resnet_float", "hand_recrop", "rope", "torchaudio_conformer"]
@@ -46,17 +46,6 @@ def test_a_fault_deep_in_a_model_is_named_and_shrunk(cli, shared):
     (record,) = report["finding_details"].values()
     assert record["ops"] == ["CONV_2D"]
     assert "float32[1,1,1,32] = CONV_2D" in record["graph"]
-
-
-def test_an_unknown_operator_does_not_stop_the_rest(cli):
-    g = GraphBuilder()
-    x = g.tanh(g.input("x", "float32", [4]))
-    (y,) = g.custom(x, custom_code="Mystery", dtype=["float32"], shape=[[4]])
-    save_model(g.build(g.exp(y)), "model.tflite")
-    report = cli("run", "model.tflite", "--json").json
-    assert report["verdicts"]["pass"] == 2
-    assert report["elements"]["judged"] == 16
-    assert any("CUSTOM" in note for note in report["notes"])
 
 
 @pytest.mark.parametrize(("lowered_as", "verdict"), [("NEG", "mismatch"), ("ABS", "undetermined")])

@@ -1,1 +1,0 @@
-from suites.harness.conftest import cli, shared  # noqa: F401
