@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import numpy as np
+from onnx.defs import OpSchema
 
 from circlecheck.oracle.ir import DType, Node, Quantization
 from circlecheck.oracle.numerics import Precision
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.record import is_quantized
 from circlecheck.oracle.ops.registry import record_of
-from circlecheck.oracle.ops.rules import require
+from circlecheck.oracle.ops.rules import operand, require
 from circlecheck.oracle.semantics import quantization
 
 
@@ -23,10 +24,18 @@ def is_group(node: Node) -> bool:
     return forms_groups(node) and any(map(is_quantized, (*node.inputs, *node.outputs)))
 
 
-def result_dtype(node: Node) -> DType:
+def data_operands(schema: OpSchema, node: Node) -> list[int]:
+    """The operands that a group holds quantized: those of the result's type, and so no axes or indices."""
+    formal, wanted = schema.inputs, schema.outputs[0].type_str
+    present = [index for index, tensor in enumerate(node.inputs) if tensor is not None]
+    return [index for index in present if formal[min(index, len(formal) - 1)].type_str == wanted]
+
+
+def result_dtype(schema: OpSchema, node: Node) -> DType:
     """A group's result is of the type that it declares, by default that of its first operand."""
-    operands = [tensor for tensor in node.inputs if tensor is not None]
+    operands = [operand(node, index) for index in data_operands(schema, node)]
     require(all(map(is_quantized, operands)), "a QDQ group's operands must all be quantized")
+    require(len(node.outputs) == 1, "a QDQ group has one result")
     result = node.outputs[0]
     if result.dtype is DType.DYNAMIC:
         return operands[0].dtype
@@ -43,6 +52,7 @@ def product_slack(ctx: Context) -> float:
     """The slack of a kernel that sums products exactly, and scales them with a fixed-point multiplier."""
     x, weights, result = _parameters(ctx.node)
     multipliers = np.outer(x.scale, weights.scale) / result.scale.min().item()
+    multipliers *= abs(ctx.node.options.get("alpha", 1.0))
     slack = float(np.max(quantization.rescaling_slack(multipliers)))
     bits = ctx.node.outputs[0].dtype.bits
     return slack + quantization.SHORT_MULTIPLIER * 2**bits if bits > 8 else slack

@@ -28,7 +28,7 @@ def output_count(schema: OpSchema, node: Node) -> int:
 def output_dtypes(schema: OpSchema, node: Node) -> list[DType]:
     """Check the operands against the type constraints, and give the types that follow."""
     if groups.is_group(node):
-        return [groups.result_dtype(node)]
+        return [groups.result_dtype(schema, node)]
     bound = bound_types(schema, node)
     if len(node.outputs) == 1 and schema.outputs[0].type_str in bound:
         return [bound[schema.outputs[0].type_str]]
@@ -87,6 +87,10 @@ def _inferred(schema: OpSchema, node: Node) -> list[tuple[DType, Shape]]:
         return declared
     if has_subgraphs(schema) or any(tensor.dtype not in types.CODES for tensor in operands.values()):
         return declared
+    if groups.is_group(node):
+        # ONNX knows only the float operator in its middle.
+        for index in groups.data_operands(schema, node):
+            operands[f"x{index}"] = Tensor("", DType.FLOAT32, operands[f"x{index}"].shape)
     proto = _node_proto(schema, node)
     given = {name: types.type_proto(tensor.dtype, tensor.shape) for name, tensor in operands.items()}
     constants = {

@@ -7,11 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from circlecheck.oracle.dialects.onnx.groups import forms_groups
+from circlecheck.oracle.dialects.onnx.groups import data_operands, forms_groups
 from circlecheck.oracle.dialects.onnx.movement import constant_of
 from circlecheck.oracle.dialects.onnx.quantization import DEQUANTIZE, QUANTIZE, parameters
+from circlecheck.oracle.dialects.onnx.records import schema_at
 from circlecheck.oracle.errors import NotEvaluable, NotExportable
 from circlecheck.oracle.ir import Array, DType, Graph, Node, Quantization, Tensor
+from circlecheck.oracle.ops.record import is_quantized
 from circlecheck.oracle.ops.rules import operand, optional
 
 
@@ -25,18 +27,32 @@ def fold_groups(graph: Graph) -> None:
     ends = _quantize_ends(graph, producers)
     folded: set[Node] = set()
     for node in filter(forms_groups, graph.nodes):
-        result = node.outputs[0]
-        if result in graph.outputs or len(readers[result]) != 1:
+        result, *further = node.outputs
+        if further or result in graph.outputs or len(readers[result]) != 1:
             continue
         (last,) = readers[result]
-        firsts = [producers.get(tensor) for tensor in node.inputs if tensor is not None]
         if last.op != QUANTIZE or last not in ends:
             continue
-        if all(first in ends and first.op == DEQUANTIZE for first in firsts if first) and all(firsts):
-            node.inputs = [tensor and producers[tensor].inputs[0] for tensor in node.inputs]
+        firsts = _dequantizers(node, producers)
+        if firsts and ends.issuperset(firsts.values()):
+            for index, first in firsts.items():
+                node.inputs[index] = first.inputs[0]
             node.outputs, last.outputs = last.outputs, []
-            folded.update(filter(None, (*firsts, last)))
+            folded.update((*firsts.values(), last))
     _drop_unused(graph, folded, producers)
+
+
+def _dequantizers(node: Node, producers: dict[Tensor, Node]) -> dict[int, Node]:
+    """The DequantizeLinear behind each data operand; none unless all have one."""
+    schema = schema_at(node.op, node.version)
+    assert schema is not None
+    found = {}
+    for index in data_operands(schema, node):
+        producer = producers.get(operand(node, index))
+        if producer is None or producer.op != DEQUANTIZE:
+            return {}
+        found[index] = producer
+    return found
 
 
 def _quantize_ends(graph: Graph, producers: dict[Tensor, Node]) -> set[Node]:
@@ -97,12 +113,11 @@ def _drop_unused(graph: Graph, folded: set[Node], producers: dict[Tensor, Node])
 
 def spell_out(group: Node) -> list[Node]:
     """The nodes that a group stands for."""
-    nodes, operands = [], []
-    for stored in group.inputs:
-        real = stored and Tensor(f"{stored.name}_dequantized", DType.FLOAT32, stored.shape)
-        if stored and real:
+    nodes, operands = [], list(group.inputs)
+    for index, stored in enumerate(group.inputs):
+        if stored and is_quantized(stored):
+            operands[index] = real = Tensor(f"{stored.name}_dequantized", DType.FLOAT32, stored.shape)
             nodes.append(_end(DEQUANTIZE, stored, real, stored, group.version))
-        operands.append(real)
     (result,) = group.outputs
     real = Tensor(f"{result.name}_real", DType.FLOAT32, result.shape)
     middle = replace(group, inputs=operands, outputs=[real])
