@@ -19,6 +19,11 @@ from circlecheck.strategies.input_shapes import Static, input_shapes
 
 #: Mixed with a model's own strings, so that some lookups miss.
 _WORDS = (b"alpha", b"beta gamma", b"", "na\u00efve".encode(), b"12345")
+#: A model whose results have more elements than this in all takes seconds for each set of inputs.
+_LARGE_MODEL = 4_000_000
+#: A fault that shows on one value in ten is missed by so many values once in 200 runs.
+_ENOUGH_VALUES = 50
+_USUAL_SETS, _MOST_SETS = 3, 10
 
 
 def _uniform(rng: np.random.Generator, shape: Static) -> Any:
@@ -77,6 +82,19 @@ def seeded_input_sets(graph: Graph, seed: int, count: int) -> list[list[Array]]:
 
     regimes = [_REGIMES[index % len(_REGIMES)] for index in range(count)]
     return [[draw(tensor, regime) for tensor in graph.inputs] for regime in regimes]
+
+
+def usual_set_count(graph: Graph) -> int:
+    """How many sets of inputs to try: one for a large model, and more where even the largest input is tiny."""
+    results = [tensor for node in graph.nodes for tensor in node.outputs]
+    if sum(map(_elements, results)) > _LARGE_MODEL:
+        return 1
+    largest = max(map(_elements, graph.inputs), default=_ENOUGH_VALUES)
+    return min(max(_USUAL_SETS, math.ceil(_ENOUGH_VALUES / largest)), _MOST_SETS)
+
+
+def _elements(tensor: Tensor) -> int:
+    return math.prod(size or 1 for size in tensor.shape_hint or tensor.shape or ())
 
 
 def seeded_array(tensor: Tensor, rng: np.random.Generator) -> Array:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import math
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -17,10 +16,6 @@ if TYPE_CHECKING:
     from circlecheck.oracle.cases.case import Case
     from circlecheck.oracle.ir import Array, Graph
 
-_DEFAULT_SAMPLES = 3
-#: A model whose intermediates have more elements than this takes seconds for each input, and gets one.
-_LARGE_MODEL = 4_000_000
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="a .tflite or .circle file")
@@ -30,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--samples",
         type=arguments.positive,
         metavar="N",
-        help=f"how many seeded inputs (default: {_DEFAULT_SAMPLES}; 1 for a large model)",
+        help="how many seeded inputs (default: 3; 1 for a large model, up to 10 for tiny inputs)",
     )
     arguments.add_signature(parser, "each of them; with --inputs, the main graph")
     arguments.add_backends(parser, timeout=120)
@@ -85,12 +80,10 @@ def _specs(args: argparse.Namespace) -> list[BackendSpec]:
 def _entry_points(args: argparse.Namespace, notes: list[str]) -> list[list[Case]]:
     from circlecheck.files.models import cases_of_file
     from circlecheck.oracle.errors import InputError
-    from circlecheck.strategies.model_inputs import clipping_notes, seeded_input_sets
+    from circlecheck.strategies.model_inputs import clipping_notes, seeded_input_sets, usual_set_count
 
     def seeded(graph: Graph) -> list[list[Array]]:
-        shapes = [t.shape_hint or t.shape or () for node in graph.nodes for t in node.outputs]
-        is_large = sum(math.prod(size or 1 for size in shape) for shape in shapes) > _LARGE_MODEL
-        return seeded_input_sets(graph, abs(args.seed), args.samples or (1 if is_large else _DEFAULT_SAMPLES))
+        return seeded_input_sets(graph, abs(args.seed), args.samples or usual_set_count(graph))
 
     if args.inputs and args.samples:
         raise InputError("--samples is for seeded inputs; leave out either it or --inputs")

@@ -9,7 +9,12 @@ from circlecheck.oracle.builder import GraphBuilder
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.expectation import expect
 from circlecheck.oracle.ir import DType, Quantization
-from circlecheck.strategies.model_inputs import clipping_notes, seeded_input_sets, seeded_inputs
+from circlecheck.strategies.model_inputs import (
+    clipping_notes,
+    seeded_input_sets,
+    seeded_inputs,
+    usual_set_count,
+)
 
 #: Takes -200 to 310.
 COARSE = Quantization(2.0, -28)
@@ -154,3 +159,9 @@ def test_quantized_inputs_at_their_limits_are_noted_unless_that_is_zero():
     (note,) = clipping_notes(graph, [np.int8([127, 127, 127, 3])])
     assert "75% of its values sit at the limits of int8" in note
     assert not clipping_notes(graph, [np.int8([-128, -128, -128, 3])])
+
+
+@pytest.mark.parametrize(("shape", "count"), [((), 10), ((6,), 9), ((17,), 3), ((2048, 2048), 1)])
+def test_tiny_inputs_get_more_sets_and_large_models_one(shape, count):
+    g = GraphBuilder()
+    assert usual_set_count(g.build(g.neg(g.input("x", "float32", shape)))) == count
