@@ -74,6 +74,17 @@ BUDGETS = {
         "exp(y log x): the budgets of both, with y log x as the argument", ulps=6, ulps_per_argument=6
     ),
     "ATAN2": Budget("OpenCL's 6 ULP", 6, low=-math.pi, high=math.pi),
+    "ARC": Budget("OpenCL's 5 ULP for the inverse sine and tangent", 5),
+    "ACOS": Budget("OpenCL's 4 ULP, and the error of asin near 1 in pi/2 - asin(x)", 4, absolute=8, low=0.0),
+    "SINH": Budget("the budget of exp, whose error at 1 remains near 0", 6, absolute=6, ulps_per_argument=2),
+    "COSH": Budget("the budget of exp, and a sum", 7, ulps_per_argument=2),
+    "AREA": Budget(
+        "the inverse hyperbolic functions are logarithms: that budget, and a root", 6, absolute=12
+    ),
+    "ERF": Budget("Abramowitz and Stegun's 7.1.26 is off by 1.5e-7, and cancels near 0", 4, absolute=10),
+    "EXPM1": Budget("the budget of exp, relative even near 0", 6, ulps_per_argument=2, low=-1.0),
+    "LOG1P": Budget("the budget of log, relative even near 0", 4),
+    "SOFTPLUS": Budget("log(1 + exp(x)): the budgets of both near 1", 6, absolute=12, low=0.0),
 }
 BUDGETS["COS"] = BUDGETS["SIN"]
 

@@ -18,7 +18,7 @@ def _row_sum(array: Array) -> Array:
     return np.add.reduce(array, -1, keepdims=True)
 
 
-def _inverse_root(x: Interval, precision: Precision) -> Interval:
+def inverse_root(x: Interval, precision: Precision) -> Interval:
     """``1 / sqrt(x)`` as a factor. Dividing by the root instead costs a division's roundings too."""
     root = budgets.elementary("SQRT", np.sqrt, x, precision)
     return arithmetic.divide(arithmetic.constant(1.0), root, precision)
@@ -38,26 +38,38 @@ def l2_normalize(
 ) -> Interval:
     """``x / max(norm, epsilon)``. With ``epsilon_optional``, a smaller norm may be used as it is."""
     total = sums.total(_row_sum, arithmetic.square(x, precision), x.shape[-1], precision)
-    factor = _inverse_root(arithmetic.clamp(total, epsilon**2), precision)
+    factor = inverse_root(arithmetic.clamp(total, epsilon**2), precision)
     result = arithmetic.multiply(x, factor, precision)
     if epsilon_optional:
         small = (total.upper > 0) & (total.lower < epsilon**2)
         if small.any():
-            own = arithmetic.multiply(x, _inverse_root(total, precision), precision)
+            own = arithmetic.multiply(x, inverse_root(total, precision), precision)
             return result.hull(Interval.combine(lambda a, b: np.where(small, a, b), own, result))
     return result
 
 
 def local_response(
-    x: Interval, radius: int, bias: float, alpha: float, beta: float, precision: Precision
+    x: Interval,
+    radius: int,
+    bias: float,
+    alpha: float,
+    beta: float,
+    precision: Precision,
+    *,
+    even: bool = False,
 ) -> Interval:
-    """``x / (bias + alpha * s) ** beta``, where ``s`` sums the squares within ``radius`` of each element."""
+    """``x / (bias + alpha * s) ** beta``, where ``s`` sums the squares within ``radius`` of each element.
+
+    A window of ``even`` size lacks the first of those.
+    """
+    behind = radius - 1 if even else radius
     radius = max(0, min(radius, x.shape[-1] - 1))
 
     def window_sum(array: Array) -> Array:
         result = array.copy()
         for offset in range(1, radius + 1):
-            result[..., offset:] += array[..., :-offset]
+            if offset <= behind:
+                result[..., offset:] += array[..., :-offset]
             result[..., :-offset] += array[..., offset:]
         return result
 
@@ -85,7 +97,7 @@ def _standardized(x: Interval, axes: tuple[int, ...], epsilon: float, precision:
     squares = arithmetic.square(x, precision)
     power = _mean(squares, axes, precision)
     padded = arithmetic.add(power, arithmetic.constant(epsilon), precision)
-    return arithmetic.multiply(x, _inverse_root(padded, precision), precision)
+    return arithmetic.multiply(x, inverse_root(padded, precision), precision)
 
 
 def by_root_mean_square(

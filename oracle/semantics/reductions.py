@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from circlecheck.oracle.ir import Array, DType
-from circlecheck.oracle.numerics import Interval, Precision, integers, sums
+from circlecheck.oracle.numerics import Interval, Precision, arithmetic, integers, sums
 from circlecheck.oracle.semantics import Undefined
 
 
@@ -64,14 +64,57 @@ def running_sum(
     x: Interval, axis: int, dtype: DType, precision: Precision, *, exclusive: bool, reverse: bool
 ) -> Interval:
     """The sum up to each element, or from it on if ``reverse``, and without it if ``exclusive``."""
-    step = -1 if reverse else 1
-
-    def running(array: Array) -> Array:
-        result = array.swapaxes(axis, 0)[::step].cumsum(0)
-        if exclusive:
-            result = np.concatenate([np.zeros_like(result[:1]), result[:-1]])
-        return result[::step].swapaxes(axis, 0)
-
+    running = _running(np.add, axis, exclusive, reverse)
     if x.is_float:
         return sums.total(running, x, x.shape[axis], precision)
     return integers.exactly(running, dtype, x)
+
+
+def running_product(
+    x: Interval, axis: int, dtype: DType, precision: Precision, *, exclusive: bool, reverse: bool
+) -> Interval:
+    """As ``running_sum``, with products."""
+    running = _running(np.multiply, axis, exclusive, reverse)
+    if x.is_float:
+        return sums.product(running, x, x.shape[axis], precision)
+    return integers.exactly(running, dtype, x)
+
+
+def _running(ufunc: np.ufunc, axis: int, exclusive: bool, reverse: bool) -> Callable[[Array], Array]:
+    step = -1 if reverse else 1
+
+    def running(array: Array) -> Array:
+        result = ufunc.accumulate(array.swapaxes(axis, 0)[::step], 0)
+        if exclusive:
+            result = np.concatenate([np.full_like(result[:1], ufunc.identity), result[:-1]])
+        return result[::step].swapaxes(axis, 0)
+
+    return running
+
+
+def log_sum_exp(x: Interval, axes: tuple[int, ...], keep: bool, precision: Precision) -> Interval:
+    """``log(sum(exp(x)))``, which must not overflow on the way."""
+    terms = count(x, axes)
+
+    def exact(array: Array) -> Array:
+        peak = np.nan_to_num(np.max(array, axes, keepdims=True, initial=-np.inf), posinf=0.0, neginf=0.0)
+        result = peak + np.log(np.exp(array - peak).sum(axes, keepdims=True))
+        return result if keep else result.squeeze(axes)
+
+    # A relative error of the sum is an absolute one here. The terms that count have exponents within log(n)
+    # of the peak, so the budgets of exp and log grow with that.
+    absolute = precision.sum_error(terms) + (20 + 14 * math.log(terms + 1)) * precision.unit
+    result = arithmetic.rounded(x.map(exact), precision, 12, absolute)
+    if x.finite:
+        return result
+    # Subtracting an infinite peak gives NaN, and kernels differ on whether they look out for it.
+    return result.undetermined_where((x.maybe_nan() | np.isposinf(x.upper)).any(axes, keepdims=keep))
+
+
+def running_log_sum_exp(x: Interval, axis: int, precision: Precision) -> Interval:
+    """``log_sum_exp`` up to each element, where every step may round the logarithm so far."""
+    exact = x.map(_running(np.logaddexp, axis, exclusive=False, reverse=False))
+    # An earlier logarithm's error shrinks by its share of the sum, so none weighs more than the latest.
+    steps = x.shape[axis]
+    result = arithmetic.rounded(exact, precision, steps + 12, 24 * (steps + 1) * precision.unit)
+    return result if x.finite else result.undetermined_where(np.logical_or.accumulate(x.unknown(), axis))

@@ -32,10 +32,14 @@ def arg_max(x: Interval, axis: int, dtype: DType, undefined: Undefined) -> Inter
 
 def arg_min(x: Interval, axis: int, dtype: DType, undefined: Undefined) -> Interval:
     """The index of the first least element along an axis."""
+    return arg_max(reverse_order(x), axis, dtype, undefined)
+
+
+def reverse_order(x: Interval) -> Interval:
+    """Values that compare the other way round. Doing it twice gives ``x`` back."""
     # Inverting the bits reverses the order of integers and cannot overflow.
     flip: Callable[[Array], Array] = np.negative if x.is_float else np.invert
-    flipped = x.map(flip) if x.exact else Interval(flip(x.value), flip(x.upper), flip(x.lower))
-    return arg_max(flipped, axis, dtype, undefined)
+    return x.map(flip) if x.exact else Interval(flip(x.value), flip(x.upper), flip(x.lower))
 
 
 def _descending(array: Array) -> Array:

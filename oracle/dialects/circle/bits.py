@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from circlecheck.oracle.errors import NotEvaluable
-from circlecheck.oracle.ir import Array, DType, Node, Shape, shapes
-from circlecheck.oracle.numerics import Interval, integers
+from circlecheck.oracle.ir import DType, Node, Shape, shapes
+from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.record import define
 from circlecheck.oracle.ops.rules import INTEGERS, broadcast_all, dims, operand, require, same
-
-
-def bitwise(function: Callable[[Array, Array], Array], x: Interval, y: Interval) -> Interval:
-    return Interval(function(x.value, y.value)).undetermined_where(integers.inexact(x, y))
+from circlecheck.oracle.semantics.bits import bitwise, reinterpret
 
 
 @define(
@@ -69,15 +64,4 @@ def bitcast(ctx: Context, x: Interval) -> Interval:
     source, target = operand(ctx.node, 0).dtype, ctx.dtype
     if not (source.bits and target.bits):
         raise NotEvaluable("a type is not known")
-    # A NaN has many patterns, and a computed zero two.
-    open_bits = x.lower != x.upper
-    if source.is_complex:
-        open_bits = open_bits | (x.value.real == 0) | (x.value.imag == 0)
-    elif source.is_float and not x.given:
-        open_bits = open_bits | (x.value == 0)
-    stored = x.value.astype(source.numpy).ravel().view(np.uint8)
-    open_bytes = np.repeat(open_bits, source.bits // 8)
-    if target is DType.BOOL:
-        open_bytes, stored = open_bytes | (stored > 1), np.minimum(stored, 1)
-    result = Interval.of(stored.view(target.numpy).reshape(ctx.shape), target)
-    return result.undetermined_where(open_bytes.reshape(*ctx.shape, target.bits // 8).any(-1))
+    return reinterpret(x, source, target, ctx.shape)
