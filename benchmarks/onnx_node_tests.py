@@ -90,13 +90,19 @@ def _ops(graph):
             yield from _ops(attribute.g)
 
 
+def _held(arrays):
+    """Integers under 8 bits take a byte each here."""
+    bytes_for = {"int2": np.int8, "int4": np.int8, "uint2": np.uint8, "uint4": np.uint8}
+    return [array.astype(bytes_for.get(array.dtype.name, array.dtype)) for array in arrays]
+
+
 def shortfall(test):
     """Why a test does not hold, as ``kind: detail``; ``None`` if it does."""
     try:
         model = read_model(test.model)
         validate(model)
-        case = case_of(model, test.inputs, None)
-        expected = outputs_of(case, test.outputs)
+        case = case_of(model, _held(test.inputs), None)
+        expected = outputs_of(case, _held(test.outputs))
     except (InputError, CheckFailure) as error:
         return f"refused: {error}"
     expectation = expect(case)

@@ -77,12 +77,12 @@ def _as_float(x: Interval) -> Interval:
     return x.map(lambda array: array.astype(np.float64))
 
 
-@elementwise("Max", since=6)
+@elementwise("Max", since=6, quantized="real")
 def maximum(ctx: Context, *operands: Interval) -> Interval:
     return functools.reduce(arithmetic.maximum, operands)
 
 
-@elementwise("Min", since=6)
+@elementwise("Min", since=6, quantized="real")
 def minimum(ctx: Context, *operands: Interval) -> Interval:
     return functools.reduce(arithmetic.minimum, operands)
 

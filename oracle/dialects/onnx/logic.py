@@ -25,7 +25,6 @@ _FUNCTIONS: dict[str, Callable[..., Interval]] = {
     "And": lambda a, b: Interval.combine(np.logical_and, a, b),
     "Or": lambda a, b: Interval.combine(np.logical_or, a, b),
     "Xor": lambda a, b: bitwise(np.logical_xor, a, b),
-    "Where": comparisons.select,
     "BitwiseNot": lambda x: bitwise(np.invert, x),
     "BitwiseAnd": lambda a, b: bitwise(np.bitwise_and, a, b),
     "BitwiseOr": lambda a, b: bitwise(np.bitwise_or, a, b),
@@ -39,6 +38,11 @@ def _define(op_type: str, function: Callable[..., Interval]) -> None:
 
 for _op_type, _function in _FUNCTIONS.items():
     _define(_op_type, _function)
+
+
+@elementwise("Where", quantized="real")
+def where(ctx: Context, condition: Interval, x: Interval, y: Interval) -> Interval:
+    return comparisons.select(condition, x, y)
 
 
 @elementwise("IsNaN")

@@ -23,11 +23,18 @@ from circlecheck.oracle.semantics import elementary, moments, normalization, red
 _DEVIATION_EPSILON = float(np.float32(1e-9))
 
 
-def _stashed(ctx: Context, x: Interval, stash_type: int) -> tuple[Interval, Precision]:
-    """The operand in the type of the first stage, and its precision. A runtime may keep a wider operand."""
-    stash = types.DTYPES.get(stash_type, DType.DYNAMIC)
+def _stash_type(ctx: Context) -> DType:
+    """The type of the first stage; the result's own in a version that cannot state one."""
+    if "stash_type" not in ctx.node.options:
+        return ctx.dtype
+    stash = types.DTYPES.get(ctx["stash_type"], DType.DYNAMIC)
     if not stash.is_float:
         raise NotEvaluable("stash_type is no floating-point type")
+    return stash
+
+
+def _stashed(ctx: Context, x: Interval, stash: DType) -> tuple[Interval, Precision]:
+    """The operand in the type of the first stage, and its precision. A runtime may keep a wider operand."""
     own = ctx.machine.settings.precision_of(operand(ctx.node, 0).dtype)
     precision = ctx.machine.settings.precision_of(stash)
     return (arithmetic.rounded_once(x, precision) if precision.unit > own.unit else x), precision
@@ -67,32 +74,43 @@ def layer_shapes(node: Node) -> list[Shape]:
     return wanted_shapes(node, [shape, statistics, statistics])
 
 
-@onnx_op("LayerNormalization", shape=layer_shapes)
-def layer(
+def layer_in(
     ctx: Context,
     x: Interval,
     scale: Interval,
     shift: Interval | None,
-    *,
     axis: int,
     epsilon: float,
-    stash_type: int,
+    stash: DType,
 ) -> list[Interval]:
-    x, precision = _stashed(ctx, x, stash_type)
+    """Layer normalisation with its first stage in ``stash``: the result, the mean and the inverse deviation."""
+    x, precision = _stashed(ctx, x, stash)
     standard, mean, factor = _standardized(x, _axes_from(axis, x), epsilon, precision, may_cancel=True)
-    return [_scaled(ctx, standard, scale, shift), mean, factor][: len(ctx.node.outputs)]
+    return [_scaled(ctx, standard, scale, shift), mean, factor]
+
+
+def root_mean_square_in(
+    ctx: Context, x: Interval, scale: Interval, axis: int, epsilon: float, stash: DType
+) -> list[Interval]:
+    """The same without a mean or a shift."""
+    x, precision = _stashed(ctx, x, stash)
+    power = moments.mean_square(x, _axes_from(axis, x), precision)
+    factor = moments.inverse_deviation(power, epsilon, precision)
+    return [_scaled(ctx, arithmetic.multiply(x, factor, precision), scale, None), factor]
+
+
+@onnx_op("LayerNormalization", shape=layer_shapes)
+def layer(
+    ctx: Context, x: Interval, scale: Interval, shift: Interval | None, *, axis: int, epsilon: float
+) -> list[Interval]:
+    return layer_in(ctx, x, scale, shift, axis, epsilon, _stash_type(ctx))[: len(ctx.node.outputs)]
 
 
 @onnx_op("RMSNormalization", shape=layer_shapes)
 def root_mean_square(
-    ctx: Context, x: Interval, scale: Interval, *, axis: int, epsilon: float, stash_type: int
+    ctx: Context, x: Interval, scale: Interval, *, axis: int, epsilon: float
 ) -> list[Interval]:
-    x, precision = _stashed(ctx, x, stash_type)
-    power = moments.mean_square(x, _axes_from(axis, x), precision)
-    factor = moments.inverse_deviation(power, epsilon, precision)
-    return [_scaled(ctx, arithmetic.multiply(x, factor, precision), scale, None), factor][
-        : len(ctx.node.outputs)
-    ]
+    return root_mean_square_in(ctx, x, scale, axis, epsilon, _stash_type(ctx))[: len(ctx.node.outputs)]
 
 
 def _with_channels(node: Node) -> Dims:
@@ -134,25 +152,16 @@ def _group_shape(node: Node) -> Shape:
 def group_with_shared_scales(
     ctx: Context, x: Interval, scale: Interval, shift: Interval, *, epsilon: float, num_groups: int
 ) -> Interval:
-    """It has one scale for each group, and computes in its own type."""
+    """It has one scale for each group, where later versions have one for each channel."""
     scale, shift = (each.map(lambda array: array.repeat(x.shape[1] // num_groups)) for each in (scale, shift))
-    return group(
-        ctx, x, scale, shift, epsilon=epsilon, num_groups=num_groups, stash_type=types.CODES[ctx.dtype]
-    )
+    return group(ctx, x, scale, shift, epsilon=epsilon, num_groups=num_groups)
 
 
 @onnx_op("GroupNormalization", since=21, shape=_group_shape)
 def group(
-    ctx: Context,
-    x: Interval,
-    scale: Interval,
-    shift: Interval,
-    *,
-    epsilon: float,
-    num_groups: int,
-    stash_type: int,
+    ctx: Context, x: Interval, scale: Interval, shift: Interval, *, epsilon: float, num_groups: int
 ) -> Interval:
-    stashed, precision = _stashed(ctx, x, stash_type)
+    stashed, precision = _stashed(ctx, x, _stash_type(ctx))
     grouped = stashed.map(
         lambda array: array.reshape(x.shape[0], num_groups, math.prod(x.shape[1:]) // num_groups)
     )

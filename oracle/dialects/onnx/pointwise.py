@@ -20,7 +20,7 @@ _F = TypeVar("_F", bound=Reference)
 
 def elementwise(op_type: str, **fields: Any) -> Callable[[_F], _F]:
     """``onnx_op`` for an operator whose operands broadcast."""
-    declare(full_name("", op_type), elementwise=True)
+    declare(op_type if "." in op_type else full_name("", op_type), elementwise=True)
     return onnx_op(op_type, **{"shape": broadcast_all, **fields})
 
 

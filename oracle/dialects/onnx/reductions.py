@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from circlecheck.oracle.dialects.onnx import pointwise
+from circlecheck.oracle.dialects.onnx import groups, pointwise
 from circlecheck.oracle.dialects.onnx.records import full_name, onnx_op
 from circlecheck.oracle.errors import NotEvaluable
 from circlecheck.oracle.ir import DType, Node, Shape, shapes
@@ -42,11 +43,11 @@ def _shape(node: Node) -> Shape:
     return tuple(size for axis, size in enumerate(shape) if axis not in reduced)
 
 
-def _reduction(op_type: str) -> Callable[[Reduction], Reduction]:
+def _reduction(op_type: str, **fields: Any) -> Callable[[Reduction], Reduction]:
     """Define an operator whose axes are an attribute in early versions, and an operand in later ones."""
 
     def register(reduce: Reduction) -> Reduction:
-        @onnx_op(op_type, shape=_shape, structural="axes")
+        @onnx_op(op_type, shape=_shape, structural="axes", **fields)
         def reference(ctx: Context, x: Interval, axes: Interval | None = None, *, keepdims: int) -> Interval:
             listed = axes.value.ravel().tolist() if axes else ctx.node.options.get("axes")
             return reduce(ctx, x, reduced_axes(ctx.node, listed, len(x.shape)), bool(keepdims))
@@ -62,14 +63,14 @@ def _reduction(op_type: str) -> Callable[[Reduction], Reduction]:
     return register
 
 
-@_reduction("ReduceSum")
+@_reduction("ReduceSum", quantized="real")
 def total(ctx: Context, x: Interval, axes: Axes, keep: bool) -> Interval:
-    return reductions.total(x, axes, keep, ctx.dtype, ctx.precision)
+    return reductions.total(x, axes, keep, ctx.dtype, groups.precision(ctx))
 
 
-@_reduction("ReduceMean")
+@_reduction("ReduceMean", quantized="real")
 def mean(ctx: Context, x: Interval, axes: Axes, keep: bool) -> Interval:
-    return reductions.mean(x, axes, keep, ctx.dtype, ctx.precision, ctx.undefined)
+    return reductions.mean(x, axes, keep, ctx.dtype, groups.precision(ctx), ctx.undefined)
 
 
 @_reduction("ReduceProd")
@@ -77,14 +78,14 @@ def product(ctx: Context, x: Interval, axes: Axes, keep: bool) -> Interval:
     return reductions.product(x, axes, keep, ctx.dtype, ctx.precision)
 
 
-@_reduction("ReduceMax")
+@_reduction("ReduceMax", quantized="real")
 def greatest(ctx: Context, x: Interval, axes: Axes, keep: bool) -> Interval:
     if x.is_float and not reductions.count(x, axes):
         return arithmetic.constant(np.full(ctx.shape, -math.inf))
     return reductions.extreme(np.maximum, x, axes, keep, ctx.dtype)
 
 
-@_reduction("ReduceMin")
+@_reduction("ReduceMin", quantized="real")
 def least(ctx: Context, x: Interval, axes: Axes, keep: bool) -> Interval:
     if x.is_float and not reductions.count(x, axes):
         return arithmetic.constant(np.full(ctx.shape, math.inf))
