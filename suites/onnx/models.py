@@ -49,7 +49,7 @@ def _numbers(count, limit=4):
     return ", ".join(map(str, np.random.default_rng(count).integers(-limit, limit + 1, count)))
 
 
-#: Each of the operators that `faulty.py` spoils, with an operator that has no reference between them.
+#: Each of the operators that `faulty.py` spoils, with a LeakyRelu between them.
 EVERY_OPERATOR = f"""
 every (float[N, 2, 5, 4] image, float[3, 1, 1] offset, bool flag) => (float[N, 4] scores)
 <

@@ -86,7 +86,7 @@ def test_other_operators_are_kept_and_unevaluated_and_the_rest_is_judged():
     assert_written_back_alike(proto.SerializeToString(), *inputs)
     model = opened(proto)
     reasons = expect(Case.of(model, inputs)).unevaluated
-    assert [node.op for node in reasons] == ["com.microsoft.BiasGelu", "onnx.LayerNormalization", "onnx.Loop"]
+    assert [node.op for node in reasons] == ["onnx.Loop"]
     assert all(reasons.values())
     assert not is_accepted(model, inputs, [ramp(1, 4), ramp(1, 4)])
     assert is_accepted(model, inputs, [ramp(1, 4), 2 * ramp(1, 4) + 1])
