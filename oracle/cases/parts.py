@@ -64,7 +64,7 @@ def prefixes(graph: Graph, lookup: Lookup) -> Iterator[Case]:
             cut = {
                 new: array.take(range(steps), axis)
                 for new, old in zip(short.inputs, node.inputs, strict=True)
-                if old is not None and new is not old and (array := lookup(old)) is not None
+                if old and new and new is not old and (array := lookup(old)) is not None
             }
             alone = Graph([], short.outputs, [*with_weights(graph, [node])[:-1], short])
             if case := extract(alone, alone.nodes, [lambda t, cut=cut: cut.get(t, lookup(t))]):

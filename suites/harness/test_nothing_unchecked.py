@@ -57,7 +57,9 @@ def test_only_input_that_is_really_undefined_excuses_a_crash():
 
 def test_a_file_that_cannot_be_loaded_is_no_pass_though_the_rest_is_judged(cli):
     g = GraphBuilder()
-    (y,) = g.custom(g.tanh(g.input("x", "float32", [4])), custom_code="Mystery", dtype=["float32"], shape=[[4]])
+    (y,) = g.custom(
+        g.tanh(g.input("x", "float32", [4])), custom_code="Mystery", dtype=["float32"], shape=[[4]]
+    )
     save_model(g.build(g.exp(y)), "model.tflite")
     finished = cli("run", "model.tflite", "--backend=litert", "--json")
     tally = finished.json["backends"]["litert"]

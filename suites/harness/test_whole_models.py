@@ -34,7 +34,9 @@ def test_a_sound_runtime_passes_with_every_final_output_judged(cli, kind):
 
 
 @KINDS
-@pytest.mark.parametrize(("backend", "remark"), [("Zeros", "every element is 0"), ("Reverses", "top class changed")])
+@pytest.mark.parametrize(
+    ("backend", "remark"), [("Zeros", "every element is 0"), ("Reverses", "top class changed")]
+)
 def test_wrong_outputs_fail_although_every_step_is_right(cli, kind, backend, remark):
     finished = run(cli, deep.save_stack(kind), backend)
     assert finished.status == 1

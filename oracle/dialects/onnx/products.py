@@ -1,4 +1,4 @@
-"""Convolutions and matrix products."""
+"""Conv, MatMul and Gemm, with the geometry that their quantized and fused forms share."""
 
 from __future__ import annotations
 
@@ -9,13 +9,16 @@ import numpy as np
 
 from circlecheck.oracle.dialects.onnx import groups
 from circlecheck.oracle.dialects.onnx.records import onnx_op
-from circlecheck.oracle.ir import Dim, Dims, Node, Shape, shapes
-from circlecheck.oracle.numerics import Interval
+from circlecheck.oracle.errors import NotEvaluable
+from circlecheck.oracle.ir import Dim, Dims, Node, shapes
+from circlecheck.oracle.numerics import Interval, arithmetic, integers
+from circlecheck.oracle.numerics.precision import FLOAT32
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.options import Choice
 from circlecheck.oracle.ops.rules import dims, operand, optional, require
 from circlecheck.oracle.ops.traits import declare
 from circlecheck.oracle.semantics import products
+from circlecheck.oracle.semantics.products import Product
 from circlecheck.oracle.semantics.windows import Axis
 
 AUTO_PAD = Choice("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
@@ -38,63 +41,153 @@ def window(sizes: Sequence[int], kernel: Sequence[int], options: Mapping[str, An
     return [axis.padded_to(-(-axis.size // axis.stride), odd_before=odd_before) for axis in along]
 
 
-def _conv_shape(node: Node) -> Shape:
-    filters = dims(node, 1)
+def conv_shape(node: Node, weights: int = 1, bias: int | None = 2) -> Dims:
+    """The shape of a convolution whose filters and bias are the operands at these positions."""
+    filters = dims(node, weights)
     require(len(filters) >= 3, f"W must have rank 3 or more, but has shape {shapes.format_shape(filters)}")
-    (batch, channels, *sizes), (outputs, width, *kernel) = dims(node, 0, len(filters)), filters
+    (batch, *sizes), (outputs, width, *kernel) = dims(node, 0, len(filters)), filters
+    is_last = node.options.get("channels_last")
+    channels = sizes.pop(-1 if is_last else 0)
     group = node.options["group"]
     require(group > 0 and (outputs or 0) % group == 0, f"group {group} does not divide {outputs} filters")
     require(width != 0, "W has no channels")
     shapes.merge_dim(channels, width and width * group, "the channels of X and those of W's groups")
-    if optional(node, 2):
-        outputs = shapes.merge_dim(outputs, dims(node, 2, 1)[0], "the filters and the biases")
+    if bias is not None and optional(node, bias):
+        outputs = shapes.merge_dim(outputs, dims(node, bias, 1)[0], "the filters and the biases")
     if stated := node.options["kernel_shape"]:
         kernel = list(shapes.merge(tuple(kernel), tuple(stated)) or ())
-    along = window([size or 0 for size in sizes], [1 if k is None else k for k in kernel], node.options)
+    options = {"auto_pad": "NOTSET", **node.options}
+    along = window([size or 0 for size in sizes], [1 if k is None else k for k in kernel], options)
     counts: list[Dim] = []
     for size, taps, axis in zip(sizes, kernel, along, strict=True):
         is_known = size is not None and taps is not None
         require(not is_known or axis.count > 0, f"a window of {axis.span} does not fit a size of {size}")
         counts.append(axis.count if is_known else None)
-    return batch, outputs, *counts
+    return (batch, *counts, outputs) if is_last else (batch, outputs, *counts)
 
 
-@onnx_op(
-    "Conv", shape=_conv_shape, options={"auto_pad": AUTO_PAD}, quantized="real", slack=groups.product_slack
-)
-def conv(ctx: Context, x: Interval, w: Interval, b: Interval | None) -> Interval:
-    along = window(x.shape[2:], w.shape[2:], ctx.node.options)
-    product = products.convolution(_channels_last(x), _channels_last(w), along)
-    sums = products.bounded(product, b, groups.precision(ctx))
-    return sums.map(lambda array: np.moveaxis(array, -1, 1))
-
-
-def _channels_last(x: Interval) -> Interval:
+def channels_last(x: Interval) -> Interval:
     return x.map(lambda array: np.moveaxis(array, 1, -1))
 
 
-def _matmul_shape(node: Node) -> Shape:
-    a, b = dims(node, 0), dims(node, 1)
+def channels_first(x: Interval) -> Interval:
+    return x.map(lambda array: np.moveaxis(array, -1, 1))
+
+
+def convolution(node: Node, x: Interval, w: Interval) -> Product:
+    """The products of a convolution, channels last, from operands that have their channels first."""
+    along = window(x.shape[2:], w.shape[2:], node.options)
+    return products.convolution(channels_last(x), channels_last(w), along)
+
+
+def float_sums(ctx: Context, product: Product, bias: Interval | None) -> Interval:
+    """The sums of a float operator, or of the middle of a QDQ group."""
+    precision = groups.precision(ctx)
+    if not groups.is_group(ctx.node) or precision.dtype is not FLOAT32.dtype or precision.algorithms:
+        return products.bounded(product, bias, precision)
+    # As for Circle's quantized operators, a float32 kernel gets a few roundings of the terms' magnitudes.
+    # Terms of one sign may all round alike, so it gets the worst case of what does not cancel too.
+    sums = products.bounded(product, bias, ctx.precision)
+    return sums.widened(np.abs(sums.value) * precision.sum_error(product.terms))
+
+
+@onnx_op(
+    "Conv", shape=conv_shape, options={"auto_pad": AUTO_PAD}, quantized="real", slack=groups.product_slack
+)
+def conv(ctx: Context, x: Interval, w: Interval, b: Interval | None) -> Interval:
+    return channels_first(float_sums(ctx, convolution(ctx.node, x, w), b))
+
+
+def product_shape(a: Dims, b: Dims) -> Dims:
+    """The shape of NumPy's matrix product."""
     require(a and b, "its operands must not be scalars")
     shapes.merge_dim(a[-1], b[-2] if len(b) > 1 else b[0], "the inner dimensions")
     columns: Dims = b[-1:] if len(b) > 1 else ()
     return *shapes.broadcast(a[:-2], b[:-2]), *a[-2:-1], *columns
 
 
-@onnx_op("MatMul", shape=_matmul_shape, quantized="real", slack=groups.product_slack)
+def matmul_shape(node: Node, second: int = 1) -> Dims:
+    return product_shape(dims(node, 0), dims(node, second))
+
+
+@onnx_op("MatMul", shape=matmul_shape, quantized="real", slack=groups.product_slack)
 def matmul(ctx: Context, a: Interval, b: Interval) -> Interval:
     product = products.matmul(a, b)
+    return float_sums(ctx, product, None) if a.is_float else products.exact(product, None, ctx.dtype)
+
+
+def gemm_shape(node: Node, second: int = 1, addend: int = 2, *, rank: int | None = 2) -> Dims:
+    a, b = dims(node, 0, rank), dims(node, second, 2)
+    if node.options["transA"] and len(a) > 1:
+        a = (*a[:-2], a[-1], a[-2])
+    result = product_shape(a, b[::-1] if node.options["transB"] else b)
+    if (c := optional(node, addend)) and c.shape is not None:
+        require_broadcast_to(c.shape, result, "C")
+    return result
+
+
+def require_broadcast_to(shape: Dims, target: Dims, name: str) -> None:
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    fits = len(shape) <= len(target) and all(a in (1, None, b) or b is None for a, b in pairs)
+    require(fits, f"{name} of shape {shapes.format_shape(shape)} must fit {shapes.format_shape(target)}")
+
+
+def transposed(x: Interval, when: int) -> Interval:
+    """A matrix, or a stack of them, transposed if a flag says so. A vector stays as it is."""
+    return x.map(lambda array: array.swapaxes(-1, -2)) if when and len(x.shape) > 1 else x
+
+
+def scaled_sums(ctx: Context, product: Product, alpha: float, c: Interval | None, beta: float) -> Interval:
+    """``alpha * product + beta * c`` in floats."""
+    precision = groups.precision(ctx)
+    if c is not None and beta != 1:
+        # BLAS does not read an operand that it multiplies by zero; other kernels make NaN of an infinity.
+        unclear = beta == 0 and ~np.isfinite(c.magnitude())
+        c = arithmetic.multiply(c, arithmetic.constant(beta), precision).undetermined_where(unclear)
+    if alpha == 1:
+        return float_sums(ctx, product, c)
+    sums = float_sums(ctx, product, None)
+    scaled = arithmetic.rounded(arithmetic.multiply(sums, arithmetic.constant(alpha), precision), precision)
+    return scaled if c is None else arithmetic.add(scaled, c, precision)
+
+
+@onnx_op("Gemm", since=7, shape=gemm_shape, quantized="real", slack=groups.product_slack)
+@onnx_op(
+    "Gemm",
+    since=29,
+    shape=lambda node: gemm_shape(node, rank=None),
+    quantized="real",
+    slack=groups.product_slack,
+)
+def gemm(
+    ctx: Context, a: Interval, b: Interval, c: Interval | None, *, alpha: float, beta: float
+) -> Interval:
+    product = products.matmul(transposed(a, ctx["transA"]), transposed(b, ctx["transB"]))
     if a.is_float:
-        return products.bounded(product, None, groups.precision(ctx))
-    return products.exact(product, None, ctx.dtype)
+        is_ignored = beta == 0 and (ctx.op.version or 0) >= 29
+        return scaled_sums(ctx, product, alpha, None if is_ignored else c, beta)
+    if not all(factor.is_integer() and ctx.dtype.min <= factor < 2**31 for factor in (alpha, beta)):
+        raise NotEvaluable("integers scaled by a factor that their type cannot hold have no agreed result")
+    addend = c or Interval(np.zeros((), a.value.dtype))
+    return integers.exactly(
+        lambda x, y, z: int(alpha) * (x @ y) + int(beta) * z, ctx.dtype, product.x, product.weights, addend
+    )
 
 
-def _restated_kernel(node: Node) -> dict[str, Any]:
-    shape = operand(node, 1).shape
+def restated_kernel(node: Node, weights: int = 1) -> dict[str, Any]:
+    shape = operand(node, weights).shape
     if node.options["kernel_shape"] and shape and shapes.is_static(shape):
         return {"kernel_shape": shape[2:]}
     return {}
 
 
-declare("onnx.Conv onnx.MatMul", mainstream=True)
-declare("onnx.Conv", batch_axis=0, redundant_options=("kernel_shape",), refit_options=_restated_kernel)
+#: The traits of a convolution whose filters are its second operand.
+CONVOLUTION_TRAITS: dict[str, Any] = {
+    "batch_axis": 0,
+    "redundant_options": ("kernel_shape",),
+    "refit_options": restated_kernel,
+}
+
+declare("onnx.Conv onnx.MatMul onnx.Gemm", mainstream=True)
+declare("onnx.Conv", **CONVOLUTION_TRAITS)
+declare("onnx.Gemm", flag_options=("transA", "transB"))

@@ -30,9 +30,8 @@ def output_dtypes(schema: OpSchema, node: Node) -> list[DType]:
     if groups.is_group(node):
         return [groups.result_dtype(schema, node)]
     bound = bound_types(schema, node)
-    if len(node.outputs) == 1 and schema.outputs[0].type_str in bound:
-        return [bound[schema.outputs[0].type_str]]
-    if not schema.has_type_and_shape_inference_function:
+    is_settled = all(each.type_str in bound for each in schema.outputs[: len(node.outputs)])
+    if is_settled or not schema.has_type_and_shape_inference_function:
         return [_result_dtype(schema, index, tensor, bound) for index, tensor in enumerate(node.outputs)]
     return [dtype for dtype, _ in _inferred(schema, node)]
 
@@ -49,6 +48,11 @@ def _result_dtype(schema: OpSchema, index: int, result: Tensor, bound: dict[str,
 
 def output_shapes(schema: OpSchema, node: Node) -> list[Shape]:
     return [shape for _, shape in _inferred(schema, node)]
+
+
+def wanted_shapes(node: Node, every: list[Shape]) -> list[Shape]:
+    """Of the shapes of all that an operator can give, those of a node's outputs."""
+    return [None if is_omitted(tensor) else shape for tensor, shape in zip(node.outputs, every, strict=False)]
 
 
 def bound_types(schema: OpSchema, node: Node) -> dict[str, DType]:

@@ -9,9 +9,10 @@ import numpy as np
 
 from circlecheck.oracle.dialects.onnx.groups import data_operands, forms_groups
 from circlecheck.oracle.dialects.onnx.movement import constant_of
+from circlecheck.oracle.dialects.onnx.ports import quantized_ports
 from circlecheck.oracle.dialects.onnx.quantization import DEQUANTIZE, QUANTIZE, parameters
 from circlecheck.oracle.dialects.onnx.records import schema_at
-from circlecheck.oracle.errors import NotEvaluable, NotExportable
+from circlecheck.oracle.errors import NotExportable
 from circlecheck.oracle.ir import Array, DType, Graph, Node, Quantization, Tensor
 from circlecheck.oracle.ops.record import is_quantized
 from circlecheck.oracle.ops.rules import operand, optional
@@ -24,7 +25,10 @@ def fold_groups(graph: Graph) -> None:
     for node in graph.nodes:
         for tensor in node.inputs:
             readers[tensor].append(node)
-    ends = _quantize_ends(graph, producers)
+    # On such an operator's own integers, a quantization would mark it as a group.
+    plain = {tensor for node in filter(forms_groups, graph.nodes) for tensor in (*node.inputs, *node.outputs)}
+    ends = _quantize_ends(graph, producers, plain)
+    _quantize_ports(graph, producers, plain)
     folded: set[Node] = set()
     for node in filter(forms_groups, graph.nodes):
         result, *further = node.outputs
@@ -55,10 +59,21 @@ def _dequantizers(node: Node, producers: dict[Tensor, Node]) -> dict[int, Node]:
     return found
 
 
-def _quantize_ends(graph: Graph, producers: dict[Tensor, Node]) -> set[Node]:
+def _quantize_ports(graph: Graph, producers: dict[Tensor, Node], plain: set[Tensor | None]) -> None:
+    """Give the same to the tensors of QLinear operators, so that their widths are counted in steps."""
+    for node in graph.nodes:
+        for tensor, scale, zero_point in quantized_ports(node):
+            step, zero = _constant(scale, producers), _constant(zero_point, producers)
+            if tensor.quant or tensor in plain or not tensor.dtype.is_integer:
+                continue
+            if step is None or step.size != 1 or not 0 < step.item() < np.inf:
+                continue
+            if zero_point is None or (zero is not None and zero.size == 1):
+                tensor.quant = Quantization(step.item(), 0 if zero is None else zero.item())
+
+
+def _quantize_ends(graph: Graph, producers: dict[Tensor, Node], plain: set[Tensor | None]) -> set[Node]:
     """Set each integer tensor's quantization from the first node that states one; give those that agree."""
-    # On such an operator's own integers, a quantization would mark it as a group.
-    plain = {tensor for node in filter(forms_groups, graph.nodes) for tensor in (*node.inputs, *node.outputs)}
     ends = set()
     for node in graph.nodes:
         if node.op not in (QUANTIZE, DEQUANTIZE) or node.unread:
@@ -84,10 +99,9 @@ def _stated(node: Node, producers: dict[Tensor, Node]) -> Quantization | None:
         return None
     if not operand(node, 0).shape and scale.size != 1:
         return None
-    try:
-        return parameters(node, scale, zero_point)
-    except NotEvaluable:
+    if not (np.isfinite(scale) & (scale > 0)).all():
         return None
+    return parameters(node, scale, zero_point)
 
 
 def _constant(tensor: Tensor | None, producers: dict[Tensor, Node]) -> Array | None:

@@ -73,6 +73,10 @@ class Cell:
     def activate(self, x: Interval) -> Interval:
         return self.tanh(x) if self.activation == "TANH" else activate(x, self.activation, self.precision)
 
+    def emit(self, memory: Interval) -> Interval:
+        """An LSTM's cell state on its way to the output gate."""
+        return self.activate(memory)
+
     def tanh(self, x: Interval) -> Interval:
         # Recurrent kernels may share one exponential routine between both functions, which cancels near 0.
         return activate(x, "TANH", self.precision).widened(4 * self.precision.unit)

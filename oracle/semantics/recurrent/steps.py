@@ -17,10 +17,10 @@ State = tuple[Interval, ...]
 
 
 class Lstm(NamedTuple):
-    """An LSTM's weights. Without an input gate, that is the complement of the forget gate."""
+    """An LSTM's weights. Either the input or the forget gate may be left as the complement of the other."""
 
     input: Gate | None
-    forget: Gate
+    forget: Gate | None
     cell: Gate
     output: Gate
     projection: Weights | None = None
@@ -68,15 +68,16 @@ def lstm_steps(
         return cell.normalize(total, gate) if gate.norm else total
 
     for time in times:
-        forget = cell.logistic(argument(lstm.forget, time))
-        admit = cell.logistic(argument(lstm.input, time)) if lstm.input else cell.complement(forget)
+        admit, forget = (gate and cell.logistic(argument(gate, time)) for gate in (lstm.input, lstm.forget))
+        if forget is None:
+            assert admit is not None
+            forget = cell.complement(admit)
+        admit = admit or cell.complement(forget)
         candidate = cell.activate(argument(lstm.cell, time))
         memory = cell.remember(cell.multiply(forget, memory), cell.multiply(admit, candidate))
         # Only the output gate's peephole sees the new cell state.
         emit = cell.logistic(argument(lstm.output, time))
-        hidden = cell.project(
-            cell.multiply(emit, cell.activate(memory)), lstm.projection, lstm.projection_bias
-        )
+        hidden = cell.project(cell.multiply(emit, cell.emit(memory)), lstm.projection, lstm.projection_bias)
         hidden, memory = cell.carry(hidden), cell.carry(memory)
         yield hidden, memory
 
@@ -104,12 +105,19 @@ def rnn_steps(
 
 
 def gru_steps(
-    cell: Cell, x: Interval, forward: Affine, recurrent: Affine, state: State, times: range
+    cell: Cell,
+    x: Interval,
+    forward: Affine,
+    recurrent: Affine,
+    state: State,
+    times: range,
+    *,
+    reset_first: bool = False,
 ) -> Iterator[State]:
     """The state after each of ``times``.
 
     The weights stack the update gate, the reset gate and the candidate. The reset gate applies after the
-    recurrent product.
+    recurrent product, or with ``reset_first`` to the state before it.
     """
     (hidden,) = state
     terms, precision = x.shape[-1] + hidden.shape[-1], cell.precision
@@ -118,7 +126,11 @@ def gru_steps(
         carried = cell.product(hidden, *recurrent, terms)
         update, reset, candidate = zip(_split(fed[time], 3), _split(carried, 3), strict=True)
         keep = cell.logistic(cell.total(update))
-        recalled = cell.multiply(cell.logistic(cell.total(reset)), candidate[1])
+        opening = cell.logistic(cell.total(reset))
+        if reset_first:
+            recalled = _split(cell.product(cell.multiply(opening, hidden), *recurrent, terms), 3)[2]
+        else:
+            recalled = cell.multiply(opening, candidate[1])
         new = cell.activate(arithmetic.add(candidate[0], recalled, precision))
         hidden = arithmetic.add(
             cell.multiply(keep, hidden), cell.multiply(cell.complement(keep), new), precision
