@@ -1,8 +1,9 @@
-"""Backends that are wrong only at the sizes of deployed models, or only in long sums."""
+"""Backends that stray only at the sizes of deployed models, in long sums, or by a fast algorithm."""
 
 import numpy as np
 
 from suites.harness.faulty import Sound
+from suites.oracle.test_fast_convolution import winograd
 
 
 def spoilt(part):
@@ -73,3 +74,23 @@ class LongSumsTooLargeInFloat32(LongSumsTooLarge):
 
 class LongSumsTooLargeInFloat16(LongSumsTooLarge):
     accumulator = "float16"
+
+
+class Winograd(Sound):
+    """Sound, but it does not declare its algorithm."""
+
+    def spoil(self, node, operands, result):
+        x, filters = (operand.astype(np.float32) for operand in operands[:2])
+        plain = result.shape[1:3] == (x.shape[1] - 2, x.shape[2] - 2) and filters.shape[1:3] == (3, 3)
+        return winograd(x, filters, 6) if plain else result
+
+
+class DeclaredWinograd(Winograd):
+    algorithms = frozenset({"winograd"})
+
+
+class GrosslyWrongInFloat16(Sound):
+    precision = "float16"
+
+    def spoil(self, node, operands, result):
+        return result * np.float32(1.25)

@@ -3,8 +3,10 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import circlecheck
 from circlecheck.judging.verdicts import judge_case
 from circlecheck.oracle.formats import write_model
 from circlecheck.oracle.ir import DType
@@ -60,3 +62,16 @@ def wrong_on(backend, case):
 def test_a_pack_of_convolutions_shows_the_fault(backend, sizes):
     entries = random_entries(100, 0, "tflite", ["CONV_2D"], ["float32"], 1, sizes)
     assert any(wrong_on(getattr(blind_spots, backend)(), entry.case) for entry in entries)
+
+
+@pytest.mark.parametrize(
+    ("backend", "status", "excused"),
+    [("Winograd", 1, True), ("DeclaredWinograd", 0, False), ("GrosslyWrongInFloat16", 1, False)],
+)
+def test_only_an_error_as_small_as_winograds_is_called_so(cli, backend, status, excused):
+    g, rng = circlecheck.GraphBuilder(), np.random.default_rng(0)
+    filters = rng.standard_normal((8, 3, 3, 1)).astype(np.float32)
+    x = g.input("x", "float32", [1, 14, 14, 1])
+    circlecheck.save_model(g.build(g.conv_2d(x, filters, padding="VALID")), "model.tflite")
+    finished = cli("run", "model.tflite", "--backend", f"suites.harness.blind_spots:{backend}")
+    assert (finished.status, "An error this small is sound" in finished.out) == (status, excused)
