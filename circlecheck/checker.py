@@ -16,6 +16,7 @@ from circlecheck.judging.verdicts import FAILURES
 from circlecheck.ledger import Ledger
 from circlecheck.oracle.cases.case import Case
 from circlecheck.pipeline.pipeline import Pipeline
+from circlecheck.strategies.plan import select_recipes
 from circlecheck.summary.summary import Summary
 from circlecheck.summary.tally import Tally
 from circlecheck.targets.live import LiveTarget
@@ -81,6 +82,11 @@ class Checker:
         self._pipeline.groups.annotate(self._summary.findings.values())
         self._summary.backends[self.name].add_refusals(self._supports.take_refusals())
         return self._summary.completed()
+
+    def supports(self, op: str, dtype: str | None = None) -> bool:
+        """Whether the backend takes an operator on a dtype, or on any. It is probed when first asked."""
+        recipes = select_recipes([op], None if dtype is None else [dtype])
+        return any(self._supports(recipe) for recipe in recipes if not recipe.is_pattern)
 
     def check(self, case: Case) -> Judgement:
         """Run a case and judge it end to end. A new fault is shrunk, and joins ``findings``."""

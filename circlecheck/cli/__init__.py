@@ -59,7 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         # The reader has gone, as `head` does; keep Python from complaining at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        return ExitStatus.CLOSED_PIPE
 
 
 def _dispatch(parser: argparse.ArgumentParser, own: argparse.ArgumentParser, arguments: list[str]) -> int:

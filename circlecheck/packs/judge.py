@@ -15,7 +15,9 @@ from circlecheck.judging.measurement import cell_of
 from circlecheck.judging.verdicts import CaseResult, worst_verdict
 from circlecheck.ledger import Ledger
 from circlecheck.oracle.errors import InputError
+from circlecheck.oracle.ir import Node
 from circlecheck.oracle.ir.text import printable
+from circlecheck.oracle.ops.registry import traits_of
 from circlecheck.packs.device_output import has_result, read_result
 from circlecheck.packs.layout import MODEL_SOURCE, Pack, PackCase, PackRow
 from circlecheck.pipeline.model_check import against_steps, model_report
@@ -63,7 +65,8 @@ def judge_pack(pack: Pack, results: Path, name: str, ledger: Ledger, out: Path) 
 def _most_specific_first(row: PackRow) -> tuple[int, ...]:
     """What can name an operator comes first, so that the failures of larger graphs can be put down to it."""
     elements = sum(math.prod(size or 0 for size in port.shape or ()) for port in row.inputs)
-    return len(row.ops) > 1, row.role != "steps", row.role == "whole", len(row.ops), elements
+    holds_others = any(traits_of(op).is_control_flow or traits_of(op).is_loop for op in row.ops)
+    return holds_others, len(row.ops) > 1, row.role != "steps", row.role == "whole", len(row.ops), elements
 
 
 def _without_result(row: PackRow) -> CaseReport:
@@ -97,8 +100,10 @@ class _PackJudge:
     def _steps(self, entry: PackCase, outcome: Outcome) -> CaseReport:
         case, graph = entry.case, entry.case.graph
         actual = dict(zip([*graph.outputs, *graph.inputs], [*outcome.outputs[0], *case.inputs], strict=True))
-        steps = check_steps(self.pipeline, case, actual, Origin(entry=entry.name))
+        inside = {node: faults for node in graph.nodes if (faults := self._shown_inside(node))}
+        steps = check_steps(self.pipeline, case, actual, Origin(entry=entry.name), explained=inside)
         assert steps, "a recorded step is never run again"
+        steps.faults |= {node: faults for node, faults in inside.items() if node in steps.wrong}
         self._wrong_steps[entry.source] = {node.name: faults for node, faults in steps.faults.items()}
         notes = []
         if entry.source == MODEL_SOURCE:
@@ -141,6 +146,8 @@ class _PackJudge:
             shown = [fault for node in nodes for fault in wrong_steps.get(node.name, ())]
             if shown:
                 return [_repeated(fault) for fault in shown]
+        if has_outputs and (shown := [fault for node in nodes for fault in self._shown_inside(node)]):
+            return shown
         # Where every step was right, a wrong value is a fault of the graph as a whole.
         if len(nodes) == 1 or (has_outputs and wrong_steps is not None and entry.role != "whole"):
             return []
@@ -150,6 +157,12 @@ class _PackJudge:
                 self.pipeline.groups.count_hit(fault.group)
                 return [_repeated(fault)]
         return []
+
+    def _shown_inside(self, node: Node) -> list[Fault]:
+        """The wrong values of smaller entries in the operators of a node's bodies."""
+        cells = {cell_of(inner) for body in node.subgraphs() for inner in body.all_nodes()}
+        wrong_values = (fault for fault in self._new if fault.verdict == "mismatch" and fault.nodes)
+        return [_repeated(fault) for fault in wrong_values if cells.issuperset(map(cell_of, fault.nodes))]
 
 
 def _repeated(fault: Fault) -> Fault:

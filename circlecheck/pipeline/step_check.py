@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from msgspec import structs
@@ -43,6 +43,7 @@ class StepsReport:
     cells: list[tuple[str, Verdict]] = field(default_factory=list)
     #: The faults of each wrong step of the graph itself, and of what is wrong inside it.
     faults: dict[Node, list[Fault]] = field(default_factory=dict)
+    wrong: set[Node] = field(default_factory=set)
     #: The nodes whose results were not judged, or only in small part.
     unjudged: set[Node] = field(default_factory=set)
     undetermined_elements: dict[Tensor, int] = field(default_factory=dict)
@@ -55,6 +56,11 @@ class StepsReport:
     @property
     def mostly_judged(self) -> bool:
         return mostly_judged(self.measurements)
+
+    def add_counts(self, inner: StepsReport) -> None:
+        self.measurements += inner.measurements
+        self.cells += inner.cells
+        self.notes += inner.notes
 
     def transferred(self, old: Graph, new: Graph) -> StepsReport:
         """This report for another reading of the same graph, whose nodes correspond by position."""
@@ -72,25 +78,39 @@ class StepsReport:
 
 def run_steps(pipeline: Pipeline, case: Case) -> StepsReport | None:
     """Run a case so that every intermediate shows, and judge it. ``None`` if the backend cannot show them."""
-    report = None
-    if (actual := _all_at_once(pipeline, case)) is not None:
-        report = check_steps(pipeline, case, actual)
-    if report is None and (actual := _one_at_a_time(pipeline, case)) is not None:
-        report = check_steps(pipeline, case, actual)
-        if report:
-            report.notes.append(
-                "fails with the intermediates exposed, so its operators were run one at a time"
-            )
-    if report:
-        for node in filter(has_bodies, case.graph.nodes):
-            _step_into(pipeline, node, report)
+    if report := _with_bodies(pipeline, case, _all_at_once(pipeline, case)):
+        return report
+    if report := _with_bodies(pipeline, case, _one_at_a_time(pipeline, case)):
+        report.notes.append("fails with the intermediates exposed, so its operators were run one at a time")
+    return report
+
+
+def _with_bodies(pipeline: Pipeline, case: Case, actual: Actual | None) -> StepsReport | None:
+    """Judge the bodies of loops and branches, then the graph's own steps."""
+    if actual is None:
+        return None
+    inside = StepsReport(actual, lookup_with_constants(case.graph, actual))
+    for node in filter(has_bodies, case.graph.nodes):
+        _step_into(pipeline, node, inside)
+    explained = [node for node, faults in inside.faults.items() if any(isinstance(f, New) for f in faults)]
+    if report := check_steps(pipeline, case, actual, explained=explained):
+        report.add_counts(inside)
+        for node, faults in inside.faults.items():
+            report.faults.setdefault(node, []).extend(faults)
     return report
 
 
 def check_steps(
-    pipeline: Pipeline, case: Case, actual: Actual, origin: Origin | None = None
+    pipeline: Pipeline,
+    case: Case,
+    actual: Actual,
+    origin: Origin | None = None,
+    explained: Collection[Node] = (),
 ) -> StepsReport | None:
-    """Judge each step. ``None`` if one is wrong only for being exposed, which is no fault of this model's."""
+    """Judge each step. ``None`` if one is wrong only for being exposed, which is no fault of this model's.
+
+    :param explained: the nodes with a new fault in a body, whose own wrong results are not followed up.
+    """
     graph, settings = case.graph, pipeline.target.settings
     report = StepsReport(actual, lookup_with_constants(graph, actual))
     passes: Counter[str] = Counter()
@@ -104,7 +124,9 @@ def check_steps(
             report.notes.append(f"was not judged on {node.op}: {step.unevaluated}")
         if step.unevaluated or not mostly_judged(step.outputs):
             report.unjudged.add(node)
-        if step.wrong and new_faults[cell] < _FAULTS_PER_CELL:
+        if step.wrong:
+            report.wrong.add(node)
+        if step.wrong and node not in explained and new_faults[cell] < _FAULTS_PER_CELL:
             place = structs.replace(origin or Origin(), node=[node.name], index=index)
             if not (faults := _follow_up_step(pipeline, case, step, report.lookup, place)):
                 return None
@@ -141,9 +163,7 @@ def _step_into(pipeline: Pipeline, node: Node, report: StepsReport) -> None:
             why = "it cannot be run on its own" if body.entered else "an input did not lead there"
             report.notes.append(f"was not judged inside '{printable(body.graph.name)}' of {node.op}: {why}")
             continue
-        report.measurements += inner.measurements
-        report.cells += inner.cells
-        report.notes += inner.notes
+        report.add_counts(inner)
         if faults := inner.all_faults or check_windows(pipeline, body.case.graph, inner.lookup):
             report.faults.setdefault(node, []).extend(faults)
 

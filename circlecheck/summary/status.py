@@ -14,6 +14,8 @@ class ExitStatus(enum.IntEnum):
     #: Something that was asked about went mostly unjudged, or circlecheck itself failed.
     UNJUDGED = 3
     INTERRUPTED = 130
+    #: As a shell reports a command that SIGPIPE has ended.
+    CLOSED_PIPE = 141
 
 
 def place_of(error: BaseException) -> str:

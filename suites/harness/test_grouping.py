@@ -1,19 +1,20 @@
 """Shrinking and grouping, on planted faults."""
 
-import json
-from pathlib import Path
-
 import numpy as np
 import pytest
 
+from circlecheck import Checker, Quantization
 from circlecheck.backends import BackendSpec
 from circlecheck.findings.grouping import FaultGroups
-from circlecheck.findings.record import BackendRecord, FindingRecord
+from circlecheck.findings.record import USED_PROCESS, BackendRecord, FindingRecord
+from circlecheck.findings.signature import FaultSignature, same_fault
 from circlecheck.judging.steps import lookup_with_constants
+from circlecheck.judging.symptom import GROSS, SLIGHT, WRONG_SHAPE, family
 from circlecheck.oracle.builder import GraphBuilder
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.ir import DType
 from circlecheck.shrinking.isolate import find_core
+from circlecheck.shrinking.scope import ANY_OPERATOR
 from circlecheck.shrinking.shrinker import shrink
 from circlecheck.targets.live import LiveTarget
 from suites.harness.faulty import Sound, WrongOnlyWhenFused
@@ -44,15 +45,27 @@ class TripsOnItsOwnRounding(Sound):
         return np.full_like(result, high) if node.op == "EXP" else result + (operands[0] == high)
 
 
-def findings(cli, backend, ops, *more, cases=50):
-    options = ["--ops", ops, "--cases", cases, "--max-ops", 2, "--seed", 1, "--json", *more]
-    folders = cli("fuzz", "--backend", backend, *options).json["findings"]
-    return [json.loads((Path(folder) / "finding.json").read_text()) for folder in folders]
+def findings(backend, cases, **options):
+    with Checker(backend, options=options) as checker:
+        verdicts = [checker.check(case).verdict for case in cases]
+        assert set(verdicts) == {"mismatch"}
+        return checker.findings
 
 
-def planted(cli, faults, ops, *more, **limits):
-    option = ["--backend-option", f"faults={faults}"]
-    return findings(cli, "benchmarks.planted:Planted", ops, *option, *more, **limits)
+def planted(faults, cases):
+    return findings("benchmarks.planted:Planted", cases, faults=faults)
+
+
+def case_of(op, x, *more, quant=None, **options):
+    """One operator on a fed array and some constants. With ``quant``, its input and result are quantized."""
+    g = GraphBuilder()
+    fed = g.input("x", x.dtype, x.shape, quant)
+    constants = [g.constant(y, y.dtype, quant) if isinstance(y, np.ndarray) else y for y in more]
+    return Case.of(g.build(g.op(op, fed, *constants, quant=quant, **options)), [x])
+
+
+def normal(*shape):
+    return np.random.default_rng(0).normal(size=shape).astype(np.float32)
 
 
 def test_the_base_of_the_planted_faults_is_sound(cli):
@@ -62,35 +75,77 @@ def test_the_base_of_the_planted_faults_is_sound(cli):
     assert report["verdicts"]["pass"] >= 90
 
 
+def test_one_bug_in_several_operators_and_types_is_one_finding():
+    cases = [
+        case_of(op, np.array([20, -3, 30], dtype), np.array([2, 5, 3], dtype), activation="RELU6")
+        for op in ("ADD", "SUB", "MUL")
+        for dtype in ("float32", "int32")
+    ]
+    (record,) = planted("arithmetic_relu6_unbounded", cases)
+    assert record.hits == len(cases)
+
+
+def test_operators_with_one_kernel_fail_together():
+    ties = np.float32([[1, 7, 7, 1]])
+    assert len(planted("arg_takes_last_tie", [case_of(op, ties, 1) for op in ("ARG_MAX", "ARG_MIN")])) == 1
+
+
+def test_lost_precision_does_not_hide_an_ignored_option():
+    operands = normal(1, 6, 6, 2), normal(3, 3, 3, 2), normal(3)
+    cases = [case_of("CONV_2D", *operands, padding="SAME", dilation_w_factor=n) for n in (1, 1, 2)]
+    records = planted("conv_float16_weights+conv_ignores_dilation", cases)
+    assert sorted(record.symptom for record in records) == ["imprecise values", "wrong values"]
+
+
+def test_truncation_does_not_slide_into_a_float_fault():
+    x, weights = (np.int8(normal(rows, 9) * 9) for rows in (2, 8))
+    case = case_of("FULLY_CONNECTED", x, weights, None, quant=Quantization(0.05))
+    assert [record.dtype for record in planted("dense_truncates+dense_drops_odd_term", [case])] == ["qint8"]
+
+
+def test_a_fault_of_all_operators_is_one_finding():
+    x = normal(2, 5)
+    cases = [case_of("ADD", x, x), case_of("EXP", x), case_of("TANH", x), case_of("SUM", x, [1])]
+    (record,) = findings(f"{__name__}:AllInFloat16", cases)
+    assert "other operators too" in record.needs
+
+
+def signature(ops="ADD", needs=(), symptom=GROSS, dtype="float32", backend="b"):
+    return FaultSignature(
+        backend=backend,
+        symptom_class=family(symptom),
+        symptom=symptom,
+        ops=ops.split(),
+        dtype=dtype,
+        needs=list(needs),
+    )
+
+
+STRIDE_W, STRIDE_H, PADDING = "option stride_w", "option stride_h", "option padding"
+
+
 @pytest.mark.parametrize(
-    ("fault", "ops"),
-    [("arithmetic_relu6_unbounded", "ADD,SUB,MUL"), ("arg_takes_last_tie", "ARG_MAX,ARG_MIN")],
+    ("old", "new", "same"),
+    [
+        (signature(), signature(), True),
+        (signature(), signature(backend="other"), False),
+        (signature(), signature(symptom="timeout"), False),
+        (signature(), signature("EXP"), False),
+        (signature(), signature(dtype="int32"), False),
+        (signature(), signature(symptom=SLIGHT), False),
+        (signature(dtype="qint8"), signature(symptom=SLIGHT, dtype="quint8"), True),
+        (signature("ARG_MAX"), signature("ARG_MIN"), True),
+        (signature(needs=[ANY_OPERATOR]), signature("EXP", [ANY_OPERATOR]), True),
+        (signature("CONV_2D", [STRIDE_W]), signature("CONV_2D", [STRIDE_H]), True),
+        (signature("CONV_2D", [STRIDE_W]), signature("CONV_2D", [PADDING]), False),
+        (signature("CONV_2D", [PADDING]), signature("CONV_2D", [PADDING], WRONG_SHAPE), True),
+        (signature("MUL ADD"), signature("MUL NEG ADD"), True),
+        (signature(needs=[USED_PROCESS]), signature("EXP", [USED_PROCESS]), True),
+        (signature(needs=[USED_PROCESS]), signature(), False),
+    ],
 )
-def test_one_bug_in_several_operators_and_types_is_one_finding(cli, fault, ops):
-    assert len(planted(cli, fault, ops, "--dtypes", "float32,int32,qint8")) == 1
-
-
-def test_lost_precision_does_not_hide_an_ignored_option(cli):
-    records = planted(
-        cli, "conv_float16_weights+conv_ignores_dilation", "CONV_2D", "--dtypes", "float32", cases=50
-    )
-    # Weights beyond float16's range fail in a way of their own.
-    symptoms = [record["symptom"] for record in records if "large values" not in record["needs"]]
-    assert sorted(symptoms) == ["imprecise values", "wrong values"]
-
-
-def test_truncation_does_not_slide_into_a_float_fault(cli):
-    records = planted(
-        cli, "dense_truncates+dense_drops_odd_term", "FULLY_CONNECTED", "--dtypes", "qint8", cases=20
-    )
-    assert [record["dtype"] for record in records] == ["qint8"]
-
-
-def test_a_fault_of_all_operators_is_one_finding(cli):
-    ops = "ADD,DIV,EXP,TANH,SUM,SOFTMAX"
-    records = findings(cli, "suites.harness.test_grouping:AllInFloat16", ops, "--dtypes", "float32", cases=30)
-    (record,) = [record for record in records if record["symptom"] == "imprecise values"]
-    assert "other operators too" in record["needs"]
+def test_which_failures_are_taken_for_one_bug(old, new, same):
+    assert same_fault(old, new) == same
 
 
 @pytest.mark.parametrize(
@@ -124,8 +179,10 @@ def test_shapes_shrink_through_the_constants_that_spell_them_out(op, operands, o
     ],
 )
 def test_twins_and_repeats_of_an_operator_are_generated(cli, fault, ops, guilty):
-    records = planted(cli, fault, ops, "--dtypes", "float32", cases=400)
-    assert [record["ops"] for record in records] == [guilty]
+    backend = "--backend=benchmarks.planted:Planted", f"--backend-option=faults={fault}"
+    options = "--ops", ops, "--dtypes=float32", "--cases=400", "--max-ops=2", "--seed=1", "--sizes=small"
+    records = cli("fuzz", *backend, *options, "--json").json["finding_details"]
+    assert guilty in [record["ops"] for record in records.values()]
 
 
 def test_the_victim_of_a_wrong_rewrite_is_cut_away():

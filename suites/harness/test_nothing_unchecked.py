@@ -12,7 +12,7 @@ from circlecheck import Case, Checker, GraphBuilder, save_model
 from circlecheck.pipeline import model_check
 from circlecheck.pipeline.pipeline import Pipeline
 from suites.harness import deep
-from suites.harness.faulty import OnlyAdd, Sound
+from suites.harness.faulty import Sound
 
 SMALL = "--ops", "NEG,ABS", "--dtypes", "float32", "--seed", 1
 
@@ -22,9 +22,16 @@ class DiesInGather(Sound):
         return os.abort() if node.op == "GATHER" else node
 
 
-class ClaimsMul(OnlyAdd):
+class RefusesOr(Sound):
+    def rewrite(self, node):
+        if node.op == "LOGICAL_OR":
+            raise NotImplementedError("no kernel")
+        return node
+
+
+class ClaimsOr(RefusesOr):
     def accepts(self, op, dtype):
-        return op in ("ADD", "MUL")
+        return op != "LOGICAL_AND"
 
 
 class RunsOutOfHandles(Sound):
@@ -88,15 +95,17 @@ def test_an_exception_of_our_own_gives_status_3(cli, monkeypatch, command):
 
 
 def test_an_operator_that_is_claimed_and_always_refused_fails_the_suite(cli):
-    finished = cli("suite", backend("ClaimsMul"), "--ops", "ADD,MUL,NEG", "--profile", "ci", "--json")
-    assert (finished.status, list(finished.json["backends"]["planted"]["dropped"])) == (1, ["MUL"])
+    finished = cli(
+        "suite", backend("ClaimsOr"), "--ops=LOGICAL_AND,LOGICAL_OR,LOGICAL_NOT", "--profile=ci", "--json"
+    )
+    assert (finished.status, list(finished.json["backends"]["planted"]["dropped"])) == (1, ["LOGICAL_OR"])
 
 
 def test_an_operator_that_an_earlier_run_supported_fails_the_suite(cli):
-    options = "--ops", "ADD,LOGICAL_NOT", "--profile", "ci"
+    options = "--ops", "LOGICAL_OR,LOGICAL_NOT", "--profile", "ci"
     assert cli("suite", backend("Sound"), *options, "--out", "before").status == 0
-    finished = cli("suite", backend("OnlyAdd"), *options, "--since", "before")
-    assert finished.status == 1 and "LOGICAL_NOT:bool: the earlier run supported it" in finished.out
+    finished = cli("suite", backend("RefusesOr"), *options, "--since", "before")
+    assert finished.status == 1 and "LOGICAL_OR:bool: the earlier run supported it" in finished.out
 
 
 def test_a_crash_that_needs_a_used_process_is_a_finding_that_replays(cli):
