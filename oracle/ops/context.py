@@ -51,16 +51,22 @@ class Context:
         return self.node.options[option]
 
     @property
+    def concrete(self) -> Node:
+        """The node as its rules see it now: with these operands' shapes, and their values where known."""
+        inputs: list[Tensor | None] = []
+        for index, (tensor, interval) in enumerate(zip(self.node.inputs, self.operands, strict=False)):
+            if tensor is None or interval is None:
+                inputs.append(None)
+                continue
+            is_known = interval.exact or index in self.op.structural
+            inputs.append(replace(tensor, shape=interval.shape, data=interval.value if is_known else None))
+        return replace(self.node, inputs=inputs)
+
+    @property
     def shapes(self) -> list[Any]:
         """The outputs' shapes for these very operands."""
         if self._shapes is None:
-            concrete = [
-                None
-                if tensor is None or interval is None
-                else replace(tensor, shape=interval.shape, data=interval.value if interval.exact else None)
-                for tensor, interval in zip(self.node.inputs, self.operands, strict=False)
-            ]
-            self._shapes = output_shapes(self.op, replace(self.node, inputs=concrete))
+            self._shapes = output_shapes(self.op, self.concrete)
         return self._shapes
 
     @property

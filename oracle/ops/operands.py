@@ -7,15 +7,10 @@ from typing import Any
 from circlecheck.oracle import limits
 from circlecheck.oracle.errors import RuleViolation
 from circlecheck.oracle.ir import Dim, Dims, DType, Node, shapes
-from circlecheck.oracle.ops.record import OPS
-from circlecheck.oracle.ops.rules import UnknownRank, dims, operand, values
+from circlecheck.oracle.ops.rules import UnknownRank, dims, operand, operand_name, values
 
 #: The types that have a zero.
 NUMERIC = frozenset(dtype for dtype in DType if dtype.is_numeric)
-
-
-def name_of(node: Node, index: int) -> str:
-    return OPS[node.op].operand_name(index)
 
 
 def index_type(node: Node, output: int, usual: DType) -> DType:
@@ -29,7 +24,7 @@ def ranked(node: Node, index: int, least: int) -> Dims:
     found = dims(node, index)
     if len(found) < least:
         shape = shapes.format_shape(found)
-        raise RuleViolation(f"{name_of(node, index)} must have rank {least} or more, but has shape {shape}")
+        raise RuleViolation(f"{operand_name(node, index)} must have rank {least} or more, but has shape {shape}")
     return found
 
 
@@ -38,7 +33,7 @@ def single(node: Node, index: int) -> Any:
     tensor = operand(node, index)
     if tensor.shape and any(size not in (1, None) for size in tensor.shape):
         raise RuleViolation(
-            f"{name_of(node, index)} must hold one element, but has shape {shapes.format_shape(tensor.shape)}"
+            f"{operand_name(node, index)} must hold one element, but has shape {shapes.format_shape(tensor.shape)}"
         )
     return None if tensor.data is None else tensor.data.item()
 
@@ -49,11 +44,11 @@ def vector(node: Node, index: int, length: Dim = None, least: int | None = None)
     if found is None:
         found = length
     elif length not in (None, found):
-        raise RuleViolation(f"{name_of(node, index)} must have {length} entries, but has {found}")
+        raise RuleViolation(f"{operand_name(node, index)} must have {length} entries, but has {found}")
     if found is None:
         raise UnknownRank
     if found > 2 * limits.MAX_RANK:
-        raise RuleViolation(f"{name_of(node, index)} has {found} entries, more than a tensor has axes")
+        raise RuleViolation(f"{operand_name(node, index)} has {found} entries, more than a tensor has axes")
     return _at_least(node, index, least) or [None] * found
 
 
@@ -62,7 +57,7 @@ def pairs(node: Node, index: int, length: int) -> list[Dim]:
     rows, columns = dims(node, index, 2)
     if rows not in (None, length) or columns not in (None, 2):
         raise RuleViolation(
-            f"{name_of(node, index)} must have shape [{length},2], not {shapes.format_shape((rows, columns))}"
+            f"{operand_name(node, index)} must have shape [{length},2], not {shapes.format_shape((rows, columns))}"
         )
     amounts = _at_least(node, index, 0)
     return [None] * length if amounts is None else [sum(amounts[2 * i : 2 * i + 2]) for i in range(length)]
@@ -71,7 +66,7 @@ def pairs(node: Node, index: int, length: int) -> list[Dim]:
 def _at_least(node: Node, index: int, least: int | None) -> list[Any] | None:
     entries = values(node, index)
     if entries and least is not None and min(entries) < least:
-        raise RuleViolation(f"{name_of(node, index)} must be {least} or more, but holds {min(entries)}")
+        raise RuleViolation(f"{operand_name(node, index)} must be {least} or more, but holds {min(entries)}")
     return entries
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from circlecheck.oracle.ir import Array
 from circlecheck.oracle.numerics import Interval, Precision
+from circlecheck.oracle.numerics.precision import FLOAT32
 
 #: Three in each of three areas, two additions that may cancel by half, and a division.
 _OVERLAP_ROUNDINGS = 24
@@ -30,6 +31,8 @@ class Boxes:
         self._rounding = np.array([[1], [1 - error], [1 + error]])
         areas = self._areas[0]
         self.count = len(areas)
+        #: Whether the corners are so few sixteenths that float32 holds every area and union.
+        self.never_round = precision.unit <= FLOAT32.unit and boxes.exact and _are_sixteenths(boxes.value)
         #: Whether the areas stay clear of overflow and underflow.
         self.tame = boxes.finite and bool(
             ((areas < precision.dtype.max / 4) & ((areas == 0) | (areas > precision.tiny**0.5))).all()
@@ -41,6 +44,10 @@ class Boxes:
         common = np.maximum(np.minimum(self._high, high) - np.maximum(self._low, low), 0).prod(-1)
         union = np.maximum(self._areas + self._areas[:, index, None] - common, common)
         return np.where(common > 0, common / union, 0.0) * self._rounding
+
+
+def _are_sixteenths(corners: Array) -> bool:
+    return bool(((corners * 16 % 1 == 0) & (np.abs(corners) <= 64)).all())
 
 
 class Picks(NamedTuple):
@@ -62,12 +69,14 @@ def pick(
     *,
     stable: bool = False,
     per_class: int | None = None,
+    keeps_equal: bool = False,
 ) -> Picks:
     """Pick up to ``most`` boxes by their ``given`` scores, which must exceed ``floor``.
 
     A pick drops the boxes that overlap it by more than ``overlap``. With ``sigma`` it fades the scores of the rest.
     With ``stable``, the first of equal scores wins; otherwise a tie is a close call. ``given`` may hold the scores
     of several classes, one after the other. A pick then acts on its own class only, which gets ``per_class`` picks.
+    With ``keeps_equal``, a box that overlaps by exactly ``overlap`` stays; otherwise that is a close call.
     """
     scores = np.stack([given.value, given.lower, given.upper])
     # Which boxes are still in: by the reference values, for certain, and possibly.
@@ -97,9 +106,10 @@ def pick(
         same_class = np.s_[:, label * boxes.count : (label + 1) * boxes.count]
         value, least, greatest = boxes.overlaps(box)
         # At the very threshold, TensorFlow keeps a box and TF Lite drops it.
-        alive[same_class] &= np.stack(
-            [value <= overlap.value, greatest < overlap.lower, least <= overlap.upper]
-        )
+        stays = greatest < overlap.lower
+        if keeps_equal:
+            stays |= (value == overlap.lower) & ((greatest == 0) | boxes.never_round)
+        alive[same_class] &= np.stack([value <= overlap.value, stays, least <= overlap.upper])
         taken[label] += 1
         if taken[label] == per_class:
             alive[same_class] = False

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from circlecheck.oracle.dialects.circle.common import mover, zero
-from circlecheck.oracle.dialects.circle.padding import padded
+from circlecheck.oracle.semantics.creation import padded
 from circlecheck.oracle.errors import RuleViolation
 from circlecheck.oracle.ir import Dim, Dims, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval

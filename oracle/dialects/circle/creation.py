@@ -17,6 +17,7 @@ from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.operands import NUMERIC, ranked, single, vector
 from circlecheck.oracle.ops.record import define
 from circlecheck.oracle.ops.rules import REALS, dims, like_first, operand, require, same
+from circlecheck.oracle.semantics import creation
 from circlecheck.oracle.semantics.indexing import scalar
 
 
@@ -41,14 +42,7 @@ def _range_length(start: Any, limit: Any, delta: Any, dtype: DType) -> Dim:
     require(delta != 0, "delta is 0")
     if start != limit and (start < limit) != (delta > 0):
         raise RuleViolation(f"steps of {delta} never lead from {start} to {limit}")
-    if not dtype.is_float:
-        return -((start - limit) // delta)
-    length = math.ceil((Fraction(limit) - Fraction(start)) / Fraction(delta))
-    require(length <= limits.MAX_TENSOR_ELEMENTS, f"has over {limits.MAX_TENSOR_ELEMENTS:,} elements")
-    with np.errstate(all="ignore"):
-        held = dtype.numpy.type
-        lengths = np.ceil([float((held(limit) - held(start)) / held(delta)), (limit - start) / delta])
-    return length if (lengths == length).all() else None
+    return creation.range_length(start, limit, delta, dtype)
 
 
 def _range_shape(node: Node) -> Shape:
@@ -72,20 +66,7 @@ def range_(ctx: Context, *operands: Interval) -> Interval:
     length = _range_length(start, limit, delta, ctx.dtype)
     if length is None:
         raise NotEvaluable("its length depends on how a quotient is rounded")
-    if not ctx.dtype.is_float:
-        # Every element fits the type, so arithmetic modulo 2**64 is exact.
-        wrapped = np.arange(length, dtype=np.uint64) * np.uint64(delta % 2**64) + np.uint64(start % 2**64)
-        return Interval(wrapped.astype(ctx.dtype.numpy))
-    steps = np.arange(length)
-    offsets, result = Interval(steps * delta), Interval(start + steps * delta)
-    if all(arithmetic.rounded_once(x, ctx.precision).exact for x in (offsets, result, *operands)):
-        return result
-    # A kernel may add delta again and again, and round each time.
-    largest = np.maximum.accumulate(np.maximum(np.abs(result.value), np.abs(offsets.value)))
-    growth = np.expm1((steps + 2) * ctx.precision.unit)
-    return arithmetic.overflowing(
-        result.widened(growth * largest + steps * ctx.precision.tiny), ctx.precision
-    )
+    return creation.progression(operands, length, ctx.dtype, ctx.precision)
 
 
 def _one_hot_shape(node: Node) -> Shape:
@@ -109,17 +90,7 @@ def _one_hot_shape(node: Node) -> Shape:
 def one_hot(
     ctx: Context, indices: Interval, depth: Interval, on: Interval, off: Interval, *, axis: int
 ) -> Interval:
-    axis = axis % (len(indices.shape) + 1)
-    place = np.arange(depth.value.item()).reshape((-1,) + (1,) * (len(indices.shape) - axis))
-    index = indices[(slice(None),) * axis + (None, ...)]
-    chosen = index.value == place
-    result = Interval.combine(lambda a, b: np.where(chosen, a, b), scalar(on), scalar(off))
-    if index.exact:
-        return result
-    either = (index.lower <= place) & (place <= index.upper) & (index.lower != index.upper)
-    if ctx.dtype.is_complex or not ctx.dtype.is_numeric:
-        return result.undetermined_where(either)
-    return arithmetic.select(either, either, chosen, scalar(on), scalar(off))
+    return creation.one_hot(indices, depth.value.item(), on, off, axis, ctx.dtype)
 
 
 def _with_diagonal(matrices: Array, diagonal: Array) -> Array:

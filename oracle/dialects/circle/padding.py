@@ -14,22 +14,7 @@ from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.operands import NUMERIC, pairs, plus, single, vector
 from circlecheck.oracle.ops.options import Choice
 from circlecheck.oracle.ops.rules import dims, optional, same, values
-from circlecheck.oracle.semantics.indexing import scalar
-
-
-def _placed(x: Interval, filler: Interval, shape: Sequence[int], window: Sequence[slice]) -> Interval:
-    def place(array: Array, value: Array) -> Array:
-        result = np.full(shape, value, array.dtype)
-        result[tuple(window)] = array
-        return result
-
-    return Interval.combine(place, x, scalar(filler))
-
-
-def padded(x: Interval, amounts: Sequence[Sequence[int]], filler: Interval) -> Interval:
-    sides = list(zip(x.shape, amounts, strict=True))
-    shape = [before + size + after for size, (before, after) in sides]
-    return _placed(x, filler, shape, [slice(before, before + size) for size, (before, _) in sides])
+from circlecheck.oracle.semantics.creation import padded, placed
 
 
 def _padded_shape(node: Node) -> Shape:
@@ -103,4 +88,4 @@ def _dilated_shape(node: Node) -> Shape:
 def dilate(ctx: Context, x: Interval, dilations: Interval, value: Interval) -> Interval:
     steps = dilations.value.tolist()
     shape = [_spread(size, step) or 0 for size, step in zip(x.shape, steps, strict=True)]
-    return _placed(x, value, shape, [slice(None, None, step) for step in steps])
+    return placed(x, value, shape, [slice(None, None, step) for step in steps])
