@@ -24,7 +24,9 @@ def ranked(node: Node, index: int, least: int) -> Dims:
     found = dims(node, index)
     if len(found) < least:
         shape = shapes.format_shape(found)
-        raise RuleViolation(f"{operand_name(node, index)} must have rank {least} or more, but has shape {shape}")
+        raise RuleViolation(
+            f"{operand_name(node, index)} must have rank {least} or more, but has shape {shape}"
+        )
     return found
 
 

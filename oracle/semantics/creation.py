@@ -43,9 +43,7 @@ def progression(operands: Sequence[Interval], length: int, dtype: DType, precisi
     # A kernel may add delta again and again, and round each time.
     largest = np.maximum.accumulate(np.maximum(np.abs(result.value), np.abs(offsets.value)))
     growth = np.expm1((steps + 2) * precision.unit)
-    return arithmetic.overflowing(
-        result.widened(growth * largest + steps * precision.tiny), precision
-    )
+    return arithmetic.overflowing(result.widened(growth * largest + steps * precision.tiny), precision)
 
 
 def one_hot(indices: Interval, depth: int, on: Interval, off: Interval, axis: int, dtype: DType) -> Interval:

@@ -48,12 +48,18 @@ def window_arg_max(x: Interval, window: Window, labels: Array) -> Interval:
         inside = label >= 0
         rivals = inside & (upper >= lower.max(2, keepdims=True))
         first = np.where(inside & (value == value.max(2, keepdims=True)), label, beyond).min(2)
-        return np.concatenate([first, np.where(rivals, label, beyond).min(2), np.where(rivals, label, 0).max(2)], -1)
+        return np.concatenate(
+            [first, np.where(rivals, label, beyond).min(2), np.where(rivals, label, 0).max(2)], -1
+        )
 
     stacked = np.concatenate([x.value, x.lower, x.upper, labels], -1, dtype=np.float64)
     chosen = window.slide(stacked, choose, -np.inf).astype(np.int64)
     result = Interval(*(chosen[..., part * channels : (part + 1) * channels] for part in range(3)))
-    return result if x.finite else result.undetermined_where(window.slide(x.maybe_nan(), lambda p: p.any(2), False))
+    return (
+        result
+        if x.finite
+        else result.undetermined_where(window.slide(x.maybe_nan(), lambda p: p.any(2), False))
+    )
 
 
 def powers(x: Interval, p: int, precision: Precision) -> Interval:

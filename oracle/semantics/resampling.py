@@ -97,7 +97,10 @@ def at_points(x: Interval, along: Sequence[Taps], precision: Precision) -> Inter
     images = np.arange(x.shape[0])[:, None]
     choices = itertools.product(*(zip(taps.pixels, taps.weights, strict=True) for taps in along))
     terms = (
-        (x[(images, *(pixels for pixels, _ in choice))], math.prod(weights for _, weights in choice)[..., None])
+        (
+            x[(images, *(pixels for pixels, _ in choice))],
+            math.prod(weights for _, weights in choice)[..., None],
+        )
         for choice in choices
     )
     gain = math.prod(np.abs(taps.weights).sum(0) for taps in along)[..., None]
@@ -138,5 +141,8 @@ def whole(x: Interval, dtype: DType) -> Interval:
     lower, upper = np.floor(x.lower), np.ceil(x.upper)
     # Within the type's range, its limits hold even where the bounds pass them.
     outside = ~((x.value >= dtype.min) & (x.value <= dtype.max) & (x.magnitude() < 2.0**53))
-    parts = (np.nan_to_num(each).clip(dtype.min, min(dtype.max, 2**53)) for each in (np.rint(x.value), lower, upper))
+    parts = (
+        np.nan_to_num(each).clip(dtype.min, min(dtype.max, 2**53))
+        for each in (np.rint(x.value), lower, upper)
+    )
     return Interval(*(each.astype(dtype.numpy) for each in parts)).undetermined_where(outside)

@@ -50,11 +50,15 @@ def any_of(rows: Interval, ids: Array, first: Array) -> Interval:
     return result.undetermined_where(np.isnan(lower) & (indexing.row_counts(ids, len(first), rows) > 1))
 
 
-def _folded(rows: Interval, ids: Array, count: int, reduction: str, dtype: DType, precision: Precision) -> Interval:
+def _folded(
+    rows: Interval, ids: Array, count: int, reduction: str, dtype: DType, precision: Precision
+) -> Interval:
     if dtype.is_complex or not dtype.is_numeric:
         raise NotEvaluable(f"no reference for the reduction {reduction} of {dtype}")
     if reduction in ("max", "min"):
-        return indexing.segment_extreme(np.maximum if reduction == "max" else np.minimum, rows, ids, count, dtype)
+        return indexing.segment_extreme(
+            np.maximum if reduction == "max" else np.minimum, rows, ids, count, dtype
+        )
     if reduction == "mul":
         return indexing.segment_product(rows, ids, count, dtype, precision)
     if reduction == "add":

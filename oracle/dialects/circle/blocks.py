@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 
 from circlecheck.oracle.dialects.circle.common import mover, zero
-from circlecheck.oracle.semantics.creation import padded
 from circlecheck.oracle.errors import RuleViolation
 from circlecheck.oracle.ir import Dim, Dims, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.operands import NUMERIC, divided, pairs, plus, ranked, times, vector
 from circlecheck.oracle.ops.rules import dims, require, same
+from circlecheck.oracle.semantics.creation import padded
 
 
 def _block_size(node: Node) -> int:

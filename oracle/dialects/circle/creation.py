@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import math
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from circlecheck.oracle import limits
 from circlecheck.oracle.dialects.circle.common import mover, zero
 from circlecheck.oracle.errors import NotEvaluable, RuleViolation
 from circlecheck.oracle.ir import Array, Dim, DType, Node, Shape, shapes
-from circlecheck.oracle.numerics import Interval, arithmetic
+from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.operands import NUMERIC, ranked, single, vector
 from circlecheck.oracle.ops.record import define

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-import numpy as np
-
 from circlecheck.oracle.dialects.circle.common import mover, zero
 from circlecheck.oracle.errors import RuleViolation
-from circlecheck.oracle.ir import Array, Dim, Node, Shape
+from circlecheck.oracle.ir import Dim, Node, Shape
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.operands import NUMERIC, pairs, plus, single, vector

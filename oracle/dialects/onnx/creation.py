@@ -62,7 +62,9 @@ def constant_of_shape(ctx: Context, shape: Interval) -> Interval:
 
 def _eye_type(node: Node) -> DType:
     code = node.options["dtype"]
-    require(code is None or (code in types.DTYPES and types.DTYPES[code].is_numeric), f"dtype {code} is not valid")
+    require(
+        code is None or (code in types.DTYPES and types.DTYPES[code].is_numeric), f"dtype {code} is not valid"
+    )
     return operand(node, 0).dtype if code is None else types.DTYPES[code]
 
 
@@ -95,7 +97,9 @@ def range_(ctx: Context, *operands: Interval) -> Interval:
     (length,) = agreed_shape(ctx, "its length depends on how a quotient is rounded")
     if not _is_stashed(ctx.node):
         return creation.progression(operands, length, ctx.dtype, ctx.precision)
-    return arithmetic.rounded_once(creation.progression(operands, length, DType.FLOAT32, FLOAT32), ctx.precision)
+    return arithmetic.rounded_once(
+        creation.progression(operands, length, DType.FLOAT32, FLOAT32), ctx.precision
+    )
 
 
 def _one_hot_shape(node: Node) -> Shape:

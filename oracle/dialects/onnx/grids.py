@@ -63,7 +63,9 @@ def _nearest(ctx: Context, image: Interval, along: list[_Positions], pads: list[
             # A tie goes to the even pixel, before or after the position is reflected.
             drift = np.where((positions < 0) | (positions > size - 2), drift + 2.0**-20, drift)
         is_wild = is_wild | ~(drift < 0.25)
-        ends = (np.where(is_wild, 0, np.rint(positions + side * drift)).astype(np.int64) for side in (0, -1, 1))
+        ends = (
+            np.where(is_wild, 0, np.rint(positions + side * drift)).astype(np.int64) for side in (0, -1, 1)
+        )
         choices.append({pixels.tobytes(): pad(pixels) for pixels in ends}.values())
     images = np.arange(image.shape[0])[:, None]
     picks = (image[(images, *choice)] for choice in itertools.product(*choices))
@@ -74,7 +76,9 @@ def _interpolated(ctx: Context, image: Interval, along: list[_Positions], pads: 
     kernel = _CUBIC if ctx["mode"].endswith("cubic") else resampling.LINEAR
 
     def sample(places: list[_Positions]) -> Interval:
-        taps = [resampling.taps_at(*place, kernel).mapped(pad) for place, pad in zip(places, pads, strict=True)]
+        taps = [
+            resampling.taps_at(*place, kernel).mapped(pad) for place, pad in zip(places, pads, strict=True)
+        ]
         return resampling.at_points(image, taps, ctx.precision)
 
     result = sample(along)
@@ -103,7 +107,10 @@ def grid_sample(
     batch, _, *sizes = x.shape
     points = grid.map(lambda array: array.reshape(batch, math.prod(grid.shape[1:-1]), len(sizes))[..., ::-1])
     along = [_positions(points[..., axis], size, align_corners) for axis, size in enumerate(sizes)]
-    pads = [functools.partial(_padded, size=size, padding_mode=padding_mode, align_corners=align_corners) for size in sizes]
+    pads = [
+        functools.partial(_padded, size=size, padding_mode=padding_mode, align_corners=align_corners)
+        for size in sizes
+    ]
     # Each axis gets one more pixel, of zero.
     image = x.map(lambda array: np.moveaxis(array, 1, -1))
     image = creation.padded(image, [(0, 0), *[(0, 1)] * len(sizes), (0, 0)], Interval(0))

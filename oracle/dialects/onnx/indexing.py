@@ -134,7 +134,9 @@ def scatter_nd(
     ctx: Context, data: Interval, indices: Interval, updates: Interval, *, reduction: str = "none"
 ) -> Interval:
     sizes = data.shape[: indices.shape[-1]]
-    places, doubtful = indexing.flat_places(_from_front(indices, np.array(sizes, np.int64)), sizes, ctx.undefined)
+    places, doubtful = indexing.flat_places(
+        _from_front(indices, np.array(sizes, np.int64)), sizes, ctx.undefined
+    )
     if doubtful is not None:
         return Interval.anything(data.shape, ctx.dtype)
     return _scatter(ctx, data, updates, places, len(sizes), reduction)
@@ -151,7 +153,10 @@ def _cache_shape(node: Node) -> Shape:
 
 
 @onnx_op(
-    "TensorScatter", shape=_cache_shape, integers="write_indices", options={"mode": Choice("linear", "circular")}
+    "TensorScatter",
+    shape=_cache_shape,
+    integers="write_indices",
+    options={"mode": Choice("linear", "circular")},
 )
 def tensor_scatter(
     ctx: Context, cache: Interval, update: Interval, starts: Interval | None, *, axis: int, mode: str
@@ -229,7 +234,9 @@ declare(
     **_index_traits(_along_axis),
 )
 declare("onnx.GatherND onnx.ScatterND", **_index_traits(_of_coordinates))
-declare("onnx.Gather onnx.GatherElements onnx.GatherND onnx.TensorScatter onnx.ReverseSequence", keeps_range=True)
+declare(
+    "onnx.Gather onnx.GatherElements onnx.GatherND onnx.TensorScatter onnx.ReverseSequence", keeps_range=True
+)
 declare("onnx.Gather", mainstream=True)
 declare("onnx.GatherND", flag_options=("batch_dims",))
 declare("onnx.Scatter onnx.ScatterElements", kernel_group="onnx.ScatterElements")

@@ -47,7 +47,9 @@ def _piece_sizes(node: Node, whole: Dim) -> list[Dim]:
         require(stated is None, "cannot have both split and num_outputs")
         require(len(sizes) == count, f"split has {len(sizes)} entries for {count} outputs")
         if None not in sizes:
-            require(min(sizes) >= 0 and whole in (None, sum(sizes)), f"split {sizes} does not add up to {whole}")
+            require(
+                min(sizes) >= 0 and whole in (None, sum(sizes)), f"split {sizes} does not add up to {whole}"
+            )
         return sizes
     if stated is None:
         return [divided(whole, count, "the axis to split")] * count
@@ -70,7 +72,9 @@ def _split_shapes(node: Node) -> list[Shape]:
 def split(ctx: Context, x: Interval, split: Interval | None = None, *, axis: int) -> list[Interval]:
     sizes = _piece_sizes(ctx.concrete, x.shape[axis])
     if None in sizes:
-        raise NotEvaluable(f"{x.shape[axis]} elements do not make {len(sizes)} pieces with only the last smaller")
+        raise NotEvaluable(
+            f"{x.shape[axis]} elements do not make {len(sizes)} pieces with only the last smaller"
+        )
     before = (slice(None),) * (axis % len(x.shape))
     edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
     return [x[(*before, slice(start, stop))] for start, stop in edges]

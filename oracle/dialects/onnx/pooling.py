@@ -52,7 +52,11 @@ def _pooled(node: Node) -> Shape:
     require(node.options["kernel_shape"], "kernel_shape is empty")
     batch, channels, *sizes = dims(node, 0, len(node.options["kernel_shape"]) + 2)
     along = _axes(node, [size or 0 for size in sizes])
-    return batch, channels, *(_count(node, axis) if size else None for size, axis in zip(sizes, along, strict=True))
+    return (
+        batch,
+        channels,
+        *(_count(node, axis) if size else None for size, axis in zip(sizes, along, strict=True)),
+    )
 
 
 def _window(ctx: Context, x: Interval) -> Window:

@@ -43,7 +43,10 @@ def _stacked(ctx: Context, results: list[Interval]) -> Interval:
 
 def _samples(ctx: Context, ends: Interval, bins: int) -> tuple[Array, float] | None:
     """The [bins, samples] positions along one side of a region, and their drift; ``None`` if these are open."""
-    scale, is_shifted = ctx["spatial_scale"], ctx.node.options.get("coordinate_transformation_mode") == "half_pixel"
+    scale, is_shifted = (
+        ctx["spatial_scale"],
+        ctx.node.options.get("coordinate_transformation_mode") == "half_pixel",
+    )
     start, end = ends.value * scale - (0.5 if is_shifted else 0.0)
     reach = abs(start) + abs(end) + 1
     if not (ends.finite and reach < 2**20):
@@ -51,7 +54,9 @@ def _samples(ctx: Context, ends: Interval, bins: int) -> tuple[Array, float] | N
     # Ends that are few sixty-fourths are scaled and subtracted exactly.
     never_rounds = start * 64 % 1 == end * 64 % 1 == 0 and reach < 2**12
     error = (0.0 if never_rounds else 4 * FLOAT32.unit * reach) + 2 * abs(scale) * ends.radius().max()
-    least, length, most = (max(end - start + side, -math.inf if is_shifted else 1.0) for side in (-error, 0, error))
+    least, length, most = (
+        max(end - start + side, -math.inf if is_shifted else 1.0) for side in (-error, 0, error)
+    )
     count = ctx["sampling_ratio"] or math.ceil(length / bins)
     is_agreed = ctx["sampling_ratio"] or math.ceil(least / bins) == math.ceil(most / bins)
     if not (is_agreed and 0 < count * bins <= _MOST_SAMPLES):
@@ -67,9 +72,13 @@ def _bin_means(ctx: Context, image: Interval, axis: int, positions: Array, drift
     samples = resampling.along_axis(image, axis, taps, ctx.precision)
     beyond = np.maximum(-1 - flat, flat - size)[(..., *[None] * (2 - axis))]
     if beyond.max() > -drift:
-        samples = arithmetic.select(beyond > -drift, beyond <= drift, beyond > 0, arithmetic.constant(0), samples)
+        samples = arithmetic.select(
+            beyond > -drift, beyond <= drift, beyond > 0, arithmetic.constant(0), samples
+        )
     binned = (*image.shape[:axis], *positions.shape, *image.shape[axis + 1 :])
-    return sums.mean(lambda array: array.reshape(binned).sum(axis + 1), samples, positions.shape[1], ctx.precision)
+    return sums.mean(
+        lambda array: array.reshape(binned).sum(axis + 1), samples, positions.shape[1], ctx.precision
+    )
 
 
 def _aligned_region(ctx: Context, image: Interval, corners: Interval) -> Interval:

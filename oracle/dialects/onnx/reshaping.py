@@ -92,7 +92,12 @@ def _in_space(node: Node) -> Shape:
 
 def _in_depth(node: Node) -> Shape:
     (batch, channels, height, width), block = dims(node, 0, 4), _block_size(node)
-    return batch, times(channels, block**2), divided(height, block, "the height"), divided(width, block, "the width")
+    return (
+        batch,
+        times(channels, block**2),
+        divided(height, block, "the height"),
+        divided(width, block, "the width"),
+    )
 
 
 _BLOCK_MODE = {"mode": Choice("DCR", "CRD")}

@@ -108,7 +108,9 @@ def _nearest(ctx: Context, x: Interval, axis: int, stretch: Stretch, place: Plac
     choices = {}
     for rounding in roundings:
         for positions in place.exact(count), *place.in_float32(count):
-            pixels = _ROUNDINGS[rounding](positions.astype(np.float64)).clip(0, stretch.old - 1).astype(np.intp)
+            pixels = (
+                _ROUNDINGS[rounding](positions.astype(np.float64)).clip(0, stretch.old - 1).astype(np.intp)
+            )
             choices[pixels.tobytes()] = pixels
     picks = [x.map(functools.partial(np.take, indices=pixels, axis=axis)) for pixels in choices.values()]
     return functools.reduce(Interval.hull, picks)
@@ -116,7 +118,11 @@ def _nearest(ctx: Context, x: Interval, axis: int, stretch: Stretch, place: Plac
 
 def _interpolated(ctx: Context, x: Interval, axis: int, stretch: Stretch, place: Placement) -> Interval:
     options, count = ctx.node.options, stretch.new or 0
-    kernel = resampling.cubic(options.get("cubic_coeff_a", -0.75)) if options["mode"] == "cubic" else resampling.LINEAR
+    kernel = (
+        resampling.cubic(options.get("cubic_coeff_a", -0.75))
+        if options["mode"] == "cubic"
+        else resampling.LINEAR
+    )
     taps = resampling.taps_at(
         place.exact(count),
         place.drift(count),
@@ -150,5 +156,7 @@ def _filler(ctx: Context, x: Interval) -> Interval:
     return resampling.whole(value, ctx.dtype)
 
 
-declare("onnx.Resize onnx.Upsample", kernel_group="onnx.Resize", flag_options=("antialias", "exclude_outside"))
+declare(
+    "onnx.Resize onnx.Upsample", kernel_group="onnx.Resize", flag_options=("antialias", "exclude_outside")
+)
 declare("onnx.Resize", mainstream=True)

@@ -49,11 +49,14 @@ class Placement(NamedTuple):
             return [self.exact(count) + side * self.drift(count) for side in (-1, 1)]
         numerator, denominator, shift, offset = map(np.float32, self)
         index, scale = np.arange(count, dtype=np.float32) + shift, denominator / numerator
-        found = [index * numerator / denominator + offset, index / scale + offset]
-        for ratio in numerator / denominator, 1 / scale:
-            fused = index.astype(np.float64) * ratio + offset
-            found += [index * ratio + offset, fused.astype(np.float32), fused]
-        return found
+        # A fused multiply-add is not among them: it breaks ties that ONNX's own tests demand.
+        products = (
+            index * numerator / denominator,
+            index / scale,
+            index * (numerator / denominator),
+            index * (1 / scale),
+        )
+        return [product + offset for product in products]
 
 
 def coordinate_mode(node: Node) -> str:
@@ -91,7 +94,9 @@ def _by_sizes(old: list[Any], sizes: list[Any], policy: str) -> list[Stretch]:
     pairs = list(zip(old, sizes, strict=True))
     require(all(size != 0 or not new for size, new in pairs), "cannot resize an empty axis")
     if policy == "stretch":
-        return [Stretch(size, new, Fraction(new, size) if size and new else Fraction(1)) for size, new in pairs]
+        return [
+            Stretch(size, new, Fraction(new, size) if size and new else Fraction(1)) for size, new in pairs
+        ]
     if not all(size and new for size, new in pairs):
         return [Stretch(size, None) for size in old]
     choose = min if policy == "not_larger" else max

@@ -49,9 +49,7 @@ def _coordinates(node: Node) -> Shape:
 @onnx_op("NonZero", dtype=result_types(DType.INT64), shape=_coordinates)
 def non_zero(ctx: Context, x: Interval) -> Interval:
     if not x.shape:
-        # The text was given its rule for scalars late, and holds for every version.
-        found = searching.nonzero(x[None], DType.INT64)
-        return Interval(np.zeros((0, found.shape[0]), np.int64))
+        raise NotEvaluable("the text gives a scalar no coordinates, and runtimes give it one")
     return searching.nonzero(x, DType.INT64).map(np.transpose)
 
 
@@ -130,7 +128,9 @@ def non_max_suppression(
         frames = suppression.Boxes(corners[image], precision)
         for label in range(scores.shape[1]):
             given = scores[image, label]
-            picks = suppression.pick(frames, given, count, overlap, floor, precision, stable=True, keeps_equal=True)
+            picks = suppression.pick(
+                frames, given, count, overlap, floor, precision, stable=True, keeps_equal=True
+            )
             if picks.certain is not None:
                 raise NotEvaluable("which boxes it picks is not determined")
             found += [(image, label, box) for box in picks.indices]

@@ -10,7 +10,6 @@ import numpy as np
 
 from circlecheck.oracle.dialects.onnx.records import onnx_op
 from circlecheck.oracle.dialects.onnx.structure import distinct_axes, entries, on_axes, zero_like
-from circlecheck.oracle.errors import NotEvaluable
 from circlecheck.oracle.ir import Dim, Dims, Node, Shape
 from circlecheck.oracle.numerics import Interval, arithmetic
 from circlecheck.oracle.ops import refitting
@@ -49,7 +48,9 @@ def _sliced(node: Node) -> Shape:
     except UnknownRank:
         return (None,) * len(old)
     pairs = zip(old, terms, strict=True)
-    return tuple(None if size is None or None in term else len(_positions(size, *term)) for size, term in pairs)
+    return tuple(
+        None if size is None or None in term else len(_positions(size, *term)) for size, term in pairs
+    )
 
 
 @onnx_op("Slice", shape=_sliced, structural="starts ends axes steps")
@@ -81,7 +82,9 @@ def _padded(node: Node) -> Shape:
 def _cropped(x: Interval, amounts: Sequence[Sequence[int]]) -> Interval:
     """Take off the negative amounts."""
     sides = zip(x.shape, amounts, strict=True)
-    return x[(*(slice(max(0, -before), size + min(0, after)) for size, (before, after) in sides), ...)]
+    return x[
+        (*(slice(max(0, -before), max(0, size + min(0, after))) for size, (before, after) in sides), ...)
+    ]
 
 
 def _added(amounts: Sequence[Sequence[int]]) -> list[tuple[int, int]]:
@@ -108,20 +111,47 @@ def pad(
     ctx: Context, x: Interval, *operands: Interval | None, mode: str, value: float | None = None
 ) -> Interval:
     amounts = _amounts(ctx.concrete, len(x.shape))
-    if any(size + min(0, before) + min(0, after) < 0 for size, (before, after) in zip(x.shape, amounts, strict=True)):
-        raise NotEvaluable("it crops more elements than an axis has")
-    core, added = _cropped(x, amounts), _added(amounts)
+    added = _added(amounts)
     if mode == "constant":
-        filler = operands[1] if value is None else arithmetic.rounded_once(arithmetic.constant(value), ctx.precision)
-        return creation.padded(core, added, filler or zero_like(x))
+        filler = (
+            operands[1]
+            if value is None
+            else arithmetic.rounded_once(arithmetic.constant(value), ctx.precision)
+        )
+        return _cropped(creation.padded(x, added, filler or zero_like(x)), amounts)
+    # The text is silent, but ONNX's own tests crop first.
+    core = _cropped(x, amounts)
     for size, sides in zip(core.shape, added, strict=True):
         require(size or not any(sides), f"cannot pad an empty axis in mode {mode}")
         if mode == "reflect" and max(sides) >= max(size, 1):
             # NumPy reflects again and again; PyTorch and TensorFlow refuse.
             ctx.undefined("it reflects more elements than an axis has")
-    result = _continued(core, added, mode)
-    # Nothing says whether cropping comes first.
-    return result if core.shape == x.shape else result.hull(_cropped(_continued(x, added, mode), amounts))
+    return _continued(core, added, mode)
+
+
+def _crop_amounts(node: Node, sizes: Dims) -> _ByAxis:
+    """A crop as negative pads. ``scale`` is the height and the width that it keeps."""
+    border, kept = node.options["border"] or (), node.options["scale"]
+    require(len(border) == 4 and min(border) >= 0, "border must have four entries, none of them negative")
+    left, top, right, bottom = border
+    if not kept:
+        return [(0, 0), (0, 0), (-top, -bottom), (-left, -right)]
+    require(len(kept) == 2, "scale must have two entries")
+    amounts: _ByAxis = [(0, 0), (0, 0)]
+    for size, before, new in zip(sizes[2:], (top, left), kept, strict=True):
+        require(size is None or before + new <= size, "the crop exceeds the image")
+        amounts.append((-before, None if size is None else before + new - size))
+    return amounts
+
+
+def _crop_shape(node: Node) -> Shape:
+    old = dims(node, 0, 4)
+    return tuple(plus(size, plus(*sides)) for size, sides in zip(old, _crop_amounts(node, old), strict=True))
+
+
+@onnx_op("Crop", shape=_crop_shape)
+def crop(ctx: Context, x: Interval) -> Interval:
+    return _cropped(x, _crop_amounts(ctx.node, x.shape))
 
 
 def _centred_shape(node: Node) -> Dims:
@@ -162,7 +192,7 @@ def _refit_pads(node: Node, old: Shapes, new: Shapes) -> Contents:
     return {1: np.minimum(pads, np.tile(np.subtract(new[0], 1).clip(0), 2))}
 
 
-declare("onnx.Slice onnx.Pad onnx.CenterCropPad onnx.Trilu", keeps_range=True)
+declare("onnx.Slice onnx.Pad onnx.Crop onnx.CenterCropPad onnx.Trilu", keeps_range=True)
 declare("onnx.Slice onnx.Pad", mainstream=True, axis_operand="axes")
 declare("onnx.Slice", slice_operands=("starts", "ends", "axes", "steps"))
 declare("onnx.Pad", refit=_refit_pads)

@@ -75,7 +75,9 @@ def _image_shape(node: Node) -> Shape:
     require(sizes, "image_shape is empty")
     along = _axes(node, sizes, block)
     if None not in (*sizes, *block):
-        shapes.merge_dim(blocks, math.prod(axis.count for axis in along), "the blocks given and those that fit")
+        shapes.merge_dim(
+            blocks, math.prod(axis.count for axis in along), "the blocks given and those that fit"
+        )
     return batch, divided(columns, shapes.element_count(block), "dimension 1"), *sizes
 
 
