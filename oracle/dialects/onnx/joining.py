@@ -32,7 +32,7 @@ def _concatenated(node: Node) -> Shape:
     return common and with_dim(common, axis, length)
 
 
-@onnx_op("Concat", since=4, shape=_concatenated)
+@onnx_op("Concat", since=4, shape=_concatenated, quantized="real")
 def concat(ctx: Context, *parts: Interval, axis: int) -> Interval:
     return Interval.combine(lambda *arrays: np.concatenate(arrays, axis), *parts)
 

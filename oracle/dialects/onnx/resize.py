@@ -61,7 +61,7 @@ def _resized(node: Node) -> Shape:
 
 
 @onnx_op("Upsample", since=7, shape=_resized, structural="scales", options=_OPTIONS)
-@onnx_op("Resize", shape=_resized, structural="roi scales sizes", options=_OPTIONS)
+@onnx_op("Resize", shape=_resized, structural="roi scales sizes", options=_OPTIONS, quantized="real")
 def resize(ctx: Context, x: Interval, *_: Interval | None, mode: str) -> Interval:
     shape = agreed_shape(ctx, "its size depends on a rounding, or on whether a crop is scaled")
     if 0 in shape:
