@@ -31,6 +31,7 @@ class Checker:
     :param ledgers: ledger files of your own.
     :param known_faults: whether the faults of public runtimes that come with the package count as known.
     :param memory_mb: what the backend may allocate; 0 for no cap.
+    :param opset: the only opset of the ONNX graphs that strategies make when ``supported_by`` this checker.
     """
 
     def __init__(
@@ -43,11 +44,12 @@ class Checker:
         known_faults: bool = True,
         rounding: Rounding = None,
         memory_mb: int = 4096,
+        opset: int | None = None,
     ) -> None:
         ledger = Ledger.load(ledgers, built_in=known_faults)
         self._target = LiveTarget(BackendSpec(backend, options or {}, timeout, memory_mb), rounding)
         self._pipeline = Pipeline(self._target, ledger)
-        self._supports = Support(self._target)
+        self._supports = Support(self._target, opset=opset)
         self._summary = Summary(command="suite", backends={self.name: Tally.of(self._target.info)})
         #: The first finding of each fault group, and the group of the last new fault.
         self._findings: dict[str, Finding] = {}

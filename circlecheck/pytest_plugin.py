@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from circlecheck.summary.summary import Summary
 
 FIXTURE = "circlecheck_backend"
+#: Marks a test that generates the operators of one dialect.
+DIALECT_MARK = "circlecheck_dialect"
 #: What to check. ``circlecheck suite`` puts it here; otherwise it is made from the options.
 CONFIG = pytest.StashKey["Config"]()
 _CHECKERS = pytest.StashKey[dict[str, "Checker"]]()
@@ -52,6 +54,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         choices=("single", "double"),
         help="demand this bit-exact fixed-point result",
     )
+    add(
+        "--circlecheck-dialect",
+        choices=("circle", "onnx"),
+        help="run the conformance properties of this dialect alone",
+    )
     add("--circlecheck-out", default="circlecheck-out", metavar="DIR", help="for findings and summary.json")
     parser.addini("circlecheck_backends", "the backends to check where no option names any", type="args")
 
@@ -66,6 +73,7 @@ def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Gen
 
 def pytest_configure(config: pytest.Config) -> None:
     config.stash[_CHECKERS], config.stash[_STARTED] = {}, time.monotonic()
+    config.addinivalue_line("markers", f"{DIALECT_MARK}(name): run on the backends that get this dialect")
 
 
 def _run_config(config: pytest.Config) -> Config:
@@ -88,6 +96,7 @@ def _run_config(config: pytest.Config) -> Config:
             built_in_ledger=not option("circlecheck_no_ledger"),
             ledgers=tuple(option("circlecheck_ledger")),
             rounding=option("circlecheck_rounding"),
+            dialect=option("circlecheck_dialect"),
             backends_named=bool(option("circlecheck_backends")),
         )
     return config.stash[CONFIG]
@@ -96,8 +105,30 @@ def _run_config(config: pytest.Config) -> Config:
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     marks = metafunc.definition.iter_markers("parametrize")
     if FIXTURE in metafunc.fixturenames and not any(FIXTURE in mark.args[0] for mark in marks if mark.args):
-        names = [spec.name for spec in _run_config(metafunc.config).backends]
+        run, mark = _run_config(metafunc.config), metafunc.definition.get_closest_marker(DIALECT_MARK)
+        names = [spec.name for spec in run.backends if not mark or _may_get(run, spec.name, *mark.args)]
         metafunc.parametrize(FIXTURE, names, indirect=True, scope="session")
+
+
+def _may_get(run: Config, backend: str, dialect: str) -> bool:
+    """Where no dialect is chosen, every backend gets Circle, and one whose default is ONNX gets that too."""
+    from circlecheck.backends.registry import may_read_onnx
+
+    if dialect == "onnx" and not may_read_onnx(backend):
+        return False
+    return run.dialect is None or run.dialect_for(backend) == dialect
+
+
+def _skip_other_dialect(item: pytest.Item, checker: Checker) -> None:
+    """The part of ``_may_get`` that needs the started backend."""
+    from circlecheck.pipeline.dialects import default_dialect, reads_onnx
+
+    run, mark = _run_config(item.config), item.get_closest_marker(DIALECT_MARK)
+    if mark and mark.args == ("onnx",):
+        if not reads_onnx(checker._target):
+            pytest.skip("the backend does not read ONNX")
+        if run.dialect is None and default_dialect(checker._target, run) != "onnx":
+            pytest.skip("the backend has accepts() or a ledger; ask with --circlecheck-dialect onnx")
 
 
 @pytest.fixture(scope="session")
@@ -120,6 +151,7 @@ def circlecheck_backend(request: pytest.FixtureRequest) -> Checker:
                 known_faults=run.built_in_ledger,
                 rounding=run.rounding,
                 memory_mb=spec.memory_mb,
+                opset=run.opset,
             )
         except InputError as error:
             if run.backends_named:
@@ -145,6 +177,7 @@ def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
         return (yield)
     from circlecheck.findings.text import describe
 
+    _skip_other_dialect(item, checker)
     before, out = _Counts(checker), item.config.getoption("circlecheck_out")
     try:
         result = yield

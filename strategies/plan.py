@@ -9,10 +9,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import DType, Node
-from circlecheck.oracle.ir.dialects import DIALECTS, dialect_of
-from circlecheck.oracle.ops.record import lead_tensor, type_label
+from circlecheck.oracle.ops.record import lead_tensor, record_at, type_label
 from circlecheck.oracle.ops.registry import find_op, record_of
 from circlecheck.strategies import generators  # noqa: F401 (registers the recipes)
+from circlecheck.strategies.dialects import chosen_dialect
 from circlecheck.strategies.draft import Draft, Reject
 from circlecheck.strategies.kinds import FLOAT32, INT32, Kind
 from circlecheck.strategies.recipes import Recipe, recipes_of
@@ -42,23 +42,28 @@ _FILLERS = {"circle": ("ADD", "SUB", "MUL"), "onnx": ("onnx.Add",)}
 
 
 def select_recipes(
-    ops: Iterable[str] | None = None, dtypes: Iterable[str] | None = None, dialect: str = "circle"
+    ops: Iterable[str] | None = None,
+    dtypes: Iterable[str] | None = None,
+    dialect: str | None = None,
+    opset: int | None = None,
 ) -> list[Recipe]:
     """The recipes within some operators and types. ``int8`` covers ``qint8``, its quantized form, too.
 
-    Operators that only ONNX has choose that dialect by themselves.
+    The dialect is Circle, unless the operators or an opset call for ONNX.
     """
-    if dialect not in DIALECTS:
-        raise InputError(f"unknown dialect {dialect!r}; choose {' or '.join(DIALECTS)}")
-    if ops is None:
-        recipes = recipes_of(dialect)
-    else:
+    ops = None if ops is None else list(ops)
+    dialect = chosen_dialect(ops, dialect, opset) or "circle"
+    recipes = recipes_of(dialect)
+    if ops is not None:
         names = {find_op(name, dialect).name for name in ops}
-        dialect = common_dialect(names, dialect)
-        recipes = [recipe for recipe in recipes_of(dialect) if recipe.ops <= names]
+        recipes = [recipe for recipe in recipes if recipe.ops <= names]
         if missing := names - {recipe.name for recipe in recipes}:
             listing = "circlecheck ops" if dialect == "circle" else f"circlecheck ops --dialect {dialect}"
             raise InputError(f"{min(missing)} has no generator; `{listing}` shows which operators do")
+        if opset and (absent := [name for name in names if not record_at(name, opset)]):
+            raise InputError(f"opset {opset} has no {min(absent)}; choose another opset")
+    if opset:
+        recipes = [recipe for recipe in recipes if all(record_at(op, opset) for op in recipe.ops)]
     if dtypes is not None:
         labels = {_type_label(label) for label in dtypes}
         recipes = [r for r in recipes if r.kind.dtype.label in labels or r.kind.type_label in labels]
@@ -67,20 +72,6 @@ def select_recipes(
             "none of the chosen operators takes any of the chosen dtypes; widen one of the lists"
         )
     return recipes
-
-
-def common_dialect(names: Collection[str], dialect: str = "circle") -> str:
-    """The one dialect of some operators' full names, given the one that was asked for."""
-    circle = sorted(name for name in names if dialect_of(name) == "circle")
-    onnx = sorted(name for name in names if dialect_of(name) == "onnx")
-    if circle and onnx and dialect == "circle":
-        raise InputError(
-            f"{circle[0]} is Circle's and {onnx[0]} is ONNX's, but a graph has one dialect; "
-            "for ONNX's operators add --dialect onnx"
-        )
-    if circle and dialect == "onnx":
-        raise InputError(f"{circle[0]} is Circle's; `circlecheck ops --dialect onnx` lists ONNX's operators")
-    return "onnx" if onnx else dialect
 
 
 def _type_label(text: str) -> str:
@@ -96,6 +87,7 @@ class Plan:
     :param usable: asked when a recipe is drawn, so that only those in use need a probe.
     :param screen: decides on each node before it is evaluated.
     :param once: stop after one recipe. Subgraphs are then filled with plain arithmetic.
+    :param opsets: those that an ONNX graph may have; by default, those that runtimes have caught up with.
     """
 
     #: Room for the nodes that one recipe may add beyond its fewest, such as a weight's DEQUANTIZE.
@@ -110,10 +102,12 @@ class Plan:
         usable: Callable[[Recipe], bool] | None = None,
         screen: Callable[[Draft, Node], bool] | None = None,
         once: bool = False,
+        opsets: Collection[int] | None = None,
     ) -> None:
         self.recipes = list(recipes)
         self.dialect = self.recipes[0].dialect
         self.ops = None if ops is None else frozenset(find_op(name, self.dialect).name for name in ops)
+        self.opsets = opsets
         self._usable, self._screen, self._once = usable, screen, once
         self._odds: dict[str, dict[Recipe, float]] = collections.defaultdict(dict)
         for recipe in self.recipes:
@@ -135,6 +129,8 @@ class Plan:
             record = record_of(node)
             if not (record and record.stateful):
                 return False
+        if self.opsets is not None and draft.opset not in self.opsets:
+            return False
         if self._usable and draft.recipe and draft.recipe.is_pattern:
             # A pattern varies its operators, so its own probe has not met them all.
             alone = _single_operators(self.dialect).get((node.op, type_label(lead_tensor(node))))

@@ -16,7 +16,8 @@ from circlecheck.oracle.ir import Array, DType, DTypeLike
 from circlecheck.oracle.ops.registry import find_op
 from circlecheck.strategies import shapes, values
 from circlecheck.strategies.cases import PLAIN, USUAL, generate
-from circlecheck.strategies.plan import Plan, common_dialect, select_recipes
+from circlecheck.strategies.dialects import chosen_dialect
+from circlecheck.strategies.plan import Plan, select_recipes
 from circlecheck.strategies.recipes import Recipe
 from circlecheck.strategies.scales import SMALL, Scale, Sizes, check_sizes, scale_at
 from circlecheck.strategies.source import Source
@@ -26,10 +27,18 @@ from circlecheck.strategies.source import Source
 _TWO_BYTES = st.binary(min_size=2, max_size=2)
 
 
+class _Support(Protocol):
+    @property
+    def opsets(self) -> Sequence[int]: ...
+
+    def __call__(self, recipe: Recipe) -> bool: ...
+
+
 class Backend(Protocol):
     """What ``supported_by`` takes: a ``circlecheck.Checker``."""
 
-    def _supports(self, recipe: Recipe) -> bool: ...
+    @property
+    def _supports(self) -> _Support: ...
 
 
 class HypothesisSource(Source):
@@ -74,26 +83,35 @@ def operators(
     dtypes: Iterable[str] | None = None,
     supported_by: Backend | None = None,
     sizes: Sizes = "small",
+    dialect: str | None = None,
+    opset: int | None = None,
 ) -> st.SearchStrategy[Case]:
     """Cases of one of these operators (any, if none is named), with all its options.
 
     Weights may come through a DEQUANTIZE, as in real models. Shrinks towards tiny tensors and defaults.
     ``sizes`` gives some cases (``"mixed"``) or all (``"deployed"``) a long axis or a large tensor.
+    The operators are Circle's, unless ``dialect`` is ``"onnx"`` or their names or an ``opset`` call for that.
     """
-    names = {find_op(name).name for name in ops}
-    in_dtypes = select_recipes(None, _names(dtypes), common_dialect(names))
+    dialect = chosen_dialect(ops, dialect, opset) or "circle"
+    names = {find_op(name, dialect).name for name in ops}
+    in_dtypes = select_recipes(None, _names(dtypes), dialect, opset)
     recipes = [r for r in in_dtypes if not r.is_pattern and (not ops or r.name in names)]
+    if opset and ops:
+        select_recipes(ops, None, dialect, opset)  # names an operator that the opset lacks
     if not recipes:
         raise InputError(f"there is no generator for {', '.join(sorted(names))} in the chosen dtypes")
-    return of_recipes(recipes, supported_by, sizes)
+    return of_recipes(recipes, supported_by, sizes, opset)
 
 
 def of_recipes(
-    recipes: Sequence[Recipe], supported_by: Backend | None = None, sizes: Sizes = "small"
+    recipes: Sequence[Recipe],
+    supported_by: Backend | None = None,
+    sizes: Sizes = "small",
+    opset: int | None = None,
 ) -> st.SearchStrategy[Case]:
     check_sizes(sizes)
     usable = supported_by._supports if supported_by else None
-    plan = Plan(recipes, usable=usable, once=True)
+    plan = Plan(recipes, usable=usable, once=True, opsets=_opsets(recipes, supported_by, opset))
     room = max(recipe.size for recipe in recipes) + Plan.SPARE_NODES
 
     @st.composite
@@ -113,18 +131,22 @@ def graphs(
     supported_by: Backend | None = None,
     dynamic: bool = False,
     sizes: Sizes = "small",
+    dialect: str | None = None,
+    opset: int | None = None,
 ) -> st.SearchStrategy[Case]:
     """Valid graphs with their inputs: fan-out, shared constants, several outputs, control flow.
 
     ``dynamic`` adds unknown dimensions, shapes fed at run time, repeated calls and several signatures.
-    ``sizes`` is as for ``operators``. Shrinks towards ``min_ops`` operators on tiny tensors.
+    ``sizes``, ``dialect`` and ``opset`` are as for ``operators``.
+    Shrinks towards ``min_ops`` operators on tiny tensors.
     """
     if not 1 <= min_ops <= max_ops:
         raise InvalidArgument(f"need 1 <= min_ops <= max_ops, but they are {min_ops} and {max_ops}")
     check_sizes(sizes)
     chosen = _names(ops)
     usable = supported_by._supports if supported_by else None
-    plan = Plan(select_recipes(chosen, _names(dtypes)), ops=chosen, usable=usable)
+    recipes = select_recipes(chosen, _names(dtypes), dialect, opset)
+    plan = Plan(recipes, ops=chosen, usable=usable, opsets=_opsets(recipes, supported_by, opset))
 
     @st.composite
     def graph(draw: st.DrawFn) -> Case:
@@ -134,6 +156,12 @@ def graphs(
         return case if case and sum(len(each.nodes) for each in case.entries()) >= min_ops else reject()
 
     return graph()
+
+
+def _opsets(recipes: Sequence[Recipe], backend: Backend | None, opset: int | None) -> Sequence[int] | None:
+    if opset:
+        return [opset]
+    return backend._supports.opsets if backend and recipes[0].dialect == "onnx" else None
 
 
 def _scale(source: Source, sizes: Sizes) -> Scale:

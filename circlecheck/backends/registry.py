@@ -67,6 +67,15 @@ BUILTINS: dict[str, Builtin] = {
 }
 
 
+def default_backends(dialect: str | None = None) -> list[str]:
+    return [name for name in DEFAULT_BACKENDS if dialect != "onnx" or may_read_onnx(name)]
+
+
+def may_read_onnx(name: str) -> bool:
+    """As far as can be told without starting a backend."""
+    return name not in BUILTINS or BUILTINS[name].format == "onnx"
+
+
 def list_backends() -> list[dict[str, Any]]:
     """Built-in and entry-point backends, without importing any. An entry point's format is unknown (None)."""
     rows: list[dict[str, Any]] = []

@@ -6,8 +6,9 @@ One case at a time, each stage would evict the others from the processor's cache
 from __future__ import annotations
 
 import contextlib
+import itertools
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from circlecheck.backends import Outcome
@@ -31,8 +32,8 @@ class Trial:
     #: The coverage points of its nodes, as far as generation has worked them out.
     features: Mapping[Node, list[str]]
 
-    def __init__(self, index: int) -> None:
-        self.index = index
+    def __init__(self, index: int, generator: CaseGenerator) -> None:
+        self.index, self.generator, self.targets = index, generator, generator.targets
         self.outcomes: dict[str, Outcome] = {}
         self.results: dict[str, CaseResult] = {}
         self.reports: dict[str, CaseReport] = {}
@@ -49,49 +50,70 @@ class Trial:
                 self.error = error
 
 
-def run_batch(generator: CaseGenerator, targets: Mapping[str, LiveTarget], indices: range) -> list[Trial]:
+#: The cases of one index, one for each dialect of the campaign.
+Trials = list[Trial]
+
+
+def run_batch(generators: Sequence[CaseGenerator], indices: range) -> list[Trials]:
     """The first few of some cases, at least one, each with its result on every backend."""
-    trials = _for_a_while([Trial(index) for index in indices], _generate, generator)
-    for format in {target.info.format for target in targets.values()}:
-        for trial in trials:
-            trial.attempt(_encode, format)
-    trials = _for_a_while(trials, _run, targets)
-    for trial in trials:
-        trial.attempt(_judge, targets)
-    return trials
+    batch = [[Trial(index, generator) for generator in generators] for index in indices]
+    batch = _for_a_while(batch, _generate)
+    for trial in itertools.chain(*batch):
+        trial.attempt(_encode)
+    # All backends work at once.
+    batch = _for_a_while(batch, _submit, _collect)
+    for trial in itertools.chain(*batch):
+        trial.attempt(_judge)
+    return batch
 
 
-def _for_a_while(trials: list[Trial], stage: Callable[..., None], argument: Any) -> list[Trial]:
+def _for_a_while(batch: list[Trials], *stages: Callable[[Trial], None]) -> list[Trials]:
     end = time.monotonic() + _STAGE_SECONDS
-    for count, trial in enumerate(trials, 1):
-        trial.attempt(stage, argument)
+    for count, trials in enumerate(batch, 1):
+        for stage, trial in itertools.product(stages, trials):
+            trial.attempt(stage)
         if time.monotonic() > end:
-            return trials[:count]
-    return trials
+            return batch[:count]
+    return batch
 
 
-def _generate(trial: Trial, generator: CaseGenerator) -> None:
-    trial.case = generator.case(trial.index)
-    trial.features = generator.features
+def _generate(trial: Trial) -> None:
+    trial.case = trial.generator.case(trial.index)
+    trial.features = trial.generator.features
 
 
-def _encode(trial: Trial, format: str) -> None:
-    with contextlib.suppress(NotExportable):  # the target makes a refusal of it
-        encode(trial.case, format)
+def _encode(trial: Trial) -> None:
+    for format in {target.info.format for target in trial.targets.values()}:
+        with contextlib.suppress(NotExportable):  # the target makes a refusal of it
+            encode(trial.case, format)
 
 
-def _run(trial: Trial, targets: Mapping[str, LiveTarget]) -> None:
-    try:
-        refusals = {label: target.submit(trial.case) for label, target in targets.items()}
+def _submit(trial: Trial) -> None:
+    with _restarting(trial.targets):
+        for label, target in trial.targets.items():
+            if refusal := target.submit(trial.case):
+                trial.outcomes[label] = refusal
+
+
+def _collect(trial: Trial) -> None:
+    with _restarting(trial.targets):
         trial.outcomes = {
-            label: refusals[label] or each.collect(trial.case) for label, each in targets.items()
+            label: trial.outcomes.get(label) or target.collect(trial.case)
+            for label, target in trial.targets.items()
         }
+
+
+@contextlib.contextmanager
+def _restarting(targets: Mapping[str, LiveTarget]) -> Iterator[None]:
+    """After an error, leave no backend with a case that was submitted and never collected."""
+    try:
+        yield
     except Exception:
         for target in targets.values():
             target.restart()
         raise
 
 
-def _judge(trial: Trial, targets: Mapping[str, LiveTarget]) -> None:
+def _judge(trial: Trial) -> None:
     for label, outcome in trial.outcomes.items():
-        trial.results[label] = targets[label].judge(trial.case, outcome)
+        trial.results[label] = trial.targets[label].judge(trial.case, outcome)

@@ -64,6 +64,7 @@ def run_campaign(
 def _open_pool(state: State, jobs: int, scheduler: str | None) -> Pool:
     """Start where the chunks will run. One job starts here in any event, so that a bad backend fails at once."""
     job = Job(state.config)
+    state.config = job.config
     infos = {label: target.info for label, target in job.targets.by_label.items()}
     state.summary.merge(job.empty_summary())
     most = min((info.max_jobs for info in infos.values() if info.max_jobs), default=None)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from msgspec import Struct
 
 from circlecheck.judging.measurement import cell_of
 from circlecheck.oracle.ir import Node
+from circlecheck.oracle.ir.dialects import dialect_of
+from circlecheck.oracle.ops.registry import record_of
 from circlecheck.strategies.recipes import Recipe
 
 _SHAPE_CLASSES = {0: "scalar", 5: "rank 5", 6: "rank 6", 7: "rank 7", 8: "rank 8"}
@@ -28,14 +30,35 @@ def features(node: Node) -> list[str]:
             found.add(_SHAPE_CLASSES[len(tensor.shape)])
     if node.inputs and node.outputs and node.inputs[0] and node.inputs[0].dtype is not node.outputs[0].dtype:
         found.add(f"{node.inputs[0].dtype} to {node.outputs[0].dtype}")
+    found.update(_onnx_features(node) if dialect_of(node.op) == "onnx" else _circle_features(node))
+    cell = cell_of(node)
+    return [f"{cell} {feature}" for feature in found]
+
+
+def _circle_features(node: Node) -> Iterator[str]:
     for name, value in node.options.items():
         kind = type(value)
         if kind is str:
-            found.add(f"{name}={value}")
+            yield f"{name}={value}"
         elif value is True or (kind is int and (value > 1 or value < 0 or (value and "dims" in name))):
-            found.add(name)
-    cell = cell_of(node)
-    return [f"{cell} {feature}" for feature in found]
+            yield name
+
+
+def _onnx_features(node: Node) -> Iterator[str]:
+    """The operator's version, its number of operands and results, and the attributes that say something."""
+    record = record_of(node)
+    assert record is not None
+    yield f"version {record.version} of {node.op}"
+    yield f"{sum(tensor is not None for tensor in node.inputs)} to {len(node.outputs)} tensors"
+    for name, value in node.options.items():
+        if isinstance(value, str) and value.isidentifier():
+            yield f"{name}={value}"
+        elif isinstance(value, tuple):
+            # All zeros or all ones is how exporters spell out a default.
+            if set(value) not in ({0}, {1}):
+                yield name
+        elif isinstance(value, int | float) and value != record.defaults.get(name):
+            yield name
 
 
 def pairs(nodes: Sequence[Node]) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from circlecheck.campaign.coverage import features
@@ -42,7 +42,7 @@ _WILD_IF_SHORT = 0.35
 _OTHER_DATA = 0.04
 #: The share of graphs made of the operators that deployed models mostly are. Optimisers rewrite pairs of
 #: these, and among all two hundred any one pair is rare.
-_MAINSTREAM_SHARE = 0.3
+_MAINSTREAM_SHARE = {"circle": 0.3, "onnx": 0.55}
 
 Labels = tuple[str, ...]
 
@@ -58,10 +58,13 @@ def _odds(keeps_state: bool, short: bool) -> Odds:
 
 
 class CaseGenerator:
+    """Serves backends of one dialect."""
+
     def __init__(self, config: Config, targets: Mapping[str, LiveTarget]) -> None:
-        self._config, self._targets = config, targets
-        self.recipes = select_recipes(config.ops, config.dtypes, config.dialect)
-        self.support = {label: Support(target) for label, target in targets.items()}
+        self._config, self.targets = config, targets
+        (self._dialect,) = {config.dialect_for(target.spec.name) for target in targets.values()}
+        self.recipes = select_recipes(config.ops, config.dtypes, self._dialect, config.opset)
+        self.support = {label: Support(each, self.recipes, config.opset) for label, each in targets.items()}
         #: The coverage points of the latest case's nodes.
         self.features: dict[Node, list[str]] = {}
         plain = {recipe.name: recipe for recipe in self.recipes if recipe.kind == FLOAT32}
@@ -92,23 +95,26 @@ class CaseGenerator:
         scale = scale_of_case(self._config.sizes, index)
         most = self._config.max_ops or (_LONG_OPS if source.chance(_LONG_SHARE) else _USUAL_OPS)
         size = source.integer(1, most) if source.chance(0.2) else most
-        everyone = tuple(self._targets)
+        everyone = tuple(self.targets)
         alone = [(label,) for label in everyone]
         alone = alone[index % len(alone) :] + alone[: index % len(alone)]
         choices = alone if source.chance(_FOR_ONE_BACKEND) else [everyone, *alone]
-        mainstream = bool(self._mainstream) and self._config.ops is None and source.chance(_MAINSTREAM_SHARE)
+        share = _MAINSTREAM_SHARE[self._dialect]
+        mainstream = bool(self._mainstream) and self._config.ops is None and source.chance(share)
         attempts = [(each, False) for each in dict.fromkeys(choices)]
         if mainstream:
             attempts.insert(0, (choices[0], True))
         # In the end a case that no backend takes is made anyway, to be counted as unsupported.
         for backends, narrow in (*attempts, *[((), False)] * 20):
-            infos = [self._targets[label].info for label in backends]
+            infos = [self.targets[label].info for label in backends]
             keeps_state = all(info.has_load and FORMATS[info.format].has_state for info in infos)
             odds = _odds(keeps_state, size < most)
             if case := generate(source, self._plan(backends, narrow), size, odds, scale=scale):
                 return case
             size = most
-        raise InputError("no valid graph fits these options; allow more with --ops, --dtypes or --max-ops")
+        raise InputError(
+            "no valid graph fits these options; allow more with --ops, --dtypes, --opset or --max-ops"
+        )
 
     def _plan(self, backends: Labels, mainstream: bool) -> Plan:
         if (backends, mainstream) not in self._plans:
@@ -135,5 +141,13 @@ class CaseGenerator:
                 boost={recipe: steering.boosts.get(str(recipe), 1.0) for recipe in self.recipes},
                 usable=lambda recipe: all(support(recipe) for support in supports),
                 screen=screen,
+                opsets=self._opsets(supports),
             )
         return self._plans[backends, mainstream]
+
+    def _opsets(self, supports: Sequence[Support]) -> set[int] | None:
+        if self._config.opset:
+            return {self._config.opset}
+        if self._dialect != "onnx" or not supports:
+            return None
+        return set.intersection(*(set(support.opsets) for support in supports))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from circlecheck.campaign.batch import Trial, run_batch
+from circlecheck.campaign.batch import Trial, Trials, run_batch
 from circlecheck.campaign.coverage import Coverage, features, pairs
 from circlecheck.campaign.generator import CaseGenerator
 from circlecheck.campaign.steering import CHUNK_CASES, Steering
@@ -15,6 +15,7 @@ from circlecheck.findings.folder import Finding
 from circlecheck.findings.grouping import FaultGroups
 from circlecheck.findings.record import Origin
 from circlecheck.pipeline.config import Config
+from circlecheck.pipeline.dialects import dialect_notes, with_dialects
 from circlecheck.pipeline.pipeline import Pipeline, may_have_overrun
 from circlecheck.pipeline.report import CaseReport, Reason
 from circlecheck.summary.summary import Summary
@@ -47,11 +48,12 @@ class ChunkResult:
 
 class Job:
     def __init__(self, config: Config) -> None:
-        self.config = config
         ledger = config.load_ledger()
         self.targets = LiveTargets(config.backends, config.rounding)
         try:
-            self.generator = CaseGenerator(config, self.targets.by_label)
+            self.config = with_dialects(config, self.targets.by_label.values())
+            self._notes = dialect_notes(self.config, self.targets.by_label.values())
+            self._generators = [self._generator(dialect) for dialect in self.config.dialects]
             self._pipelines = {label: Pipeline(each, ledger) for label, each in self.targets.by_label.items()}
         except BaseException:
             self.close()
@@ -59,6 +61,10 @@ class Job:
         for label, target in self.targets.by_label.items():
             target.hangs = self._pipelines[label].ledger.lists("timeout")
         self._batch_size = CHUNK_CASES
+
+    def _generator(self, dialect: str) -> CaseGenerator:
+        config, targets = self.config, self.targets.by_label.items()
+        return CaseGenerator(config, {k: t for k, t in targets if config.dialect_for(t.spec.name) == dialect})
 
     def close(self) -> None:
         self.targets.close()
@@ -68,12 +74,13 @@ class Job:
         tallies = {
             label: Tally.of(each.info, required=named) for label, each in self.targets.by_label.items()
         }
-        return Summary(command="fuzz", backends=tallies)
+        return Summary(command="fuzz", backends=tallies, notes=list(self._notes))
 
     def run(self, chunk: Chunk, interrupted: Callable[[], bool] = lambda: False) -> ChunkResult:
         result = ChunkResult(self.empty_summary())
         summary, groups = result.summary, FaultGroups(chunk.steering.causes)
-        self.generator.steer(chunk.steering)
+        for generator in self._generators:
+            generator.steer(chunk.steering)
         for pipeline in self._pipelines.values():
             pipeline.groups = groups
 
@@ -82,19 +89,22 @@ class Job:
 
         while (index := chunk.start + summary.cases) < chunk.stop and not stopped():
             corrupted: set[str] = set()
-            for trial in self._next_batch(range(index, chunk.stop)):
-                trial.attempt(self._finish, corrupted)
-                self._record(trial, result)
+            for trials in self._next_batch(range(index, chunk.stop)):
+                summary.cases += 1
+                for trial in trials:
+                    trial.attempt(self._finish, corrupted)
+                    self._record(trial, result)
                 if stopped():
                     break
-        for label, target in self.targets.by_label.items():
-            target.release_idle_baseline()
-            summary.backends[label].add_refusals(self.generator.support[label].take_refusals())
+        for generator in self._generators:
+            for label, target in generator.targets.items():
+                target.release_idle_baseline()
+                summary.backends[label].add_refusals(generator.support[label].take_refusals())
         return result
 
-    def _next_batch(self, remaining: range) -> list[Trial]:
+    def _next_batch(self, remaining: range) -> list[Trials]:
         indices = remaining[: self._batch_size]
-        trials = run_batch(self.generator, self.targets.by_label, indices)
+        trials = run_batch(self._generators, indices)
         # Cases that were generated and not run are wasted, so a slow backend gets few at a time.
         self._batch_size = 2 * len(trials) if len(trials) < len(indices) else self._batch_size + 1
         return trials
@@ -115,13 +125,12 @@ class Job:
     def _record(self, trial: Trial, result: ChunkResult) -> None:
         """Count a trial. A bug of our own must not end a night's campaign, nor go unseen."""
         summary, reports = result.summary, trial.reports
-        summary.cases += 1
         if trial.error:
             summary.add_internal_error(trial.error, f"case {trial.index}")
             unfinished = CaseReport(
                 "undetermined", reasons=[Reason("undetermined", "graph", "internal error")]
             )
-            reports = dict.fromkeys(self._pipelines, unfinished) | reports
+            reports = dict.fromkeys(trial.targets, unfinished) | reports
         else:
             self._cover(trial, result)
         for label, report in reports.items():

@@ -71,13 +71,16 @@ class State:
         """Freeze what the first chunks have taught as a steering, and drop those that no chunk needs any more."""
         coverage, config, labels = self.coverage, self.config, self.summary.backends
         self.steerings = {n: each for n, each in self.steerings.items() if n >= learnt_from(chunks)}
+        boosts: dict[str, float] = {}
+        for dialect in config.dialects:
+            boosts |= coverage.boosts(select_recipes(config.ops, config.dtypes, dialect, config.opset))
         self.steerings[chunks] = Steering(
             chunks,
             unproductive={label: coverage.unproductive(label) for label in labels},
             covered=[
                 key for key, count in (coverage.seen + coverage.pairs).items() if count >= _OFTEN_ENOUGH
             ],
-            boosts=coverage.boosts(select_recipes(config.ops, config.dtypes, config.dialect)),
+            boosts=boosts,
             causes=FaultGroups(self.groups.by_cause).by_cause,
             retired={label: coverage.unproductive(label, _RETIRING) for label in labels},
         )

@@ -98,6 +98,16 @@ def add_declarations(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_operators(parser: argparse.ArgumentParser, default_dialect: str = "each backend's own") -> None:
+    parser.add_argument(
+        "--dialect",
+        choices=("circle", "onnx"),
+        help=f"whose operators the graphs have (default: that of --ops, or else {default_dialect})",
+    )
+    parser.add_argument("--opset", type=positive, metavar="N", help="the opset of ONNX graphs (default: any)")
+    parser.add_argument("--ops", type=names, metavar="ADD,MUL", help="use only these operators")
+
+
 def add_sizes(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sizes",
@@ -139,11 +149,13 @@ def add_signature(parser: argparse.ArgumentParser, default: str = "the main grap
     parser.add_argument("--signature", metavar="KEY", help=f"the signature to call (default: {default})")
 
 
-def backend_specs(args: argparse.Namespace) -> tuple[BackendSpec, ...]:
-    from circlecheck.backends import DEFAULT_BACKENDS, BackendSpec
+def backend_specs(args: argparse.Namespace, dialect: str | None = None) -> tuple[BackendSpec, ...]:
+    """The backends that were named, or else the default ones that can take the dialect."""
+    from circlecheck.backends import BackendSpec
+    from circlecheck.backends.registry import default_backends
     from circlecheck.oracle.errors import InputError
 
-    chosen = list(dict.fromkeys(args.backend or DEFAULT_BACKENDS))
+    chosen = list(dict.fromkeys(args.backend or default_backends(dialect)))
     options: dict[str, dict[str, str]] = {name: {} for name in chosen}
     for text in args.backend_option:
         key, equals, value = text.partition("=")

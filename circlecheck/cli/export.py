@@ -11,7 +11,8 @@ from pathlib import Path
 from circlecheck.cli import arguments
 
 _DEFAULT_CASES, _DEFAULT_WINDOW = 500, 4
-_FOR_RANDOM, _FOR_A_MODEL = ("cases", "ops", "dtypes", "max_ops", "sizes"), ("inputs", "signature", "window")
+_FOR_RANDOM = ("cases", "dialect", "opset", "ops", "dtypes", "max_ops", "sizes")
+_FOR_A_MODEL = ("inputs", "signature", "window")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,11 +34,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--format",
         choices=("tflite", "circle", "onnx"),
-        help="what the device reads (default: MODEL's, or tflite)",
+        help="what the device reads (default: MODEL's; or tflite, and onnx for ONNX's operators)",
     )
     add("--seed", type=int, default=0, metavar="S", help="default: 0")
     add("--cases", type=arguments.positive, metavar="N", help=f"random entries (default: {_DEFAULT_CASES})")
-    add("--ops", type=arguments.names, metavar="ADD,MUL", help="use only these operators")
+    arguments.add_operators(parser, "circle")
     add(
         "--dtypes",
         type=arguments.names,
@@ -67,6 +68,7 @@ def execute(args: argparse.Namespace) -> int:
     from circlecheck.oracle.formats.registry import native
     from circlecheck.packs import Pack, model_entries, random_entries
     from circlecheck.packs.layout import Manifest
+    from circlecheck.strategies.dialects import chosen_dialect
     from circlecheck.strategies.model_inputs import seeded_inputs
     from circlecheck.summary.summary import Details
 
@@ -87,7 +89,19 @@ def execute(args: argparse.Namespace) -> int:
         entries = model_entries(case, manifest.format, args.window or _DEFAULT_WINDOW, notes)
     else:
         count = args.cases or _DEFAULT_CASES
-        manifest.origin = Details(seed=args.seed, ops=args.ops, dtypes=args.dtypes, max_ops=args.max_ops)
+        dialect = chosen_dialect(args.ops, args.dialect, args.opset)
+        if dialect == "onnx":
+            if args.format not in (None, "onnx"):
+                raise InputError(f"a .{args.format} file cannot hold ONNX's operators; leave out --format")
+            manifest.format = "onnx"
+        manifest.origin = Details(
+            seed=args.seed,
+            dialect=dialect,
+            opset=args.opset,
+            ops=args.ops,
+            dtypes=args.dtypes,
+            max_ops=args.max_ops,
+        )
         entries = random_entries(
             count,
             args.seed,
@@ -96,6 +110,8 @@ def execute(args: argparse.Namespace) -> int:
             args.dtypes,
             args.max_ops,
             sizes=args.sizes or "mixed",
+            dialect=dialect,
+            opset=args.opset,
         )
     pack = Pack(args.out, manifest)
     pack.write(tqdm(entries, total=count, unit=" entries", disable=None, leave=False))

@@ -34,8 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--time", type=arguments.duration, metavar="90s|10m|8h", help="stop after this long")
     add("--seed", type=int, metavar="S", help="default: a new one, which is printed")
-    add("--dialect", choices=("circle", "onnx"), help="whose operators the graphs have (default: circle)")
-    add("--ops", type=arguments.names, metavar="ADD,MUL", help="use only these operators")
+    arguments.add_operators(parser)
     add(
         "--dtypes",
         type=arguments.names,
@@ -99,9 +98,8 @@ def _state(args: argparse.Namespace) -> State:
         # With --resume and a seed the command says all that matters, so it also serves for the first start.
         if args.resume and args.seed is None:
             raise InputError(f"{args.out} holds no campaign to resume; check --out, or leave out --resume")
-        config = Config(
-            arguments.backend_specs(args), secrets.randbelow(10**6), backends_named=bool(args.backend)
-        )
+        specs = arguments.backend_specs(args, given.get("dialect"))
+        config = Config(specs, secrets.randbelow(10**6), dialect="circle", backends_named=bool(args.backend))
         state = State(structs.replace(config, **given), args.out, cases=_DEFAULT_CASES)
     for name, value in given.items():
         if _by_name(value) != _by_name(getattr(state.config, name)):
@@ -116,14 +114,18 @@ def _state(args: argparse.Namespace) -> State:
 def _given_options(args: argparse.Namespace) -> dict[str, Any]:
     """The fields of the campaign's configuration that the command line sets."""
     from circlecheck.oracle.ops.registry import find_op
+    from circlecheck.strategies.dialects import chosen_dialect
     from circlecheck.strategies.plan import select_recipes
 
-    dialect = select_recipes(args.ops, args.dtypes, args.dialect or "circle")[0].dialect
+    dialect = chosen_dialect(args.ops, args.dialect, args.opset)
+    if dialect:
+        select_recipes(args.ops, args.dtypes, dialect, args.opset)  # refuses bad ones before a backend starts
     given = {
         "backends": arguments.backend_specs(args) if args.backend else None,
         "seed": args.seed,
-        "dialect": dialect if args.dialect or args.ops else None,
-        "ops": args.ops and tuple(sorted({find_op(name, dialect).name for name in args.ops})),
+        "dialect": dialect,
+        "opset": args.opset,
+        "ops": args.ops and tuple(sorted({find_op(name, dialect or "circle").name for name in args.ops})),
         "dtypes": args.dtypes and tuple(sorted(name.lower() for name in args.dtypes)),
         "max_ops": args.max_ops,
         "sizes": args.sizes,

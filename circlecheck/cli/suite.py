@@ -23,7 +23,7 @@ _PYTEST_INTERRUPTED = 2
 
 def configure(parser: argparse.ArgumentParser) -> None:
     arguments.add_backends(parser, timeout=10)
-    parser.add_argument("--ops", type=arguments.names, metavar="ADD,MUL", help="check only these operators")
+    arguments.add_operators(parser)
     parser.add_argument(
         "--profile",
         choices=("ci", "standard", "deep"),
@@ -83,10 +83,17 @@ def _note_lost_support(summary: Summary, previous: Report, out: Path) -> None:
 def _config(args: argparse.Namespace) -> Config:
     from circlecheck.oracle.ops.registry import find_op
     from circlecheck.pipeline.config import Config
+    from circlecheck.strategies.dialects import chosen_dialect
+    from circlecheck.strategies.plan import select_recipes
 
+    dialect = chosen_dialect(args.ops, args.dialect, args.opset)
+    if dialect == "onnx":
+        select_recipes(args.ops, None, dialect, args.opset)  # refuses an operator that cannot be generated
     config = Config(
-        arguments.backend_specs(args),
-        ops=args.ops and tuple(find_op(name).name for name in args.ops),
+        arguments.backend_specs(args, dialect),
+        dialect=dialect or "circle",
+        opset=args.opset,
+        ops=args.ops and tuple(find_op(name, dialect or "circle").name for name in args.ops),
         built_in_ledger=not args.no_ledger,
         ledgers=tuple(map(str, args.ledger)),
         rounding=args.rounding,
@@ -100,9 +107,11 @@ def _pytest_command(args: argparse.Namespace, config: Config) -> list[str]:
     from circlecheck import conformance
     from circlecheck.files.documents import to_json
     from circlecheck.oracle.errors import InputError
+    from circlecheck.pipeline.dialects import with_dialects
     from circlecheck.targets.live import LiveTargets
 
     with LiveTargets(config.backends) as targets:
+        config = with_dialects(config, targets.by_label.values())
         jobs = min(args.jobs, *(target.info.max_jobs or args.jobs for target in targets.by_label.values()))
     folder = Path(conformance.__file__).parent
     command = [sys.executable, "-m", "pytest", str(folder / "properties.py"), "-q", "--tb=no", "--no-header"]

@@ -11,7 +11,7 @@ from hypothesis import settings
 
 from circlecheck.conformance.profiles import register_profiles
 from circlecheck.pipeline.config import Config
-from circlecheck.pytest_plugin import CONFIG, FIXTURE
+from circlecheck.pytest_plugin import CONFIG, DIALECT_MARK, FIXTURE
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -26,7 +26,11 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    if ops := config.stash[CONFIG].ops:
+    run = config.stash[CONFIG]
+    items[:] = [
+        item for item in items if all(m.args[0] in run.dialects for m in item.iter_markers(DIALECT_MARK))
+    ]
+    if ops := run.ops:
         specs = [(item, getattr(item, "callspec", None)) for item in items]
         items[:] = [item for item, spec in specs if spec and spec.params.get("op") in ops]
 

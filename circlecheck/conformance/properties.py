@@ -27,8 +27,13 @@ from circlecheck.strategies.public import graphs, of_recipes
 from circlecheck.strategies.recipes import Recipe
 
 _BY_NAME: dict[str, list[Recipe]] = {}
-for _recipe in select_recipes():
-    _BY_NAME.setdefault(_recipe.name, []).append(_recipe)
+_ONNX_BY_NAME: dict[str, list[Recipe]] = {}
+for _by_name, _dialect in (_BY_NAME, "circle"), (_ONNX_BY_NAME, "onnx"):
+    for _recipe in select_recipes(dialect=_dialect):
+        _by_name.setdefault(_recipe.name, []).append(_recipe)
+_CIRCLE, _ONNX = pytest.mark.circlecheck_dialect("circle"), pytest.mark.circlecheck_dialect("onnx")
+#: An ONNX operator has up to twenty types. With fewer examples than this, they are drawn and not taken in turn.
+_EXAMPLES_FOR_EVERY_TYPE = 50
 _FEWEST_EXAMPLES = 4
 #: Cases at deployed sizes cost ten times as much, so the quickest profile has them only in graphs.
 _EXAMPLES_FOR_ONE_DEPLOYED = 25
@@ -64,10 +69,15 @@ def _assert_conforms(checker: Checker, judgements: Sequence[Judgement]) -> None:
 def _check_recipes(checker: Checker, recipes: list[Recipe]) -> None:
     __tracebackhide__ = True
     supported = [recipe for recipe in recipes if checker._supports(recipe)]
-    examples = max(_FEWEST_EXAMPLES, settings().max_examples // max(1, len(supported)))
-    judgements = [each for recipe in supported for each in _explore(checker, of_recipes([recipe]), examples)]
+    groups = [[recipe] for recipe in supported]
+    if supported and supported[0].dialect == "onnx" and settings().max_examples < _EXAMPLES_FOR_EVERY_TYPE:
+        groups = [supported]
+    examples = max(_FEWEST_EXAMPLES, settings().max_examples // max(1, len(groups)))
+    judgements = [
+        each for group in groups for each in _explore(checker, of_recipes(group, checker), examples)
+    ]
     if supported and (deployed := settings().max_examples // _EXAMPLES_FOR_ONE_DEPLOYED):
-        judgements += _explore(checker, of_recipes(supported, sizes="deployed"), 1 + deployed)
+        judgements += _explore(checker, of_recipes(supported, checker, "deployed"), 1 + deployed)
     if broken := _broken_claims(checker, recipes):
         checker.summary.backends[checker.name].dropped |= broken
         pytest.fail(
@@ -97,16 +107,18 @@ def _broken_claims(checker: Checker, recipes: list[Recipe]) -> dict[str, str]:
 
 
 @pytest.mark.parametrize("op", sorted(name for name, each in _BY_NAME.items() if not each[0].is_pattern))
+@_CIRCLE
 def test_operator(circlecheck_backend: Checker, op: str) -> None:
     _check_recipes(circlecheck_backend, _BY_NAME[op])
 
 
 @pytest.mark.parametrize("pattern", sorted(name for name, each in _BY_NAME.items() if each[0].is_pattern))
+@_CIRCLE
 def test_pattern(circlecheck_backend: Checker, pattern: str) -> None:
     _check_recipes(circlecheck_backend, _BY_NAME[pattern])
 
 
-@pytest.mark.parametrize(
+_GRAPH_FAMILIES = pytest.mark.parametrize(
     "arguments",
     [
         pytest.param({"min_ops": 2, "max_ops": 5}, id="short"),
@@ -116,14 +128,22 @@ def test_pattern(circlecheck_backend: Checker, pattern: str) -> None:
         pytest.param({"max_ops": 2, "sizes": "deployed"}, id="deployed"),
     ],
 )
+
+
+def _check_graphs(checker: Checker, arguments: dict[str, object]) -> None:
+    __tracebackhide__ = True
+    strategy = graphs(supported_by=checker, **arguments)  # type: ignore[arg-type]
+    _assert_conforms(checker, _explore(checker, strategy, 3 * settings().max_examples))
+
+
+@_GRAPH_FAMILIES
+@_CIRCLE
 def test_graphs(circlecheck_backend: Checker, arguments: dict[str, object]) -> None:
-    strategy = graphs(supported_by=circlecheck_backend, **arguments)  # type: ignore[arg-type]
-    _assert_conforms(
-        circlecheck_backend, _explore(circlecheck_backend, strategy, 3 * settings().max_examples)
-    )
+    _check_graphs(circlecheck_backend, arguments)
 
 
 @pytest.mark.parametrize("op", DOT_PRODUCT_OPS)
+@_CIRCLE
 def test_long_sums(circlecheck_backend: Checker, op: str) -> None:
     """The worst-case bound is blind at 1,024 terms; the errors' spread and bias are not, nor are exact sums."""
     supports = circlecheck_backend._supports
@@ -135,6 +155,26 @@ def test_long_sums(circlecheck_backend: Checker, op: str) -> None:
     if not cases:
         pytest.skip("unsupported")
     _assert_conforms(circlecheck_backend, [circlecheck_backend.check(case) for case in cases])
+
+
+@pytest.mark.parametrize("op", sorted(name for name, each in _ONNX_BY_NAME.items() if not each[0].is_pattern))
+@_ONNX
+def test_onnx_operator(circlecheck_backend: Checker, op: str) -> None:
+    _check_recipes(circlecheck_backend, _ONNX_BY_NAME[op])
+
+
+@pytest.mark.parametrize(
+    "pattern", sorted(name for name, each in _ONNX_BY_NAME.items() if each[0].is_pattern)
+)
+@_ONNX
+def test_onnx_pattern(circlecheck_backend: Checker, pattern: str) -> None:
+    _check_recipes(circlecheck_backend, _ONNX_BY_NAME[pattern])
+
+
+@_GRAPH_FAMILIES
+@_ONNX
+def test_onnx_graphs(circlecheck_backend: Checker, arguments: dict[str, object]) -> None:
+    _check_graphs(circlecheck_backend, {**arguments, "dialect": "onnx"})
 
 
 def test_known_faults_still_reproduce(circlecheck_backend: Checker) -> None:

@@ -42,10 +42,13 @@ def random_entries(
     dtypes: Sequence[str] | None = None,
     max_ops: int | None = None,
     sizes: str = "mixed",
+    dialect: str | None = None,
+    opset: int | None = None,
 ) -> Iterator[PackCase]:
     """Single operators, then graphs. No case can be run again to shrink it, so a graph has a ``steps`` entry too."""
-    recipes = select_recipes(ops, dtypes)
-    plan = Plan(recipes, ops=ops)
+    recipes = select_recipes(ops, dtypes, dialect, opset)
+    opsets = [opset] if opset else None
+    plan = Plan(recipes, ops=ops, opsets=opsets)
     turns = itertools.cycle(_by_priority(recipes, seed) or recipes)
     long_sums = itertools.cycle(long_sum_cases(recipes))
     singles = round(count * _SINGLE_SHARE)
@@ -63,7 +66,9 @@ def random_entries(
         elif made < singles or made == count - 1:
             recipe = next(turns)
             size = max_ops or recipe.size + Plan.SPARE_NODES
-            case = generate(source, Plan([recipe], ops=ops, once=True), size, PLAIN, recipe, scale)
+            case = generate(
+                source, Plan([recipe], ops=ops, once=True, opsets=opsets), size, PLAIN, recipe, scale
+            )
         else:
             case = generate(source, plan, max_ops or _USUAL_OPS, PLAIN, scale=scale)
         if case is None or not can_encode(case, format) or expect(case).undefined:

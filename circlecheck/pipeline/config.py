@@ -8,6 +8,8 @@ from circlecheck.backends import BackendSpec
 from circlecheck.ledger import Ledger
 from circlecheck.targets.target import Rounding
 
+MIXED = "mixed"
+
 
 class Config(Struct, frozen=True):
     backends: tuple[BackendSpec, ...]
@@ -18,11 +20,25 @@ class Config(Struct, frozen=True):
     built_in_ledger: bool = True
     ledgers: tuple[str, ...] = ()
     rounding: Rounding = None
-    dialect: str = "circle"
+    #: Whose operators the graphs have; ``None`` until each backend has been given its default.
+    dialect: str | None = "circle"
+    #: If the dialect is ``MIXED``, the backends that get ONNX's operators.
+    native: tuple[str, ...] = ()
+    opset: int | None = None
     #: Whether the user chose the backends, so that each of them must be judged.
     backends_named: bool = False
     #: How many cases have the sizes of deployed models; see ``strategies.scales``.
     sizes: str = "mixed"
+
+    @property
+    def dialects(self) -> list[str]:
+        return sorted({self.dialect_for(spec.name) for spec in self.backends})
+
+    def dialect_for(self, backend: str) -> str:
+        assert self.dialect is not None
+        if self.dialect == MIXED:
+            return "onnx" if backend in self.native else "circle"
+        return self.dialect
 
     def load_ledger(self) -> Ledger:
         return Ledger.load(self.ledgers, built_in=self.built_in_ledger)

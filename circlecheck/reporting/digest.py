@@ -12,7 +12,9 @@ from circlecheck.files.documents import read_document, read_json
 from circlecheck.findings.text import remedy_text, title
 from circlecheck.judging.verdicts import FAILURES, Verdict
 from circlecheck.oracle.errors import InputError
-from circlecheck.oracle.ops import OPS
+from circlecheck.oracle.ir.dialects import dialect_of
+from circlecheck.oracle.ops.record import record_at
+from circlecheck.oracle.ops.registry import records
 from circlecheck.reporting.record import (
     FORMAT_VERSION,
     BackendReport,
@@ -75,7 +77,8 @@ def digest(runs: Sequence[tuple[Summary, Path]], out: Path) -> tuple[Report, dic
         findings=sorted(findings.values(), key=lambda finding: finding.backend in on_export),
         untested_operators=[],
     )
-    with_reference = {name for name, op in OPS.items() if op.reference}
+    dialects = {dialect_of(op) for op in report.tested_operators} or {"circle"}
+    with_reference = {name for each in dialects for name, op in records(each).items() if op.reference}
     report.untested_operators = sorted(with_reference - set(report.tested_operators))
     return report, folders
 
@@ -129,7 +132,7 @@ def _backend(tally: Tally, reasons: Mapping[str, str]) -> BackendReport:
     # A probe's refusal keeps a campaign's cases away.
     for recipe, reason in tally.refused_in_probe.items():
         op, _, dtype = recipe.partition(":")
-        if op in OPS and "/" not in dtype:
+        if record_at(op) and "/" not in dtype:
             refused = matrix.setdefault(op, {}).setdefault(dtype, MatrixCell(status="unsupported"))
             if refused.status == "unsupported":
                 refused.reason = reason

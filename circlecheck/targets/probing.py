@@ -2,36 +2,63 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+
+from circlecheck.judging.verdicts import CaseResult
 from circlecheck.oracle.formats.registry import can_encode
+from circlecheck.oracle.ops.registry import traits_of
 from circlecheck.strategies.cases import PLAIN, generate
+from circlecheck.strategies.dialects import all_opsets
+from circlecheck.strategies.kinds import FLOAT32
 from circlecheck.strategies.plan import Plan
-from circlecheck.strategies.recipes import Recipe
+from circlecheck.strategies.recipes import Recipe, recipes_of
 from circlecheck.strategies.source import SeededSource
 from circlecheck.targets.live import LiveTarget
 
 _SAMPLES = 4
+#: An opset is given up only if so many operators that the backend takes are all refused in it.
+_WITNESSES = 3
 
 
 class Support:
-    """Probes each recipe when first asked, on fixed seeds: the answer does not depend on who asks, or when."""
+    """Probes each recipe when first asked, on fixed seeds: the answer does not depend on who asks, or when.
 
-    def __init__(self, target: LiveTarget) -> None:
-        self._target = target
+    :param recipes: those with which ONNX's opsets may be probed; by default any.
+    :param opset: the only opset in question.
+    """
+
+    def __init__(self, target: LiveTarget, recipes: Sequence[Recipe] = (), opset: int | None = None) -> None:
+        self._target, self._recipes, self._opset = target, recipes, opset
         #: For each recipe probed, why it was refused; ``None`` if it was taken.
         self.refusals: dict[Recipe, str | None] = {}
         self._offered: set[Recipe] = set()
-        self._taken = 0
+        self._unreported: dict[str, str] = {}
 
     def __call__(self, recipe: Recipe) -> bool:
         if recipe not in self.refusals:
-            self.refusals[recipe] = self._probe(recipe)
+            why = self.refusals[recipe] = self._probe(recipe)
+            if why is not None:
+                self._unreported[str(recipe)] = why
         return self.refusals[recipe] is None
 
+    @functools.cached_property
+    def opsets(self) -> list[int]:
+        """The opsets of ONNX that the backend takes; all of them if no probe can tell."""
+        if self._opset:
+            return [self._opset]
+        witnesses = list(itertools.islice(self._witnesses(), _WITNESSES))
+        refused = {opset: why for opset in all_opsets() if (why := self._opset_refusal(opset, witnesses))}
+        if len(refused) == len(all_opsets()):
+            return list(all_opsets())
+        self._unreported |= {f"opset {opset}": why for opset, why in refused.items()}
+        return [opset for opset in all_opsets() if opset not in refused]
+
     def take_refusals(self) -> dict[str, str]:
-        """Why recipes were refused, of those probed since the last call."""
-        probed = list(self.refusals.items())[self._taken :]
-        self._taken += len(probed)
-        return {str(recipe): why for recipe, why in probed if why is not None}
+        """Why recipes and opsets were refused, of those probed since the last call."""
+        refusals, self._unreported = self._unreported, {}
+        return refusals
 
     def is_claimed(self, recipe: Recipe) -> bool:
         """Whether the backend has ``accepts``, and says yes to a recipe's operators."""
@@ -48,15 +75,37 @@ class Support:
         if not self._accepts(recipe):
             return "the backend declines it"
         reason = "no case could be generated"
+        for result in self._samples(recipe, self.opsets if recipe.dialect == "onnx" else None):
+            if result.verdict != "unsupported":
+                return None
+            reason = result.reason
+            if can_encode(result.case, self._target.info.format):
+                self._offered.add(recipe)
+        return reason
+
+    def _samples(self, recipe: Recipe, opsets: Sequence[int] | None) -> Iterator[CaseResult]:
+        plan = Plan([recipe], once=True, opsets=opsets)
         for sample in range(_SAMPLES):
             source = SeededSource("probe", recipe, sample)
-            if case := generate(
-                source, Plan([recipe], once=True), recipe.size + Plan.SPARE_NODES, PLAIN, recipe
-            ):
-                result = self._target.check(case)
+            if case := generate(source, plan, recipe.size + Plan.SPARE_NODES, PLAIN, recipe):
+                yield self._target.check(case)
+
+    def _witnesses(self) -> Iterator[Recipe]:
+        """Recipes that the backend takes in some opset, the commonest first."""
+
+        def rarity(recipe: Recipe) -> tuple[bool, bool, float]:
+            return recipe.kind != FLOAT32, not traits_of(recipe.name).mainstream, -recipe.weight
+
+        singles = [recipe for recipe in self._recipes or recipes_of("onnx") if not recipe.is_pattern]
+        for recipe in filter(self._accepts, sorted(singles, key=rarity)):
+            if any(result.verdict != "unsupported" for result in self._samples(recipe, None)):
+                yield recipe
+
+    def _opset_refusal(self, opset: int, witnesses: Sequence[Recipe]) -> str | None:
+        reason = None
+        for recipe in witnesses:
+            for result in self._samples(recipe, [opset]):
                 if result.verdict != "unsupported":
                     return None
                 reason = result.reason
-                if can_encode(case, self._target.info.format):
-                    self._offered.add(recipe)
         return reason
