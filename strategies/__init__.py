@@ -1,4 +1,9 @@
-"""Hypothesis strategies for tensors, single operators and whole graphs."""
+"""Hypothesis strategies for tensors, single operators and whole graphs.
+
+A *generator* adds one operator, or a *pattern* of several, to a *draft*: a graph that is evaluated as it grows. A
+*recipe* is a generator on one *kind* of tensor, such as float32 or quantized int8, and a *plan* says which recipes to
+draw how often. Every choice comes from a *source*, which is Hypothesis or a seed.
+"""
 
 from typing import TYPE_CHECKING
 

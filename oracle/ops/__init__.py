@@ -1,4 +1,9 @@
-"""The operator record and its registry. Importing this package registers Circle's records."""
+"""The operator record and its registry. Importing this package registers Circle's records.
+
+A *record* holds an operator's operands and options, its *rules*, which give its results' types and shapes, and its
+*reference*, which gives their intervals. A reference's ``Context`` is its node and the ``Settings``: what a backend
+has declared about its arithmetic. *Traits* are what the harness may know of an operator besides.
+"""
 
 import importlib
 import pkgutil
