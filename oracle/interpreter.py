@@ -36,7 +36,12 @@ class Interpreter:
             values = {
                 tensor: self.load(tensor, array) for tensor, array in zip(graph.inputs, inputs, strict=True)
             }
-            return self._run(graph, values)
+            self._run(graph, values)
+        # No backend hands a sequence back, so one that is an output has nothing to be held against.
+        for tensor in graph.outputs:
+            if tensor.dtype.element:
+                values.pop(tensor, None)
+        return values
 
     def run_subgraph(self, graph: Graph, inputs: Sequence[Interval]) -> list[Interval]:
         if self._depth >= limits.MAX_NESTING:

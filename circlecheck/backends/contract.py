@@ -60,6 +60,7 @@ class BackendInfo:
     algorithms: tuple[str, ...] = ()
     defaults: Mapping[str, str] = field(default_factory=dict)
     remedies: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    has_run_file: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "algorithms", tuple(sorted(self.algorithms)))
@@ -142,6 +143,7 @@ def describe(backend: Any, label: str) -> BackendInfo:
         max_jobs=jobs,
         has_accepts=callable(member("accepts")),
         has_load=callable(member("load")),
+        has_run_file=callable(member("run_file")),
         baseline=member("baseline"),
         accumulator=accumulator,
         algorithms=tuple(algorithms),

@@ -60,6 +60,8 @@ def conform(tensor: Tensor, array: Array, what: str, *, check_shape: bool = True
     if check_shape and not shapes.refines(array.shape, tensor.shape):
         wanted = shapes.format_shape(tensor.shape)
         raise InputError(f"{name} has shape {shapes.format_shape(array.shape)}, but the model needs {wanted}")
+    if what == "output" and not dtype.is_numeric and dtype not in (DType.STRING, DType.DYNAMIC):
+        return np.asarray(b"", object)
     if dtype is DType.STRING and array.dtype.kind in "SUO":
         return (np.char.encode(array) if array.dtype.kind == "U" else array).astype(object)
     kinds = "f" if dtype.is_float else "iu" if dtype.is_integer else dtype.numpy.kind

@@ -107,7 +107,7 @@ def check_output(tensor: Tensor, interval: Interval | None, actual: Array, setti
     dtype = tensor.dtype
     if dtype.is_numeric and actual.dtype != dtype.numpy:
         return OutputCheck(tensor, interval, actual, actual.size, 0, "dtype")
-    if interval is None or dtype in (DType.RESOURCE, DType.VARIANT):
+    if interval is None or dtype.element or dtype in (DType.RESOURCE, DType.VARIANT):
         return OutputCheck(tensor, None, actual, 0, actual.size)
     if actual.shape != interval.shape:
         return OutputCheck(tensor, interval, actual, interval.value.size, 0, "shape")

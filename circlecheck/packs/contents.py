@@ -119,7 +119,7 @@ def model_entries(case: Case, format: str, window: int, notes: list[str]) -> Ite
 def _bodies(graph: Graph, lookup: Lookup, format: str, numbers: Iterator[int]) -> Iterator[PackCase]:
     """Early and late trips through the loops and branches of a graph, at any depth, to be judged step by step."""
     for node in filter(has_bodies, graph.nodes):
-        for body in bodies(node, lookup):
+        for body in bodies(graph, node, lookup):
             if body.case and can_encode(opened := exposed(body.case), format):
                 name = f"body-{next(numbers):03}"
                 yield PackCase(name, "steps", name, opened)

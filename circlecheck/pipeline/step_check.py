@@ -91,7 +91,7 @@ def _with_bodies(pipeline: Pipeline, case: Case, actual: Actual | None) -> Steps
         return None
     inside = StepsReport(actual, lookup_with_constants(case.graph, actual))
     for node in filter(has_bodies, case.graph.nodes):
-        _step_into(pipeline, node, inside)
+        _step_into(pipeline, case.graph, node, inside)
     explained = [node for node, faults in inside.faults.items() if any(isinstance(f, New) for f in faults)]
     if report := check_steps(pipeline, case, actual, explained=explained):
         report.add_counts(inside)
@@ -155,9 +155,9 @@ def _check_parts(pipeline: Pipeline, parts: Iterable[Case]) -> list[Fault]:
     return faults
 
 
-def _step_into(pipeline: Pipeline, node: Node, report: StepsReport) -> None:
+def _step_into(pipeline: Pipeline, graph: Graph, node: Node, report: StepsReport) -> None:
     """Add the steps of a node's bodies to a report."""
-    for body in bodies(node, report.lookup):
+    for body in bodies(graph, node, report.lookup):
         inner = run_steps(pipeline, body.case) if body.case else None
         if inner is None or body.case is None:
             why = "it cannot be run on its own" if body.entered else "an input did not lead there"

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 from weakref import WeakKeyDictionary
 
@@ -103,7 +104,7 @@ class LiveTarget(Target):
     ) -> Outcome | None:
         """Start a case, so that several backends can work at once; or refuse it. Follow ``None`` by ``collect``."""
         try:
-            model = encode(case, self.info.format)
+            model = self._own_file(case) or encode(case, self.info.format)
         except NotExportable as refusal:
             return Outcome("unsupported", message=str(refusal))
         if self.hangs:
@@ -114,6 +115,11 @@ class LiveTarget(Target):
             model, [Call(c.inputs, c.signature if named else None) for c in case.calls], options
         )
         return None
+
+    def _own_file(self, case: Case) -> Path | None:
+        """The user's file with external data, if the backend can open that itself."""
+        is_read = self.info.has_run_file and FORMATS[self.info.format].dialect == case.model.dialect
+        return case.file if is_read else None
 
     def collect(self, case: Case) -> Outcome:
         start, process = time.monotonic(), self.worker.generation
@@ -128,7 +134,9 @@ class LiveTarget(Target):
         if self.worker.generation != process:
             self._forget_process()
         elif outcome.status != "crash":
-            self._history.append(case, len(encode(case, self.info.format)))
+            # A file's weights may be of any size, so it is never kept.
+            size = _HISTORY_BYTES + 1 if self._own_file(case) else len(encode(case, self.info.format))
+            self._history.append(case, size)
         if outcome.offloaded is False:
             return Outcome("unsupported", message="fell back to the CPU, so nothing was tested")
         return outcome

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from circlecheck.oracle.ir import Array, Graph, Model
@@ -29,6 +30,8 @@ class Case:
     by_spread: bool = field(default=False, kw_only=True)
     #: The cases that a fresh process has to run first, for a fault that shows only in a used one.
     earlier: tuple[Case, ...] = field(default=(), kw_only=True)
+    #: The user's own file, if its weights lie in other files, so that its bytes alone would not run.
+    file: Path | None = field(default=None, init=False)
     #: What the oracle expects under each of some settings, and the model's bytes by format. Both are kept once
     #: they are worked out, so treat a case as immutable.
     _expectations: list[tuple[Any, Any]] = field(default_factory=list, init=False)
@@ -43,6 +46,7 @@ class Case:
     def again(self, **changes: Any) -> Case:
         """A copy with other keyword fields, which shares what has been worked out for the model and its calls."""
         case = replace(self, **changes)
+        case.file = self.file
         case._expectations, case._spreads, case._encodings = (
             self._expectations,
             self._spreads,

@@ -118,8 +118,8 @@ class Sampler(Interpreter):
     def evaluate(self, node: Node, operands: list[Interval | None]) -> list[Interval]:
         if self.bounding:
             return super().evaluate(node, operands)
-        if node.subgraphs():
-            # Its insides have been sampled, so a width comes from a condition that may go either way.
+        if node.subgraphs() or any(tensor.dtype.element for tensor in node.outputs):
+            # Its insides or its items have been sampled, so a width comes from a condition that may go either way.
             return [opened(x, x.lower != x.upper) for x in super().evaluate(node, operands)]
         if all(x is None or x.exact or x.value.dtype == object for x in operands):
             return self._sample(node, operands)

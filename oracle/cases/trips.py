@@ -11,9 +11,11 @@ import numpy as np
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.extract import Lookup, extract
 from circlecheck.oracle.cases.points import PointInterpreter
+from circlecheck.oracle.interpreter import Values
 from circlecheck.oracle.ir import Array, Graph, Node, Tensor
 from circlecheck.oracle.numerics import Interval, acceptance
 from circlecheck.oracle.ops.registry import traits_of
+from circlecheck.oracle.passes.analysis import ancestors
 
 #: So many of a body's first trips are kept, and as many of its last. The very first state is mostly zeros.
 _TRIPS_AT_EACH_END = 2
@@ -33,12 +35,11 @@ def has_bodies(node: Node) -> bool:
     return traits.is_control_flow or traits.is_loop
 
 
-def bodies(node: Node, lookup: Lookup) -> Iterator[Body]:
-    """Some trips through each subgraph of a node whose operands are looked up."""
+def bodies(outer: Graph, node: Node, lookup: Lookup) -> Iterator[Body]:
+    """Some trips through each subgraph of one of a graph's nodes, whose operands are looked up."""
     recorder = _TripRecorder()
     with np.errstate(all="ignore"):
-        operands = {t: recorder.load(t, x) for t in node.inputs if t and (x := lookup(t)) is not None}
-        recorder.step(node, operands)
+        recorder.step(node, _operands(outer, node, lookup))
     for graph in dict.fromkeys(node.subgraphs()):
         trips = [*recorder.first[graph], *recorder.last[graph]]
         if not graph.nodes:
@@ -46,12 +47,40 @@ def bodies(node: Node, lookup: Lookup) -> Iterator[Body]:
         if not trips:
             yield Body(graph, None, entered=False)
         for intervals in trips:
-            feeds: dict[Tensor, Array] = {
-                tensor: np.asarray(acceptance.stored_value(interval, tensor.dtype))
-                for tensor, interval in zip(graph.inputs, intervals, strict=True)
-                if tensor.dtype.is_numeric
-            }
-            yield Body(graph, extract(graph, graph.nodes, [feeds.get]))
+            yield Body(graph, _trip(graph, dict(zip(graph.inputs, intervals, strict=True))))
+
+
+def _operands(graph: Graph, node: Node, lookup: Lookup) -> Values:
+    """Sequences cannot be looked up, so they are made again from the tensors that went into them."""
+    machine = PointInterpreter()
+    values: Values = {}
+    sequences = [tensor for tensor in node.inputs if tensor and tensor.dtype.element]
+    makers = [each for each in ancestors(graph, sequences) if any(t.dtype.element for t in each.outputs)]
+    for each in (*makers, node):
+        found = {t: x for t in each.inputs if t and not t.dtype.element and (x := lookup(t)) is not None}
+        values.update({tensor: machine.load(tensor, array) for tensor, array in found.items()})
+        if each is not node:
+            values.update(machine.step(each, values))
+    return values
+
+
+def _trip(graph: Graph, values: Values) -> Case | None:
+    """A body as a case. If it is given a sequence, which cannot be fed, only its nodes on tensors are kept."""
+    nodes = graph.nodes
+    if any(tensor.dtype.element for tensor in graph.inputs):
+        machine = PointInterpreter()
+        with np.errstate(all="ignore"):
+            for node in nodes:
+                values.update(machine.step(node, values))
+        nodes = [
+            node for node in nodes if not any(t and t.dtype.element for t in (*node.inputs, *node.outputs))
+        ]
+    feeds: dict[Tensor, Array] = {
+        tensor: np.asarray(acceptance.stored_value(interval, tensor.dtype))
+        for tensor, interval in values.items()
+        if tensor.dtype.is_numeric
+    }
+    return extract(graph, nodes, [feeds.get])
 
 
 def passed_through(node: Node) -> set[Tensor]:

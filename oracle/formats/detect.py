@@ -45,7 +45,8 @@ def read_file(path: Path) -> bytes:
         with path.open("rb") as file:
             # Refuse a foreign file, or an endless device, before reading all of it.
             head = file.read(64)
-            detect_format(head)
+            if detect_format(head) == "onnx" and path.stat().st_size >= 2**31:
+                raise InputError("an .onnx file cannot exceed 2 GB; save its weights as external data")
             if not stat.S_ISREG(mode):
                 return head + file.read()
             file.seek(0)

@@ -16,7 +16,7 @@ from circlecheck.oracle.ir.text import printable
 
 def read_model(data: bytes) -> Model:
     """The model in .tflite, .circle or .onnx bytes, or an ``InputError``. It is not validated yet."""
-    return FORMATS[detect.detect_format(data)].read(bytes(data))
+    return FORMATS[detect.detect_format(data)].read(bytes(data), None)
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
@@ -28,7 +28,7 @@ def load_with_bytes(path: str | os.PathLike[str]) -> tuple[Model, bytes]:
     """``load_model``, and the bytes that were read: a pipe gives them only once."""
     try:
         data = detect.read_file(Path(path))
-        return read_model(data), data
+        return FORMATS[detect.detect_format(data)].read(data, Path(path)), data
     except InputError as error:
         raise InputError(f"{printable(os.fspath(path))}: {error}") from None
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from circlecheck.oracle.errors import CheckFailure, InputError, NotExportable
@@ -28,7 +29,8 @@ class FileFormat:
     #: The bytes that mark its files, and their offset.
     mark: bytes
     mark_offset: int
-    read: Callable[[bytes], Model]
+    #: Takes a file's bytes, and its path if it has one.
+    read: Callable[[bytes, Path | None], Model]
     #: Takes a model of its own dialect.
     write: Callable[[Model], bytes]
     #: Whether a loaded model keeps state from call to call, and has named entry points.
@@ -36,7 +38,7 @@ class FileFormat:
     has_signatures: bool
 
 
-def _read_flatbuffer(format: Format, data: bytes) -> Model:
+def _read_flatbuffer(format: Format, data: bytes, path: Path | None) -> Model:
     from circlecheck.oracle.formats.tflite import reader, schema
 
     return reader.read(schema.schema_of(format), data)
@@ -53,10 +55,10 @@ def _flatbuffer(name: Format, mark: bytes) -> FileFormat:
     return FileFormat(name, "circle", mark, 4, read, write, has_state=True, has_signatures=True)
 
 
-def _read_onnx(data: bytes) -> Model:
+def _read_onnx(data: bytes, path: Path | None) -> Model:
     from circlecheck.oracle.formats.onnx import reader
 
-    return reader.read(data)
+    return reader.read(data, path)
 
 
 def _write_onnx(model: Model) -> bytes:
@@ -111,9 +113,16 @@ def encode(case: Case, format: str) -> bytes:
     if format not in case._encodings:
         if len(case.calls) > 1 and not FORMATS[format].has_state:
             raise NotExportable(f"{format.upper()} has neither state nor signatures")
-        converted = is_converted(case, format)
-        case._encodings[format] = _convert(case, format) if converted else write(case.model, format)
+        case._encodings[format] = _encode(case, format)
     return case._encodings[format]
+
+
+def _encode(case: Case, format: str) -> bytes:
+    if case.file and FORMATS[format].dialect == case.model.dialect:
+        from circlecheck.oracle.formats.onnx.external import as_one_file
+
+        return as_one_file(case.file)
+    return _convert(case, format) if is_converted(case, format) else write(case.model, format)
 
 
 def _convert(case: Case, format: str) -> bytes:
@@ -151,7 +160,9 @@ def keep_original(case: Case, data: bytes) -> None:
     """Let backends of a file's own format get that very file, not one written again."""
     format = marked_format(data)
     assert format is not None
-    case._encodings[format] = data
+    case.file = case.model.external_data_of
+    if case.file is None:
+        case._encodings[format] = data
 
 
 def native(case: Case, preferred: str = "tflite") -> tuple[str, bytes]:

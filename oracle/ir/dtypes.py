@@ -23,6 +23,7 @@ class DType(enum.Enum):
     INT16 = "int16"
     INT32 = "int32"
     INT64 = "int64"
+    UINT2 = "uint2"
     UINT4 = "uint4"
     UINT8 = "uint8"
     UINT16 = "uint16"
@@ -37,9 +38,29 @@ class DType(enum.Enum):
     STRING = "string"
     RESOURCE = "resource"
     VARIANT = "variant"
+    # Sequences of tensors.
+    SEQ_BOOL = "seq(bool)"
+    SEQ_INT8 = "seq(int8)"
+    SEQ_INT16 = "seq(int16)"
+    SEQ_INT32 = "seq(int32)"
+    SEQ_INT64 = "seq(int64)"
+    SEQ_UINT8 = "seq(uint8)"
+    SEQ_UINT16 = "seq(uint16)"
+    SEQ_UINT32 = "seq(uint32)"
+    SEQ_UINT64 = "seq(uint64)"
+    SEQ_FLOAT16 = "seq(float16)"
+    SEQ_BFLOAT16 = "seq(bfloat16)"
+    SEQ_FLOAT32 = "seq(float32)"
+    SEQ_FLOAT64 = "seq(float64)"
     # Stored, never computed with: their constants are kept as raw bytes.
     FLOAT8_E4M3FN = "float8_e4m3fn"
     FLOAT8_E5M2 = "float8_e5m2"
+    FLOAT8_E4M3FNUZ = "float8_e4m3fnuz"
+    FLOAT8_E5M2FNUZ = "float8_e5m2fnuz"
+    FLOAT8_E8M0 = "float8_e8m0"
+    FLOAT6_E2M3 = "float6_e2m3"
+    FLOAT6_E3M2 = "float6_e3m2"
+    FLOAT4_E2M1 = "float4_e2m1"
     GGML_Q4_0 = "ggml_q4_0"
     GGML_Q4_1 = "ggml_q4_1"
     GGML_Q8_0 = "ggml_q8_0"
@@ -83,6 +104,16 @@ class DType(enum.Enum):
         if self.is_integer and self.bits < 8:
             return np.dtype(np.int8 if self.min else np.uint8)
         return np.dtype(self.label if self.is_numeric else object)
+
+    @functools.cached_property
+    def element(self) -> DType | None:
+        """For a sequence, the type of its tensors."""
+        return DType(self.label[4:-1]) if self.label.startswith("seq(") else None
+
+    @functools.cached_property
+    def sequence(self) -> DType:
+        """The type of a sequence of such tensors; ``VARIANT`` if it has no name of its own."""
+        return DType.__members__.get(f"SEQ_{self.name}", self if self is DType.DYNAMIC else DType.VARIANT)
 
     def __str__(self) -> str:
         return self.label

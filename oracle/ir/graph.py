@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
@@ -146,6 +147,10 @@ class Model:
     spare_graphs: list[Graph] = field(default_factory=list)
     #: The version of each domain that an ONNX file imports. Nodes carry theirs, so a part needs none.
     opsets: dict[str, int] = field(default_factory=dict)
+    #: What a file holds beyond the above. Owned by the formats.
+    storage: Any = None
+    #: The file that it was read from, if that keeps weights in other files, so that its bytes are not enough.
+    external_data_of: Path | None = None
 
     @property
     def dialect(self) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
+import circlecheck
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.expectation import expect
 from circlecheck.oracle.errors import CheckFailure, InputError, NotExportable
@@ -41,7 +42,9 @@ def test_a_model_comes_back_with_its_nodes_names_and_opset(tmp_path):
     proto.graph.node[0].name = "stem"
     again = assert_written_back_alike(proto.SerializeToString(), *inputs_of_every_operator())
     onnx.checker.check_model(again, full_check=True)
-    assert [node.op_type for node in again.graph.node] == [node.op_type for node in proto.graph.node]
+    assert [node.op_type for node in again.graph.node] == [
+        n.op_type for n in proto.graph.node if n.op_type != "Constant"
+    ]
     assert (again.graph.node[0].name, again.graph.input) == ("stem", proto.graph.input)
     # A part of a model has only its nodes to tell its opset.
     save_model(opened(proto).graph, tmp_path / "bare.onnx")
@@ -73,23 +76,21 @@ def test_values_are_captured_through_several_levels():
 
 
 def test_other_operators_are_kept_and_unevaluated_and_the_rest_is_judged():
-    text = """g (float[1, 4] x, int64 n) => (float[1, 4] y, float[1, 4] z) <float[4] c = {1, 2, 3, 4}> {
-        a = com.microsoft.BiasGelu (x, c)
-        b, "", d = LayerNormalization <epsilon = 0.5> (a, c)
-        y = Loop (n, "", b) <body = step (int64 i, bool go, float[1, 4] s) => (bool more, float[1, 4] t) {
-            more = Identity (go)
-            t = Mul (s, x)
-        }>
+    text = """g (float[1, 4] x) => (float[1, 4] y, float[1, 4] z) <float[4] c = {1, 2, 3, 4}> {
+        a = com.microsoft.Rfft <signal_ndim = 1> (x)
+        b = RandomUniformLike <seed = 1.0> (x)
+        y = Add (a, b)
         z = Add (x, c)
     }"""
-    proto, inputs = parsed(text, imports=', "com.microsoft": 1'), (ramp(1, 4), np.array(2))
-    assert_written_back_alike(proto.SerializeToString(), *inputs)
-    model = opened(proto)
+    model, inputs = opened(parsed(text, imports=', "com.microsoft": 1')), [ramp(1, 4)]
+    again = onnx.load_from_string(write_model(model, "onnx"))
+    assert [node.op_type for node in again.graph.node] == ["Rfft", "RandomUniformLike", "Add", "Add"]
     reasons = expect(Case.of(model, inputs)).unevaluated
-    assert [node.op for node in reasons] == ["onnx.Loop"]
-    assert all(reasons.values())
-    assert not is_accepted(model, inputs, [ramp(1, 4), ramp(1, 4)])
-    assert is_accepted(model, inputs, [ramp(1, 4), 2 * ramp(1, 4) + 1])
+    assert list(reasons.values())[:2] == ["unknown operator", "its result is random"]
+    # Its type is not declared, but the node that reads it tells.
+    assert model.graph.nodes[0].outputs[0].dtype.label == "float32"
+    assert circlecheck.judge(model, inputs, [ramp(1, 4), ramp(1, 4)]).verdict == "mismatch"
+    assert circlecheck.judge(model, inputs, [ramp(1, 4), 2 * ramp(1, 4) + 1]).verdict == "undetermined"
 
 
 @pytest.mark.parametrize(
@@ -135,13 +136,12 @@ def _changed(change):
     [
         (_changed(lambda m: setattr(m.graph.initializer[0], "data_location", 1)), "external data"),
         (_changed(lambda m: m.graph.initializer[0].dims.append(9)), "does not fit its shape"),
-        (_changed(lambda m: m.graph.initializer[0].dims.append(2**40)), "does not fit its shape"),
-        (_changed(lambda m: setattr(m.graph.initializer[0], "data_type", 17)), "constants of type"),
-        (_changed(lambda m: m.graph.sparse_initializer.add()), "sparse"),
-        (_changed(lambda m: m.functions.add()), "local functions"),
+        (_changed(lambda m: m.graph.initializer[0].dims.append(2**40)), "exceeds the limits"),
+        (_changed(lambda m: setattr(m.graph.initializer[0], "data_type", 99)), "no known type"),
+        (_changed(lambda m: m.graph.node[0].input.append("scores")), "cycle"),
         (_changed(lambda m: setattr(m.opset_import[0], "version", 6)), "opset 6"),
         (_changed(lambda m: setattr(m.opset_import[0], "version", 999)), "opset 999"),
-        (_changed(lambda m: m.graph.node.pop(0)), "'convolved' is used before"),
+        (_changed(lambda m: m.graph.node.pop(0)), "'convolved' is used, but nothing"),
         (_changed(lambda m: m.graph.node[0].attribute[0].ints.pop()), "Conv node 'convolved': needs 4 pads"),
         (parsed("g (seq(float[2]) s) => (int64 n) { n = SequenceLength (s) }"), "not plain tensors"),
     ],

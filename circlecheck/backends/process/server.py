@@ -95,7 +95,10 @@ def _answer(
         inputs = wire.split(arrays[1:], request["counts"])
         options = request["options"]
         with _variant(factory, spec, options) if options else contextlib.nullcontext(backend) as chosen:
-            results = _run(chosen, arrays[0].tobytes(), inputs, request["signatures"])
+            if request["file"]:
+                results = [_checked(_as_arrays(chosen, chosen.run_file(request["file"], inputs[0])))]
+            else:
+                results = _run(chosen, arrays[0].tobytes(), inputs, request["signatures"])
             offloaded = getattr(chosen, "offloaded", None)
             offloaded = offloaded() if callable(offloaded) else offloaded
         reply = {"status": "ok", "counts": [len(result) for result in results]}
@@ -119,7 +122,7 @@ def _run(
     backend: Any, model: bytes, inputs: list[list[np.ndarray]], signatures: list[str | None]
 ) -> list[list[np.ndarray]]:
     if signatures == [None]:
-        return [_checked(backend.run(model, inputs[0]))]
+        return [_checked(_as_arrays(backend, backend.run(model, inputs[0])))]
     if not callable(getattr(backend, "load", None)):
         raise NotImplementedError("several calls, or a signature, need a backend with load(model)")
     session = backend.load(model)
@@ -128,6 +131,13 @@ def _run(
         result = session.run(arrays) if signature is None else session.run(arrays, signature)
         results.append([array.copy() for array in _checked(result)])  # the next call may reuse the buffers
     return results
+
+
+def _as_arrays(backend: Any, result: object) -> object:
+    """Put an empty string in the place of each of ONNX's sequences, maps and absent optional values."""
+    if backend.format != "onnx" or not isinstance(result, list | tuple):
+        return result
+    return [np.asarray(b"", object) if isinstance(x, list | dict | None) else x for x in result]
 
 
 def _checked(result: object) -> list[np.ndarray]:

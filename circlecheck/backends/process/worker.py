@@ -4,6 +4,7 @@ import os
 import re
 from collections import deque
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -59,13 +60,16 @@ class Worker:
         self._settle()
         return self._outcomes.pop()
 
-    def submit(self, model: bytes, calls: Sequence[Call], options: Mapping[str, str] | None = None) -> None:
+    def submit(
+        self, model: bytes | Path, calls: Sequence[Call], options: Mapping[str, str] | None = None
+    ) -> None:
         """Start a run, with further ``options`` for it alone. This waits only if an earlier one is still going."""
         self._settle()
         header = {
             "counts": [len(call.inputs) for call in calls],
             "signatures": [call.signature for call in calls],
             "options": dict(options or {}),
+            "file": str(model) if isinstance(model, Path) else None,
         }
         inputs = [np.asarray(array) for call in calls for array in call.inputs]
         for array in inputs:
@@ -73,7 +77,8 @@ class Worker:
                 raise InputError(
                     f"an input has dtype {array.dtype}; backends take numbers, bools and strings"
                 )
-        self._send(wire.encode(header, [np.frombuffer(model, np.uint8), *inputs]))
+        data = b"" if isinstance(model, Path) else model
+        self._send(wire.encode(header, [np.frombuffer(data, np.uint8), *inputs]))
 
     def collect(self) -> Outcome:
         """The outcome of the oldest run not yet collected. The time limit counts from here."""

@@ -71,7 +71,10 @@ class OnnxRuntime:
             for key, value in entries.items():
                 settings.add_session_config_entry(key, value)
 
-    def run(self, model: bytes, inputs: list[np.ndarray]) -> list[np.ndarray]:
+    def run_file(self, path: str, inputs: list[np.ndarray]) -> list[np.ndarray]:
+        return self.run(path, inputs)
+
+    def run(self, model: bytes | str, inputs: list[np.ndarray]) -> list[np.ndarray]:
         if self.baseline is None:
             return self.execute(model, inputs, optimise=False)
         try:
@@ -80,7 +83,7 @@ class OnnxRuntime:
             self.execute(model, inputs, optimise=False)
             raise RuntimeError(f"fails only with graph optimisations on: {error}") from None
 
-    def execute(self, model: bytes, inputs: list[np.ndarray], optimise: bool) -> list[np.ndarray]:
+    def execute(self, model: bytes | str, inputs: list[np.ndarray], optimise: bool) -> list[np.ndarray]:
         try:
             session = self.ort.InferenceSession(
                 model, self.settings[optimise], ["CPUExecutionProvider"], enable_fallback=False

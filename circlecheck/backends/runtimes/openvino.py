@@ -1,6 +1,5 @@
 """OpenVINO. Needs only NumPy and the runtime, because repro.py scripts embed this file."""
 
-import os
 import sys
 import tempfile
 from typing import Any
@@ -57,29 +56,35 @@ class OpenVino:
     def run(self, model: bytes, inputs: list[np.ndarray]) -> list[np.ndarray]:
         return self.load(model).run(inputs)
 
+    def run_file(self, path: str, inputs: list[np.ndarray]) -> list[np.ndarray]:
+        return Session(self, path).run(inputs)
+
+    def read(self, model: bytes | str) -> Any:
+        if isinstance(model, str):
+            return self.core.read_model(model)
+        with tempfile.NamedTemporaryFile(suffix=f".{self.format}") as file:  # the suffix picks the reader
+            file.write(model)
+            file.flush()
+            return self.core.read_model(file.name)
+
     def load(self, model: bytes) -> "Session":
         return Session(self, model)
 
 
 class Session:
-    def __init__(self, backend: OpenVino, model: bytes) -> None:
+    def __init__(self, backend: OpenVino, model: bytes | str) -> None:
         self.backend = backend
         self.request: Any = None
-        handle, path = tempfile.mkstemp(f".{backend.format}")  # the suffix picks the reader
         try:
-            with open(handle, "wb") as file:
-                file.write(model)
-            self.graph = backend.core.read_model(path)
+            self.graph = backend.read(model)
         except Exception as error:
             raise NotImplementedError(str(error)) from None
-        finally:
-            os.unlink(path)
         self.properties = dict(backend.properties)
         # The hint narrows quantized and float16 arithmetic too; a declared precision covers only float32.
         if backend.precision and has_narrow_activations(self.graph):
             self.properties["INFERENCE_PRECISION_HINT"] = "f32"
         self.order = list(range(len(self.graph.outputs)))
-        if backend.format == "tflite":  # its reader lists a repeated output once
+        if backend.format == "tflite" and isinstance(model, bytes):  # its reader lists a repeated output once
             wanted = subgraph_ports(model, 0)[1]
             distinct = list(dict.fromkeys(wanted))
             if len(distinct) == len(self.order):

@@ -8,7 +8,7 @@ from typing import Any
 import onnx
 from onnx.defs import OpSchema
 
-from circlecheck.oracle.dialects.onnx.types import tensor_proto
+from circlecheck.oracle.dialects.onnx.types import constant_proto
 from circlecheck.oracle.ir import Tensor
 
 
@@ -22,8 +22,7 @@ def attribute_types(schema: OpSchema | None) -> dict[str, int]:
 def attribute_proto(name: str, value: Any, kind: int | None) -> onnx.AttributeProto:
     """An attribute that is no graph. ``kind`` is its type, which an empty list does not show."""
     if isinstance(value, Tensor):
-        assert value.data is not None
-        value = tensor_proto(value.name, value.data, value.dtype)
+        value, kind = constant_proto(value.name, value), None
     elif isinstance(value, str):
         value = value.encode(errors="surrogateescape")
     elif kind == onnx.AttributeProto.STRINGS:

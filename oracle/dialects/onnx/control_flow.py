@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from circlecheck.oracle.dialects.onnx.records import onnx_op
-from circlecheck.oracle.ir import DType, Graph, Node, Shape, shapes
+from circlecheck.oracle.errors import CheckFailure
+from circlecheck.oracle.ir import DType, Graph, Node, Shape, Tensor, shapes
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops import subgraphs
 from circlecheck.oracle.ops.context import Context
@@ -17,6 +21,14 @@ _BRANCHES = ("then_branch", "else_branch")
 declare("onnx.If", is_control_flow=True, is_branch=True, is_inlined=True, subgraph_operands=trailing_operands)
 
 
+def infer_if_entered(infer: InferSubgraph, graph: Graph, inputs: Sequence[Tensor]) -> Graph:
+    """A subgraph inferred for these inputs, or for their types alone: one that is never entered need not fit."""
+    try:
+        return infer(graph, inputs)
+    except CheckFailure:
+        return infer(graph, [replace(tensor, shape=None, data=None) for tensor in inputs])
+
+
 def _branches(node: Node) -> list[Graph]:
     return [subgraphs.subgraph(node, option) for option in _BRANCHES]
 
@@ -27,7 +39,8 @@ def _dtypes(node: Node) -> list[DType]:
     for graph in then, otherwise:
         subgraphs.match_types(subgraphs.operands(node, 1), "its captures", graph.inputs, "a branch's inputs")
     subgraphs.match_types(then.outputs, "then_branch's outputs", otherwise.outputs, "else_branch's")
-    return [tensor.dtype for tensor in then.outputs]
+    pairs = zip(then.outputs, otherwise.outputs, strict=True)
+    return [b.dtype if a.dtype is DType.DYNAMIC else a.dtype for a, b in pairs]
 
 
 def _shapes(node: Node) -> Shape | list[Shape]:
@@ -39,7 +52,7 @@ def _shapes(node: Node) -> Shape | list[Shape]:
 
 def _bind(node: Node, infer: InferSubgraph) -> None:
     for option, graph in zip(_BRANCHES, _branches(node), strict=True):
-        node.options[option] = infer(graph, subgraphs.operands(node, 1))
+        node.options[option] = infer_if_entered(infer, graph, subgraphs.operands(node, 1))
 
 
 @onnx_op(

@@ -3,25 +3,34 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import onnx
 from onnx.defs import OpSchema
 
-from circlecheck.oracle.dialects.onnx import schema_rules
+from circlecheck.oracle.dialects.onnx import fallbacks, schema_rules
 from circlecheck.oracle.dialects.onnx.runtime_schemas import LAST_OPSETS, SIGNATURES, runtime_schema
+from circlecheck.oracle.numerics import Interval
+from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.options import OMISSIBLE, OPAQUE, SUBGRAPH
 from circlecheck.oracle.ops.record import Op, Reference
 
 #: Before this, operators broadcast by attributes.
 OLDEST_OPSET = 7
 NEWEST_OPSET: int = onnx.defs.onnx_opset_version()
+#: The option that counts a node's captured operands, where it has any number of its own before them.
+CAPTURES = "captures"
 
 _F = TypeVar("_F", bound=Reference)
-_UNDEFINED: tuple[None, dict[str, Any]] = None, {"reason": "no reference for this ONNX operator yet"}
 #: For each operator, the reference and the record's fields from each opset on.
 _DEFINITIONS: dict[str, dict[int, tuple[Reference, dict[str, Any]]]] = {}
+
+
+class _OnnxOp(Op):
+    def evaluate(self, ctx: Context, operands: Sequence[Interval | None]) -> list[Interval]:
+        fallbacks.require_computable(ctx.node)
+        return super().evaluate(ctx, operands)
 
 
 def onnx_op(op_type: str, *, since: int = 1, **fields: Any) -> Callable[[_F], _F]:
@@ -86,7 +95,7 @@ def _record(name: str, version: int) -> Op:
     assert schema is not None
     definitions = _DEFINITIONS.get(name, {})
     since = max((since for since in definitions if since <= version), default=None)
-    reference, given = _UNDEFINED if since is None else definitions[since]
+    reference, given = fallbacks.definition(schema) if since is None else definitions[since]
     fields: dict[str, Any] = {
         "operands": _operands(schema),
         "dtype": functools.partial(schema_rules.output_dtypes, schema),
@@ -97,9 +106,11 @@ def _record(name: str, version: int) -> Op:
     }
     special = given.get("options", {})
     fields["options"] = {key: special.get(key, _option(each)) for key, each in schema.attributes.items()}
+    if schema_rules.has_subgraphs(schema) and not fields["operands"].endswith("captured*"):
+        fields["options"][CAPTURES] = 0
     formal = [operand.name for operand in schema.inputs]
     fields["structural"] = " ".join(each for each in given.get("structural", "").split() if each in formal)
-    record = Op(name, version=version, **fields)
+    record = _OnnxOp(name, version=version, **fields)
     if reference is not None:
         record(reference)
     return record
@@ -117,7 +128,7 @@ def _operands(schema: OpSchema) -> str:
 def _option(attribute: OpSchema.Attribute) -> Any:
     """An attribute as a record declares it."""
     if attribute.type == OpSchema.AttrType.GRAPH:
-        return SUBGRAPH
+        return SUBGRAPH if attribute.required else OMISSIBLE
     if attribute.required:
         return OPAQUE
     if not attribute.default_value.type:

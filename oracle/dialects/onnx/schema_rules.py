@@ -77,7 +77,7 @@ def _constraints(schema: OpSchema) -> dict[str, tuple[tuple[int, ...], frozenset
             continue
         allowed = {types.CONSTRAINED[each] for each in operand.types if each in types.CONSTRAINED}
         if not all(each.startswith("tensor") for each in operand.types):
-            allowed.add(DType.VARIANT)
+            allowed.update(dtype.sequence for dtype in types.CODES)
         earlier = found[operand.type_str][0] if operand.type_str in found else ()
         found[operand.type_str] = (*earlier, -1 if repeats else index), frozenset(allowed)
     return found
@@ -95,7 +95,7 @@ def _inferred(schema: OpSchema, node: Node) -> list[tuple[DType, Shape]]:
         # ONNX knows only the float operator in its middle.
         for index in groups.data_operands(schema, node):
             operands[f"x{index}"] = Tensor("", DType.FLOAT32, operands[f"x{index}"].shape)
-    proto = _node_proto(schema, node)
+    proto = node_proto(schema, node)
     given = {name: types.type_proto(tensor.dtype, tensor.shape) for name, tensor in operands.items()}
     constants = {
         name: types.tensor_proto(name, tensor.data, tensor.dtype)
@@ -112,7 +112,7 @@ def _inferred(schema: OpSchema, node: Node) -> list[tuple[DType, Shape]]:
     ]
 
 
-def _node_proto(schema: OpSchema, node: Node) -> onnx.NodeProto:
+def node_proto(schema: OpSchema, node: Node) -> onnx.NodeProto:
     proto = onnx.NodeProto(op_type=schema.name, domain=schema.domain)
     proto.input.extend("" if tensor is None else f"x{index}" for index, tensor in enumerate(node.inputs))
     proto.output.extend(

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import onnx
 
+from circlecheck.oracle import limits
 from circlecheck.oracle.dialects.onnx import types
 from circlecheck.oracle.dialects.onnx.attributes import attribute_proto, attribute_types
 from circlecheck.oracle.dialects.onnx.groups import is_group
-from circlecheck.oracle.dialects.onnx.records import OLDEST_OPSET, record_at, schema_at, split_name
+from circlecheck.oracle.dialects.onnx.records import CAPTURES, OLDEST_OPSET, record_at, schema_at, split_name
 from circlecheck.oracle.dialects.onnx.schema_rules import is_omitted
 from circlecheck.oracle.errors import CheckFailure, NotExportable
+from circlecheck.oracle.formats.onnx.external import TOO_LARGE
 from circlecheck.oracle.formats.onnx.extras import NodeStorage
 from circlecheck.oracle.formats.onnx.groups import spell_out
 from circlecheck.oracle.ir import Graph, Model, Node, Tensor
@@ -30,6 +32,11 @@ _PLAIN = NodeStorage()
 def write(model: Model) -> bytes:
     if model.signatures:
         raise NotExportable("ONNX has neither state nor signatures")
+    if (
+        sum(map(_stored_bytes, (t for graph in model.graphs() for t in graph.tensors())))
+        > limits.MAX_ONNX_BYTES
+    ):
+        raise NotExportable(TOO_LARGE)
     opsets = _opsets(model)
     proto = onnx.ModelProto(producer_name=model.description or "circlecheck")
     proto.opset_import.extend(onnx.helper.make_opsetid(*each) for each in opsets.items())
@@ -38,7 +45,31 @@ def write(model: Model) -> bytes:
     for key, value in model.metadata.items():
         proto.metadata_props.add(key=key, value=value.decode(errors="replace"))
     _Writer(opsets).main(model.graph, proto.graph)
+    if model.storage:
+        _restore_declarations(proto.graph, model.storage.outputs)
     return bytes(proto.SerializeToString())
+
+
+def _stored_bytes(tensor: Tensor) -> int:
+    if tensor.data is None:
+        return tensor.storage.raw.size if tensor.is_opaque else 0
+    return tensor.data.size * tensor.dtype.bits // 8
+
+
+def _restore_declarations(graph: onnx.GraphProto, declared: Mapping[str, onnx.TypeProto]) -> None:
+    """Say of each output what the file said, where the rules cannot tell."""
+    for output in graph.output:
+        old, new = declared.get(output.name), output.type.tensor_type
+        if old is None or output.type.HasField("sequence_type"):
+            continue
+        if not new.elem_type:
+            output.type.CopyFrom(old)
+        elif not new.HasField("shape") and old.tensor_type.HasField("shape"):
+            new.shape.CopyFrom(old.tensor_type.shape)
+        elif len(new.shape.dim) == len(old.tensor_type.shape.dim):
+            for dim, stated in zip(new.shape.dim, old.tensor_type.shape.dim, strict=True):
+                if not dim.HasField("dim_value"):
+                    dim.CopyFrom(stated)
 
 
 def _opsets(model: Model) -> dict[str, int]:
@@ -82,7 +113,7 @@ class _Writer:
             raise NotExportable("an input of an .onnx model must be a tensor of a known type")
         # Users know the outputs by name, so they choose before the subgraphs do.
         for tensor in graph.outputs:
-            if tensor not in names and tensor.data is None:
+            if tensor not in names and tensor.data is None and not tensor.is_opaque:
                 names[tensor] = self._values.new(tensor.name)
         self._graph(graph, graph.inputs, names, proto, must_compute=False)
 
@@ -105,8 +136,10 @@ class _Writer:
         listed: set[Tensor] = set()
         for tensor in graph.outputs:
             result = tensor
-            if tensor in listed or (must_compute and tensor not in computed):
-                result = replace(tensor, data=None)
+            # Identity takes sequences only from opset 14.
+            is_handed_on = tensor in inputs and not tensor.dtype.is_numeric
+            if tensor in listed or (must_compute and tensor not in computed and not is_handed_on):
+                result = replace(tensor, data=None, storage=None)
                 self._node(Node("onnx.Identity", [tensor], [result], version=self._opsets[""]), names, proto)
             listed.add(tensor)
             proto.output.append(_value_info(self._operand(result, names, proto), tensor))
@@ -129,10 +162,10 @@ class _Writer:
     def _operand(self, tensor: Tensor, names: dict[Tensor, str], graph: onnx.GraphProto) -> str:
         """A tensor's name. A constant becomes an initializer where it is first read."""
         if tensor not in names:
-            if tensor.data is None or tensor.dtype not in types.CODES:
+            if (tensor.data is None and not tensor.is_opaque) or tensor.dtype not in types.CODES:
                 raise NotExportable(f"an .onnx file cannot hold the tensor {tensor}")
             names[tensor] = self._values.new(tensor.name)
-            graph.initializer.append(types.tensor_proto(names[tensor], tensor.data, tensor.dtype))
+            graph.initializer.append(types.constant_proto(names[tensor], tensor))
         return names[tensor]
 
     def _node(self, node: Node, names: dict[Tensor, str], graph: onnx.GraphProto) -> None:
@@ -148,11 +181,15 @@ class _Writer:
         kinds = {**storage.attributes, **attribute_types(schema_at(node.op, opset))}
         for name, value in node.options.items():
             if isinstance(value, Graph):
-                own_inputs = storage.parameters.get(name, 0)
-                own_operands = len(operands) - len(value.inputs) + own_inputs
+                captures = node.options.get(
+                    CAPTURES, len(value.inputs) if record and record.bind else storage.captures
+                )
+                own_inputs, own_operands = len(value.inputs) - captures, len(operands) - captures
                 attribute = proto.attribute.add(name=name, type=onnx.AttributeProto.GRAPH)
                 self._subgraph(value, own_inputs, operands[own_operands:], attribute.g)
-            elif value is not None and (name in storage.attributes or not _is_default(node, name)):
+            elif value is None or (record and name == CAPTURES):
+                continue
+            elif name in storage.attributes or not _is_default(node, name):
                 proto.attribute.append(attribute_proto(name, value, kinds.get(name)))
         proto.input.extend(operands[:own_operands])
         for tensor in node.outputs:
@@ -160,7 +197,7 @@ class _Writer:
                 names[tensor] = "" if is_omitted(tensor) else self._values.new(tensor.name)
             proto.output.append(names[tensor])
             # No rule gives these types back.
-            if (record is None or (node.subgraphs() and not record.bind)) and tensor.dtype in types.CODES:
+            if record is None and types.has_type(tensor.dtype):
                 graph.value_info.append(_value_info(names[tensor], tensor))
         graph.node.append(proto)
 
@@ -178,7 +215,7 @@ def _is_default(node: Node, name: str) -> bool:
 
 def _value_info(name: str, tensor: Tensor) -> onnx.ValueInfoProto:
     info = onnx.ValueInfoProto(name=name)
-    if tensor.dtype not in types.CODES:
+    if not types.has_type(tensor.dtype):
         return info
     info.type.CopyFrom(types.type_proto(tensor.dtype, tensor.shape))
     if tensor.shape and len(tensor.dim_names) == len(tensor.shape):
