@@ -45,10 +45,10 @@ def _sound_cause(target: Target, failure: CaseResult) -> str:
     if failure.verdict != "mismatch" or len(failure.case.calls) > 1 or not failure.outputs:
         return ""
     actual = [[output.actual for output in failure.outputs]]
+    declared = {name: replace(target.settings, algorithms=frozenset({name})) for name in ALGORITHMS}
+    # A bound so wide that it determines nothing would fit any error.
     fitting = [
-        name
-        for name in ALGORITHMS
-        if not judge_case(failure.case, actual, replace(target.settings, algorithms=frozenset({name}))).failed
+        name for name in declared if judge_case(failure.case, actual, declared[name]).verdict == "pass"
     ]
     if not fitting:
         return ""

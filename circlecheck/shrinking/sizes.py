@@ -48,9 +48,10 @@ def tiny_shapes(editor: Editor) -> Proposals:
 
 def smaller_shapes(editor: Editor) -> Proposals:
     """Cut axes of one size together, since operators mostly tie them, then fewer at a time."""
+    sizes = set(_axes(editor).values())
     for size, group in _groups(editor):
         names = tuple((tensor.name, index) for tensor, index in group)
-        for length in _lengths(size):
+        for length in _lengths(size, sizes):
             for start in dict.fromkeys((0, max(0, size - length))):
                 if not editor.untried(names, size, length, start):
                     continue
@@ -89,14 +90,16 @@ def _groups(editor: Editor) -> Iterator[tuple[int, tuple[Axis, ...]]]:
             yield size, group
 
 
-def _lengths(size: int) -> list[int]:
+def _lengths(size: int, others: set[int]) -> list[int]:
     """The lengths to which an axis may be cut, shortest first."""
     if size == 0:
         return [1, 2]
     # Faults in a vector's tail need the same remainder.
     tails = [width + size % width for width in (4, 8, 16)] if size > 8 else []
     nearly = [size - 1] if size <= _SHORT else [size - size // 8]
-    return sorted(length for length in {1, (size + 1) // 2, *tails, *nearly} if length < size)
+    # A long axis may consist of groups of another's size, and then few other lengths are valid.
+    groups = [other for other in others if other and size % other == 0] if size > _SHORT else []
+    return sorted(length for length in {1, (size + 1) // 2, *tails, *nearly, *groups} if length < size)
 
 
 def _cut(editor: Editor, cuts: Mapping[Axis, range]) -> Case | None:

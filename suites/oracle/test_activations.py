@@ -54,8 +54,9 @@ def test_an_error_of_2e_5_is_rejected(op):
 
 
 @pytest.mark.parametrize("factor", [1 + 1e-4, 1 - 1e-4])
-def test_tanh_rejects_an_error_of_1e_4_at_every_magnitude(factor):
-    result = Result("TANH", np.geomspace(1e-20, 1e20, 200, dtype=np.float32))
+def test_tanh_rejects_an_error_of_1e_4_from_a_hundredth_up(factor):
+    # Below that, the absolute error of a tanh through a sigmoid is the greater.
+    result = Result("TANH", np.geomspace(1e-2, 1e20, 200, dtype=np.float32))
     assert not result.accepts(result.value * factor).any()
 
 

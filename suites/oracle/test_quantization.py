@@ -68,8 +68,8 @@ def test_dequantize_allows_both_orders_and_no_more():
 def test_dequantize_by_channel_and_by_block(quant, expected):
     g = GraphBuilder()
     result = evaluate(g.build(g.dequantize(g.constant([[1, 2, 3, 4], [5, 6, 7, -8]], "int4", quant))))
-    assert result.is_point()
     assert result.value.tolist() == expected
+    assert result.radius().max() < 1e-4 * quant.scale.max()
 
 
 @pytest.mark.parametrize("kind", ["float32", "float32/narrow"])
