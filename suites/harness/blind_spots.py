@@ -62,17 +62,21 @@ class FullSizeImage(Sound):
 
 class LongSumsTooLarge(Sound):
     precision = "float16"
+    factor = 1.25
 
     def spoil(self, node, operands, result):
         is_long = operands[1].size > 256 * result.shape[-1]
-        return result * result.dtype.type(1.25) if is_long else result
+        return result * result.dtype.type(self.factor) if is_long else result
 
 
 class LongSumsTooLargeInFloat32(LongSumsTooLarge):
     accumulator = "float32"
 
 
-class LongSumsTooLargeInFloat16(LongSumsTooLarge):
+class LongSumsSlightlyTooLarge(LongSumsTooLarge):
+    """Within the worst case of a dense sum in float16, so only exact sums show it."""
+
+    factor = 1.03
     accumulator = "float16"
 
 

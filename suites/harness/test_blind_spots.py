@@ -35,7 +35,7 @@ def test_sizes_small_keeps_every_tensor_small(cli):
     ("backend", "op"),
     [
         ("LongSumsTooLarge", "CONV_2D"),
-        ("LongSumsTooLargeInFloat16", "FULLY_CONNECTED"),
+        ("LongSumsSlightlyTooLarge", "FULLY_CONNECTED"),
         ("LongSumsTooLargeInFloat32", "FULLY_CONNECTED"),
     ],
 )
@@ -52,7 +52,7 @@ def wrong_on(backend, case):
 @pytest.mark.parametrize(
     ("backend", "sizes"),
     [
-        ("LongSumsTooLarge", "small"),
+        ("LongSumsSlightlyTooLarge", "small"),
         ("BeyondChannel256", "mixed"),
         ("BeyondInputChannel1024", "deployed"),
         ("LastPartialTile", "deployed"),
