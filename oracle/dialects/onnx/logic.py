@@ -40,7 +40,7 @@ for _op_type, _function in _FUNCTIONS.items():
     _define(_op_type, _function)
 
 
-@elementwise("Where", quantized="real")
+@elementwise("Where", quantized="real", lead="X")
 def where(ctx: Context, condition: Interval, x: Interval, y: Interval) -> Interval:
     return comparisons.select(condition, x, y)
 

@@ -30,7 +30,9 @@ def gelu(ctx: Context, x: Interval, bias: Interval | None = None) -> Interval:
 
 @elementwise("com.microsoft.FastGelu", shape=_with_bias)
 def fast_gelu(ctx: Context, x: Interval, bias: Interval | None) -> Interval:
-    return activations.gelu(ctx, total(ctx, x, bias) if bias else x, approximate="tanh")
+    """Its definition rounds both constants to six decimals, which moves the gate by up to 4e-7."""
+    x = total(ctx, x, bias) if bias else x
+    return activations.gelu(ctx, x, approximate="tanh").widened(4e-7 * np.fmin(x.magnitude(), 4))
 
 
 elementwise("com.microsoft.QuickGelu")(activations.swish)
