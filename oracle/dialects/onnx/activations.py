@@ -52,8 +52,11 @@ def shrink(ctx: Context, x: Interval, *, lambd: float, bias: float) -> Interval:
     if lambd < 0 or not (x.is_float or bias.is_integer()):
         raise NotEvaluable("a negative lambd, or a fractional bias on integers, has no agreed meaning")
     if not x.is_float:
-        step = int(bias)
-        return integers.exactly(lambda a: (np.abs(a) > lambd) * (a - np.sign(a) * step), ctx.dtype, x)
+        # Unsigned arrays take no negative number.
+        move, step = np.subtract if bias > 0 else np.add, abs(int(bias))
+        return integers.exactly(
+            lambda a: np.where(np.abs(a) > lambd, move(a, np.sign(a) * step), 0), ctx.dtype, x
+        )
     limit, offset = attribute(ctx, lambd), attribute(ctx, bias)
     above = comparisons.select(
         comparisons.less(limit, x), arithmetic.subtract(x, offset, ctx.precision), _ZERO
