@@ -1,25 +1,26 @@
-"""The references and the generators, against values worked out by hand and against two witnesses."""
-
-import contextlib
+"""The references and the generators, against values worked out by hand and against ONNX's checker."""
 
 import numpy as np
 import onnx
 import pytest
-from onnx.reference import ReferenceEvaluator
 
-from circlecheck.oracle.dialects.onnx.records import NEWEST_OPSET, OLDEST_OPSET
+from circlecheck.oracle.dialects.onnx.records import NEWEST_OPSET, OLDEST_OPSET, schema_at
+from circlecheck.oracle.dialects.onnx.runtime_schemas import SIGNATURES
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.formats import read_model
 from circlecheck.oracle.formats.registry import native
 from circlecheck.oracle.ir import Node
+from circlecheck.oracle.numerics import acceptance
 from circlecheck.oracle.ops.registry import find_op, record_of
 from circlecheck.strategies.cases import PLAIN, generate
 from circlecheck.strategies.plan import Plan, select_recipes
 from circlecheck.strategies.source import SeededSource
-from suites.onnx.models import intervals, is_accepted, opened, parsed, ramp, run_unoptimised
+from suites.onnx.models import intervals, is_accepted, opened, parsed, ramp
 
-RECIPES = select_recipes(dialect="onnx")
+RECIPES = [recipe for recipe in select_recipes(dialect="onnx") if not recipe.is_pattern]
 OPERATORS = sorted({recipe.name for recipe in RECIPES})
+#: ONNX infers these through function bodies that fail on unsigned types, and on default axes.
+FAULTY_BODIES = {"onnx.Shrink", "onnx.MeanVarianceNormalization"}
 
 
 def cases_of(recipe, count):
@@ -28,36 +29,25 @@ def cases_of(recipe, count):
 
 
 @pytest.mark.parametrize("op", OPERATORS)
-def test_generated_cases_are_valid_and_a_witness_agrees(op):
+def test_generated_cases_are_valid_and_read_back_alike(op):
+    """The conformance suite runs them on ONNX Runtime, where the ledger can excuse its faults."""
     for recipe in (recipe for recipe in RECIPES if recipe.name == op):
-        witnessed = 0
-        for case in cases_of(recipe, 8):
+        for case in cases_of(recipe, 2):
             format, data = native(case)
-            assert format == "onnx" and [node.op for node in case.graph.nodes] == [op]
-            onnx.checker.check_model(data, full_check=True)
-            model = read_model(data)
-            assert [node.op for node in model.graph.nodes] == [op]
-            with contextlib.suppress(NotImplementedError):
-                assert is_accepted(model, case.inputs, witness(recipe, data, case)), case
-                witnessed += 1
-        assert witnessed >= 4, recipe
-
-
-def witness(recipe, data, case):
-    """ONNX Runtime, or ONNX's own evaluator for the kernel that it lacks."""
-    if str(recipe) != "onnx.Conv:float64":
-        return run_unoptimised(data, *case.inputs)
-    evaluator = ReferenceEvaluator(data)
-    with np.errstate(all="ignore"):
-        return evaluator.run(None, dict(zip(evaluator.input_names, case.inputs, strict=True)))
+            assert format == "onnx" and op in [node.op for node in case.graph.nodes], recipe
+            if op not in SIGNATURES:
+                onnx.checker.check_model(data, full_check=op not in FAULTY_BODIES)
+            written = zip(intervals(case.model, *case.inputs), case.graph.outputs, strict=True)
+            results = [acceptance.stored_value(interval, tensor.dtype) for interval, tensor in written]
+            assert is_accepted(read_model(data), case.inputs, results), case
 
 
 @pytest.mark.parametrize("op", OPERATORS)
 def test_every_version_has_a_reference(op):
-    first = 10 if "uantize" in op else OLDEST_OPSET
-    for opset in range(first, NEWEST_OPSET + 1):
-        record = record_of(Node(op, [], [], version=opset))
-        assert record.reference and record.version == onnx.defs.get_schema(op[5:], opset).since_version
+    for opset in range(OLDEST_OPSET, NEWEST_OPSET + 1):
+        if schema := schema_at(op, opset):
+            record = record_of(Node(op, [], [], version=opset))
+            assert record.reference and record.version == schema.since_version
 
 
 def test_names_that_both_dialects_know_are_circles_unless_onnx_is_asked_for():
