@@ -125,9 +125,10 @@ class Plan:
 
     def admits(self, draft: Draft, node: Node) -> bool:
         if self.ops is not None and not draft.depth and node.op not in self.ops:
-            # A variable cannot be read without the operators that make and fill it.
+            # A variable or a sequence cannot be read without the operators that make and fill it.
             record = record_of(node)
-            if not (record and record.stateful):
+            on_sequence = any(tensor and tensor.dtype.element for tensor in (*node.inputs, *node.outputs))
+            if not (on_sequence or (record and record.stateful)):
                 return False
         if self.opsets is not None and draft.opset not in self.opsets:
             return False

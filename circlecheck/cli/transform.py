@@ -30,7 +30,7 @@ def _value(text: str) -> tuple[str, Path]:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="a .tflite or .circle file")
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a .tflite, .circle or .onnx file")
     parser.add_argument(
         "--out", type=Path, required=True, metavar="MODEL2", help="a .tflite, .circle or .onnx file"
     )

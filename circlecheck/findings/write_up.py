@@ -154,7 +154,9 @@ def _expected(case: Case, settings: Settings) -> dict[str, Array]:
 
 
 def _blame(target: Target, result: CaseResult, operators: int) -> Blame:
-    if operators != 1:
+    # An operator on a sequence cannot run without others that make it and show it.
+    on_sequences = any(tensor.dtype.element for tensor in result.case.graph.tensors())
+    if operators != 1 and not on_sequences:
         return "optimiser"
     baseline = target.baseline if result.verdict != "timeout" else None
     return "optimiser" if baseline and baseline.check(result.case).verdict == "pass" else "operator"

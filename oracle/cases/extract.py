@@ -41,6 +41,7 @@ def extract(graph: Graph, nodes: Sequence[Node], lookups: Sequence[Lookup]) -> C
 
     What was computed from constants becomes a constant, since backends treat weights apart.
     """
+    nodes = _without_unread_sequences(nodes)
     kept = set(nodes)
     produced = {tensor for node in nodes for tensor in node.outputs}
     written = {*graph.inputs, *(tensor for node in graph.nodes for tensor in node.outputs)}
@@ -78,6 +79,17 @@ def extract(graph: Graph, nodes: Sequence[Node], lookups: Sequence[Lookup]) -> C
         nodes = [substitute_node(node, standing_in) for node in nodes]
     calls = [Invocation([arrays[index] for arrays in feeds.values()]) for index in range(len(lookups))]
     return Case(Model(Graph(list(feeds), outputs, list(nodes))), calls)
+
+
+def _without_unread_sequences(nodes: Sequence[Node]) -> list[Node]:
+    """A sequence cannot be an output, so a node that only makes one for nodes that are cut away shows nothing."""
+    read: set[Tensor | None] = set()
+    kept = []
+    for node in reversed(nodes):
+        if not node.outputs or any(not tensor.dtype.element or tensor in read for tensor in node.outputs):
+            kept.append(node)
+            read.update(node.inputs)
+    return kept[::-1]
 
 
 def with_outputs(case: Case, outputs: Sequence[Tensor]) -> Case:

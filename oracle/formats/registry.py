@@ -118,10 +118,10 @@ def encode(case: Case, format: str) -> bytes:
 
 
 def _encode(case: Case, format: str) -> bytes:
-    if case.file and FORMATS[format].dialect == case.model.dialect:
-        from circlecheck.oracle.formats.onnx.external import as_one_file
+    if format == case.model.dialect == "onnx":
+        from circlecheck.oracle.formats.onnx.cases import write_case
 
-        return as_one_file(case.file)
+        return write_case(case)
     return _convert(case, format) if is_converted(case, format) else write(case.model, format)
 
 

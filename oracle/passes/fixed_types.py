@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from circlecheck.oracle.ir import DType, Graph, Model, Node, Tensor
+from circlecheck.oracle.ir.dialects import dialect_of
 from circlecheck.oracle.ops import record_of
-from circlecheck.oracle.ops.record import is_quantized
+from circlecheck.oracle.ops.record import is_quantized, onnx_dialect
 from circlecheck.oracle.passes.rewriting import entries_of, graphs_of
 
 #: The options that hold a subgraph whose result must stay bool.
-PREDICATES = ("cond_subgraph", "comparator_subgraph")
+_PREDICATES = ("cond_subgraph", "comparator_subgraph")
 
 #: Operators that see their operands' bytes, or whose kernels take one set of types.
 _FIXED_TYPES = {"BITCAST", "LSH_PROJECTION", "STABLEHLO_RNG_BIT_GENERATOR"}
@@ -57,22 +58,49 @@ _INDEX_OUTPUTS = {
 _BIASED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
 
 
+def onnx_rules() -> Any:
+    """What this module says of Circle's operators, for ONNX's."""
+    return onnx_dialect().retyping
+
+
+def is_onnx(node: Node) -> bool:
+    return dialect_of(node.op) == "onnx"
+
+
 def is_cast(node: Node) -> bool:
     """Whether the node only changes a type. Converters widen float16 weights with DEQUANTIZE."""
-    if node.op not in ("CAST", "DEQUANTIZE") or any(map(is_quantized, (*node.inputs, *node.outputs))):
+    tensors = (*node.inputs, *node.outputs)
+    if node.op not in ("CAST", "DEQUANTIZE", "onnx.Cast") or any(map(is_quantized, tensors)):
         return False
+    if is_onnx(node):
+        return not node.unread and all(tensor and tensor.dtype.is_numeric for tensor in tensors)
     source = node.inputs[0]
     return source is not None and (node.op == "CAST" or source.dtype.is_float)
 
 
+def fixed_ends(node: Node, option: str, subgraph: Graph) -> tuple[int, int]:
+    """How many of the first inputs and outputs of a node's subgraph keep their types."""
+    if is_onnx(node):
+        return (
+            (len(subgraph.inputs), len(subgraph.outputs))
+            if has_fixed_types(node)
+            else onnx_rules().fixed_ends(node)
+        )
+    return 0, len(subgraph.outputs) if option in _PREDICATES else 0
+
+
 def has_fixed_types(node: Node) -> bool:
     """Whether none of the node's types may change. Nothing is known of an operator without a record."""
+    if is_onnx(node):
+        return bool(onnx_rules().has_fixed_types(node))
     if node.op == "CUSTOM" or node.subgraphs():
         return False
     return node.op in _FIXED_TYPES or record_of(node) is None
 
 
 def takes_operand(node: Node, index: int, dtype: DType) -> bool:
+    if is_onnx(node):
+        return bool(onnx_rules().takes_operand(node, index, dtype))
     op, tensor = record_of(node), node.inputs[index]
     if tensor and tensor.dtype is DType.BOOL and index in _BOOL_OPERANDS.get(node.op, ()):
         return False
@@ -83,6 +111,8 @@ def takes_operand(node: Node, index: int, dtype: DType) -> bool:
 
 
 def gives_output(node: Node, index: int, dtype: DType) -> bool:
+    if is_onnx(node):
+        return bool(onnx_rules().gives_output(node, index, dtype))
     return index not in _INDEX_OUTPUTS.get(node.op, ()) or dtype in (DType.INT32, DType.INT64)
 
 

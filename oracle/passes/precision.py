@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from circlecheck.oracle.errors import CheckFailure
-from circlecheck.oracle.ir import Array, DType, Graph, Node, Tensor
+from circlecheck.oracle.ir import Array, DType, Graph, Model, Node, Tensor
 from circlecheck.oracle.ops.nodes import failure
 from circlecheck.oracle.ops.record import is_quantized
 from circlecheck.oracle.passes import fixed_types
@@ -57,30 +57,51 @@ def convert_precision(
 
     :raises CheckFailure: for a pair that is not supported, or a subject that is not valid.
     """
-    converter = _Converter(precision_map(pairs), changes or PrecisionChanges())
+    converter = _Converter(precision_map(pairs), changes or PrecisionChanges(), _cast_maker(subject))
     validate(subject)
     kept = entries_of(subject) if keep_interface else []
-    result = with_roots(subject, lambda graph: converter.graph(graph, graph in kept, graph in kept))
+
+    def convert(graph: Graph) -> Graph:
+        ends = (len(graph.inputs), len(graph.outputs)) if graph in kept else (0, 0)
+        return converter.graph(graph, *ends)
+
+    result = with_roots(subject, convert)
     validate(result)
     return result
+
+
+def _cast_maker(subject: Graph | Model) -> Callable[[Tensor, Tensor], Node]:
+    """Makes the casts of the subject's dialect and opset."""
+    if subject.dialect != "onnx":
+        return cast_node
+    model = subject if isinstance(subject, Model) else Model(subject)
+    versions = (node.version for node in model.graph.all_nodes() if node.op.startswith("onnx."))
+    return functools.partial(fixed_types.onnx_rules().cast_node, opset=next(versions, model.opsets.get("")))
 
 
 class _Converter:
     """What the graphs of one model share."""
 
-    def __init__(self, mapping: dict[DType, DType], changes: PrecisionChanges) -> None:
-        self.mapping, self.changes = mapping, changes
+    def __init__(
+        self, mapping: dict[DType, DType], changes: PrecisionChanges, cast: Callable[[Tensor, Tensor], Node]
+    ) -> None:
+        self.mapping, self.changes, self.cast = mapping, changes, cast
         self.graph = functools.cache(self._graph)
         self._arrays: dict[tuple[int, DType, DType], Array] = {}
 
-    def _graph(self, graph: Graph, keep_inputs: bool, keep_outputs: bool) -> Graph:
-        return _GraphConverter(self).convert(graph, keep_inputs, keep_outputs)
+    def _graph(self, graph: Graph, kept_inputs: int, kept_outputs: int) -> Graph:
+        """So many of its first inputs and outputs keep their types."""
+        return _GraphConverter(self).convert(graph, kept_inputs, kept_outputs)
 
-    def subgraph(self, option: str, graph: Graph) -> Graph:
-        return self.graph(graph, False, option in fixed_types.PREDICATES)
+    def subgraph(self, node: Node, option: str, graph: Graph) -> Graph:
+        return self.graph(graph, *fixed_types.fixed_ends(node, option, graph))
 
     def target(self, tensor: Tensor) -> DType:
         """The type that a tensor should get. Quantized tensors and raw bytes keep theirs."""
+        if item := tensor.dtype.element:
+            # ONNX's sequence operators do not take bfloat16.
+            wanted = self.mapping.get(item, item)
+            return tensor.dtype if wanted is DType.BFLOAT16 else wanted.sequence
         is_raw = tensor.storage is not None and tensor.storage.raw is not None
         return (
             tensor.dtype if is_quantized(tensor) or is_raw else self.mapping.get(tensor.dtype, tensor.dtype)
@@ -105,14 +126,17 @@ class _GraphConverter:
         #: Each old tensor's value in the types that it has been needed in. The first is how it is produced.
         self._forms: dict[Tensor, dict[DType, Tensor]] = {}
 
-    def convert(self, graph: Graph, keep_inputs: bool, keep_outputs: bool) -> Graph:
+    def convert(self, graph: Graph, kept_inputs: int, kept_outputs: int) -> Graph:
         shared = self._shared
-        for tensor in graph.inputs:
-            self._define(
-                tensor, replace(tensor, dtype=tensor.dtype if keep_inputs else shared.target(tensor))
-            )
+        for index, tensor in enumerate(graph.inputs):
+            dtype = tensor.dtype if index < kept_inputs else shared.target(tensor)
+            self._define(tensor, replace(tensor, dtype=dtype))
         inputs = [self._produced(tensor) for tensor in graph.inputs]
-        wanted = {tensor: tensor.dtype if keep_outputs else shared.target(tensor) for tensor in graph.outputs}
+        wanted = {tensor: shared.target(tensor) for tensor in graph.outputs}
+        # Nothing casts a sequence back.
+        wanted |= {
+            tensor: tensor.dtype for tensor in graph.outputs[:kept_outputs] if not tensor.dtype.element
+        }
         for node in graph.nodes:
             if fixed_types.is_cast(node):
                 self._cast(node)
@@ -150,7 +174,7 @@ class _GraphConverter:
 
     def _append_cast(self, source: Tensor, name: str, dtype: DType) -> Tensor:
         result = Tensor(name, dtype, source.shape, shape_hint=source.shape_hint)
-        self._nodes.append(cast_node(source, result))
+        self._nodes.append(self._shared.cast(source, result))
         return result
 
     def _cast(self, node: Node) -> None:
@@ -167,12 +191,14 @@ class _GraphConverter:
         self._define(old, result := replace(old, dtype=dtype))
         unchanged = (source.dtype, dtype) == (old_source.dtype, old.dtype)
         self._nodes.append(
-            replace(node, inputs=[source], outputs=[result]) if unchanged else cast_node(source, result)
+            replace(node, inputs=[source], outputs=[result])
+            if unchanged
+            else self._shared.cast(source, result)
         )
 
     def _node(self, old: Node) -> None:
         shared = self._shared
-        options = options_with_subgraphs(old, shared.subgraph)
+        options = options_with_subgraphs(old, functools.partial(shared.subgraph, old))
         problem: Exception | None = None
         for operand_types, retypes_node in self._attempts(old):
             # Rules look only at types and shapes here, so nothing is converted until they agree.
@@ -247,6 +273,9 @@ class _GraphConverter:
             dtype = self._shared.target(tensor)
             if fixed_types.gives_output(node, index, dtype):
                 tensor.dtype = dtype
+        if fixed_types.is_onnx(node):
+            fixed_types.onnx_rules().restate_type(old, node, self._shared.retyped)
+            return
         pairs = zip((*old.inputs, *old.outputs), (*node.inputs, *node.outputs), strict=True)
         changed = {a.dtype: b.dtype for a, b in pairs if a and b and a.dtype is not b.dtype}
         outputs = {a.dtype: b.dtype for a, b in zip(old.outputs, node.outputs, strict=True)}

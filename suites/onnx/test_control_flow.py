@@ -7,10 +7,14 @@ import pytest
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.expectation import expect
 from circlecheck.oracle.dialects.onnx import fallbacks
-from circlecheck.oracle.formats import write_model
+from circlecheck.oracle.formats import read_model, write_model
+from circlecheck.oracle.formats.registry import encode
 from circlecheck.oracle.interpreter import Interpreter
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops import Context, record_of
+from circlecheck.strategies.cases import PLAIN, generate
+from circlecheck.strategies.plan import Plan, select_recipes
+from circlecheck.strategies.source import SeededSource
 from suites.onnx.models import intervals, is_accepted, opened, parsed, ramp, run_unoptimised
 
 
@@ -129,6 +133,17 @@ def test_run_steps_into_a_loop_that_carries_a_sequence(cli, tmp_path):
     assert sound.json["backends"]["onnxruntime"]["cells"]["onnx.Add:float32"]["verdicts"] == {"pass": 3}
     faulty = cli("run", "m.onnx", "--backend", "suites.onnx.faulty:AddSubtracts", "--samples", 1)
     assert faulty.status == 1 and "in onnx.Add" in faulty.out
+
+
+@pytest.mark.parametrize("op", ["Loop", "Scan", "SequenceEmpty", "SequenceInsert", "SequenceMap"])
+def test_generated_cases_are_valid_and_come_back_from_a_file(op):
+    (recipe,) = (r for r in select_recipes([op], dialect="onnx") if str(r) == f"onnx.{op}:float32")
+    for index in range(12):
+        case = generate(SeededSource(recipe, index), Plan([recipe], once=True), 4, PLAIN)
+        data = encode(case, "onnx")
+        onnx.checker.check_model(data, full_check=True)
+        assert f"onnx.{op}" in [node.op for node in case.graph.nodes]
+        np.testing.assert_equal(values(read_model(data), *case.inputs), values(case.model, *case.inputs))
 
 
 def test_a_function_body_stands_in_for_a_reference():

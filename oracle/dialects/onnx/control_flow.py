@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from circlecheck.oracle.dialects.onnx.records import onnx_op
 from circlecheck.oracle.errors import CheckFailure
-from circlecheck.oracle.ir import DType, Graph, Node, Shape, Tensor, shapes
+from circlecheck.oracle.ir import DType, Graph, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops import subgraphs
 from circlecheck.oracle.ops.context import Context
@@ -19,14 +18,6 @@ from circlecheck.oracle.semantics import control
 _BRANCHES = ("then_branch", "else_branch")
 
 declare("onnx.If", is_control_flow=True, is_branch=True, is_inlined=True, subgraph_operands=trailing_operands)
-
-
-def infer_if_entered(infer: InferSubgraph, graph: Graph, inputs: Sequence[Tensor]) -> Graph:
-    """A subgraph inferred for these inputs, or for their types alone: one that is never entered need not fit."""
-    try:
-        return infer(graph, inputs)
-    except CheckFailure:
-        return infer(graph, [replace(tensor, shape=None, data=None) for tensor in inputs])
 
 
 def _branches(node: Node) -> list[Graph]:
@@ -51,8 +42,17 @@ def _shapes(node: Node) -> Shape | list[Shape]:
 
 
 def _bind(node: Node, infer: InferSubgraph) -> None:
+    """One branch need not fit the operands' shapes: exporters choose by those very shapes."""
+    operands = subgraphs.operands(node, 1)
+    has_failed = False
     for option, graph in zip(_BRANCHES, _branches(node), strict=True):
-        node.options[option] = infer_if_entered(infer, graph, subgraphs.operands(node, 1))
+        try:
+            node.options[option] = infer(graph, operands)
+        except CheckFailure:
+            if has_failed:
+                raise
+            has_failed = True
+            node.options[option] = infer(graph, [replace(t, shape=None, data=None) for t in operands])
 
 
 @onnx_op(

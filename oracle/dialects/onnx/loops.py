@@ -12,7 +12,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from circlecheck.oracle.dialects.onnx.control_flow import infer_if_entered
 from circlecheck.oracle.dialects.onnx.records import CAPTURES, onnx_op
 from circlecheck.oracle.errors import NotEvaluable, RuleViolation
 from circlecheck.oracle.ir import DType, Graph, Node, Shape, Tensor, shapes
@@ -96,7 +95,7 @@ def _bind(node: Node, infer: InferSubgraph) -> None:
     body, count, operands = _body(node), _carried_count(node), subgraphs.operands(node, _HEAD)
     head = list(map(_single, body.inputs, (DType.INT64, DType.BOOL)))
     while True:
-        inferred = infer_if_entered(infer, body, head + operands)
+        inferred = infer(body, head + operands)
         pairs = zip(operands[:count], inferred.outputs[1:], strict=False)
         wider = [replace(a, shape=shapes.generalize(a.shape, b.shape), data=None) for a, b in pairs]
         if all(a.shape == b.shape for a, b in zip(wider, operands, strict=False)):

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from circlecheck.oracle.dialects.onnx.control_flow import infer_if_entered
 from circlecheck.oracle.dialects.onnx.loops import stacked
 from circlecheck.oracle.dialects.onnx.records import CAPTURES, onnx_op
 from circlecheck.oracle.errors import NotEvaluable
@@ -109,7 +108,7 @@ def _shapes(node: Node) -> Shape | list[Shape]:
 def _bind(node: Node, infer: InferSubgraph) -> None:
     layout = _layout(node)
     inputs = [replace(tensor, data=None) for tensor in _body_inputs(layout)]
-    node.options["body"] = infer_if_entered(infer, layout.body, inputs)
+    node.options["body"] = infer(layout.body, inputs)
 
 
 def _scan(ctx: Context, layout: _Layout, operands: Sequence[Interval]) -> list[Interval]:

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from circlecheck.oracle.dialects.onnx import types
-from circlecheck.oracle.dialects.onnx.control_flow import infer_if_entered
 from circlecheck.oracle.dialects.onnx.records import CAPTURES, onnx_op
 from circlecheck.oracle.ir import DType, Graph, Node, Shape, Tensor, shapes
 from circlecheck.oracle.numerics import Interval
@@ -178,7 +177,7 @@ def _mapped_dtypes(node: Node) -> list[DType]:
 
 
 def _bind_map(node: Node, infer: InferSubgraph) -> None:
-    node.options["body"] = infer_if_entered(infer, subgraphs.subgraph(node, "body"), _mapped_inputs(node))
+    node.options["body"] = infer(subgraphs.subgraph(node, "body"), _mapped_inputs(node))
 
 
 @onnx_op(
