@@ -57,17 +57,17 @@ Trials = list[Trial]
 def run_batch(generators: Sequence[CaseGenerator], indices: range) -> list[Trials]:
     """The first few of some cases, at least one, each with its result on every backend."""
     batch = [[Trial(index, generator) for generator in generators] for index in indices]
-    batch = _for_a_while(batch, _generate)
+    batch = _those_done_in_time(batch, _generate)
     for trial in itertools.chain(*batch):
         trial.attempt(_encode)
     # All backends work at once.
-    batch = _for_a_while(batch, _submit, _collect)
+    batch = _those_done_in_time(batch, _submit, _collect)
     for trial in itertools.chain(*batch):
         trial.attempt(_judge)
     return batch
 
 
-def _for_a_while(batch: list[Trials], *stages: Callable[[Trial], None]) -> list[Trials]:
+def _those_done_in_time(batch: list[Trials], *stages: Callable[[Trial], None]) -> list[Trials]:
     end = time.monotonic() + _STAGE_SECONDS
     for count, trials in enumerate(batch, 1):
         for stage, trial in itertools.product(stages, trials):

@@ -59,7 +59,7 @@ class Job:
             self.close()
             raise
         for label, target in self.targets.by_label.items():
-            target.hangs = self._pipelines[label].ledger.lists("timeout")
+            target.hangs = self._pipelines[label].known.named.lists("timeout")
         self._batch_size = CHUNK_CASES
 
     def _generator(self, dialect: str) -> CaseGenerator:

@@ -14,10 +14,7 @@ def finish(summary: Summary, args: argparse.Namespace) -> int:
     if getattr(args, "write_ledger", None):
         from circlecheck.findings.ledger_tools.writing import record_findings
 
-        added = record_findings(args.write_ledger, list(summary.findings))
-        summary.notes.append(
-            f"Added {added} entries to {args.write_ledger}; narrow their conditions and give reasons."
-        )
+        summary.notes += record_findings(args.write_ledger, list(summary.findings))
     summary = summary.completed()
     print(to_json(summary) if args.json else render(summary, getattr(args, "per_operator", False)))
     return summary.exit_status

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import re
+import sys
 from pathlib import Path
 
 from circlecheck.cli import arguments
@@ -21,9 +22,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "catalogue", help="write each fault as a finding with its repro.py, and an index"
     )
     catalogue.add_argument("--out", type=Path, required=True, metavar="DIR")
-    catalogue.add_argument(
-        "--id", type=arguments.names, metavar="FAULT", help="only these faults, with no index"
-    )
+    only = catalogue.add_mutually_exclusive_group()
+    only.add_argument("--id", type=arguments.names, metavar="FAULT", help="only these faults, with no index")
+    only.add_argument("--index", action="store_true", help="only the index, which needs no backend")
     arguments.add_ledger(catalogue)
     add = actions.add_parser("add", help="make an entry of a finding, after checking that it explains it")
     add.add_argument("finding", type=Path, metavar="FINDING")
@@ -37,7 +38,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add.add_argument(
         "--when", metavar="EXPR", help="a condition on the node (default: what shrinking has shown)"
     )
-    add.add_argument("--where", metavar="EXPR", help="a mask that every wrong element must lie in")
+    add.add_argument(
+        "--where",
+        metavar="EXPR",
+        help="a mask that every wrong element must lie in (default: the wrong value)",
+    )
     arguments.add_backends(add, default="the finding's", timeout=10)
 
 
@@ -69,8 +74,9 @@ def _check(args: argparse.Namespace) -> int:
 
 
 def _catalogue(args: argparse.Namespace) -> int:
-    from circlecheck.findings.ledger_tools.catalogue import write_catalogue
+    from circlecheck.findings.ledger_tools.catalogue import index_of, write_folders
     from circlecheck.oracle.errors import InputError
+    from circlecheck.oracle.files import write_file
 
     entries = arguments.load_ledger(args).entries
     if args.id:
@@ -79,7 +85,11 @@ def _catalogue(args: argparse.Namespace) -> int:
                 f"the ledger has no entry {min(unknown)!r}; `circlecheck ledger list` shows them"
             )
         entries = [entry for entry in entries if entry.id in args.id]
-    missing = write_catalogue(entries, args.out, index=not args.id)
+    else:
+        write_file(args.out / "README.md", index_of(entries))
+    if args.index:
+        return 0
+    missing = write_folders(entries, args.out)
     print(f"Wrote {len(entries) - len(missing)} of {len(entries)} faults to {args.out}")
     for entry in missing:
         print(f"  {entry.id} shows on no installed backend")
@@ -91,6 +101,7 @@ def _add(args: argparse.Namespace) -> int:
     from circlecheck.findings.ledger_tools import writing
     from circlecheck.findings.ledger_tools.verification import reproduce
     from circlecheck.ledger.files import parse_entry, read_entries
+    from circlecheck.ledger.spelling import check_spelling
     from circlecheck.oracle.errors import InputError
     from circlecheck.targets.live import LiveTargets
 
@@ -104,20 +115,26 @@ def _add(args: argparse.Namespace) -> int:
     table.ops = list(args.ops) if args.ops else table.ops
     table.symptom = list(args.symptom) if args.symptom else table.symptom
     table.when = table.when if args.when is None else args.when
-    entry = parse_entry(table, ledger)
-    table.backends = affected = {}
+    check_spelling(parse_entry(table, ledger))
+    affected: list[str] = []
     specs = arguments.backend_specs(args) if args.backend else [load_case(args.finding)[1].backend.to_spec()]
     with LiveTargets(specs, args.rounding) as targets:
         for label, target in targets.by_label.items():
-            problem = reproduce(entry, target)[1]
+            if not affected and args.where is None:
+                writing.narrow(table, target)
+            problem = reproduce(parse_entry(table, ledger), target)[1]
             print(f"{label}: {problem or 'reproduces'}".replace("no longer reproduces", "not affected"))
             if problem is None:
-                affected[target.info.name] = writing.version_range(target.info.version)
+                affected.append(target.info.name)
+    table.backends = affected
     if not affected:
         raise InputError(
             "the entry explains the finding on no backend; mend --ops, --symptom, --when or --where"
         )
     folder = ledger.parent if args.to.is_dir() else writing.reproducer_folder(ledger, args.id)
-    writing.append_entry(ledger, table, folder)
-    print(f"Added {args.id} to {ledger}")
+    # A folder of ledgers is shared among machines, whose CPUs may err by other amounts.
+    writing.append_entry(ledger, table, folder, with_results=not args.to.is_dir())
+    print(f"Added {args.id} to {ledger}, when {table.when or 'always'}, where {table.where or 'anywhere'}")
+    if warning := writing.breadth_warning(table):
+        print(f"circlecheck: warning: {warning}", file=sys.stderr)
     return 0

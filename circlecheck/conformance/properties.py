@@ -17,7 +17,6 @@ from circlecheck.api import Judgement
 from circlecheck.checker import Checker
 from circlecheck.findings.ledger_tools.verification import reproduce
 from circlecheck.judging.verdicts import FAILURES
-from circlecheck.ledger import BUILT_IN
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.ir.text import first_line
 from circlecheck.strategies.dot_products import DOT_PRODUCT_OPS, dot_product_case, long_sum_cases
@@ -180,7 +179,7 @@ def test_onnx_graphs(circlecheck_backend: Checker, arguments: dict[str, object])
 def test_known_faults_still_reproduce(circlecheck_backend: Checker) -> None:
     """One mended fault is only warned of: some depend on the CPU, and an upgrade should not break a build."""
     checker = circlecheck_backend
-    entries = checker._pipeline.ledger.entries
+    entries = checker._pipeline.known.named.entries
     if not entries:
         pytest.skip("the ledger has no entry for this backend")
     holding = []
@@ -192,7 +191,7 @@ def test_known_faults_still_reproduce(circlecheck_backend: Checker) -> None:
             pytest.fail(f"{entry.id} {problem}")
         else:
             warnings.warn(f"ledger entry {entry.id} {problem} on {checker.name}", stacklevel=1)
-    wrong_values = {e for e in entries if e.symptoms == ("values",) and e.source.is_relative_to(BUILT_IN)}
+    wrong_values = {e for e in entries if e.symptoms == ("values",) and e.is_built_in}
     if len(wrong_values) >= _MANY_ENTRIES and 2 * len(wrong_values.intersection(holding)) < len(wrong_values):
         pytest.fail("most known wrong values now pass, so the judging has gone blind")
     if holding:

@@ -9,14 +9,13 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from circlecheck.findings.record import USED_PROCESS, FindingRecord
-from circlecheck.judging.symptom import GROSS, IMPRECISE_SUMS, SLIGHT, WRONG_SHAPE, family
+from circlecheck.judging.symptom import DEATH, GROSS, IMPRECISE_SUMS, SLIGHT, WRONG_SHAPE, family
 from circlecheck.oracle.ops.registry import traits_of
 from circlecheck.shrinking.peculiarities import BATCH, LARGE_VALUES, MANY_ELEMENTS
 from circlecheck.shrinking.scope import ANY_OPERATOR
 
 _SIZES = frozenset({MANY_ELEMENTS, LARGE_VALUES})
 _DIRECTION = re.compile(r"_(w|h|d|width|height)(?=_factor$|$)")
-_SIGNAL = re.compile(r"killed by|exited|\bSIG[A-Z]+")
 
 
 class FaultSignature(Struct, kw_only=True):
@@ -48,7 +47,7 @@ class FaultSignature(Struct, kw_only=True):
     @property
     def has_message(self) -> bool:
         """Whether this is a crash that says more than its signal."""
-        return self.symptom_class.startswith("crash") and not _SIGNAL.search(self.symptom_class)
+        return self.symptom_class.startswith("crash") and not DEATH.search(self.symptom_class)
 
 
 def same_fault(old: FaultSignature, new: FaultSignature) -> bool:

@@ -17,6 +17,10 @@ _SLIGHT = 0.02
 _SLIGHT_WIDTHS = 2e4
 #: What float16 loses near zero.
 _TINY = 1e-6
+#: Two wrong values are the same if they lie within this share of their error.
+_ALIKE = 0.1
+#: A crash that says no more than how the process ended.
+DEATH = re.compile(r"killed by|exited|\bSIG[A-Z]+")
 #: The parts of an error message that vary from case to case: names, shapes and numbers.
 _VARYING = re.compile(r"'[^']*'|\"[^\"]*\"|\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|\S*\d\S*")
 
@@ -66,6 +70,31 @@ def errs_as_much(result: CaseResult, other: CaseResult) -> bool:
         if not (errors[0] >= 0.99 * errors[1])[b.wrong].all():
             return False
     return True
+
+
+def fails_alike(result: CaseResult, other: CaseResult) -> bool:
+    """Whether two runs of one case have one symptom, and wrong values far nearer each other than the right ones."""
+    if family(symptom(result)) != family(symptom(other)) or len(result.outputs) != len(other.outputs):
+        return result.verdict == other.verdict == "crash" and _is_death(result) and _is_death(other)
+    return all(map(_errs_alike, result.outputs, other.outputs))
+
+
+def _is_death(crash: CaseResult) -> bool:
+    return bool(DEATH.search(crash.reason))
+
+
+def _errs_alike(output: OutputCheck, other: OutputCheck) -> bool:
+    if output.wrong is None or other.wrong is None or other.interval is None:
+        return output.problem == other.problem and output.actual.shape == other.actual.shape
+    ours, theirs, right = (
+        x[output.wrong | other.wrong] for x in (output.actual, other.actual, other.interval.value)
+    )
+    same = (ours == theirs) | ((ours != ours) & (theirs != theirs))
+    if output.tensor.dtype.is_float:
+        with np.errstate(all="ignore"):
+            error = np.abs(theirs.astype(np.float64) - right)
+            same |= np.isfinite(error) & (np.abs(ours.astype(np.float64) - theirs) <= _ALIKE * error)
+    return bool(same.all())
 
 
 def _largest_operand(case: Case) -> float:

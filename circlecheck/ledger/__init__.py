@@ -2,13 +2,14 @@
 
 A *ledger* is a list of *entries*, each a ``KnownFault``: backends, a symptom, operators, conditions, and a
 *reproducer* that shows it. Entries *explain* a core if together they account for every wrong element of it.
+An entry is *broad* if it excuses any wrong value, and *erratic* if its fault comes and goes.
 """
 
 from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,16 +17,17 @@ import numpy as np
 from circlecheck.backends import BackendInfo
 from circlecheck.judging.outputs import OutputCheck
 from circlecheck.judging.verdicts import CaseResult
-from circlecheck.ledger.entry import KnownFault
+from circlecheck.ledger.entry import BUILT_IN, KnownFault
 from circlecheck.ledger.files import parse_ledger, read_entries
 from circlecheck.oracle.cases.bodies import subgraph_cases
 
-BUILT_IN = Path(__file__).parent / "known"
-
 
 class Ledger:
-    def __init__(self, entries: Iterable[KnownFault] = ()) -> None:
-        self.entries = list(entries)
+    def __init__(
+        self, entries: Iterable[KnownFault] = (), applies: Callable[[KnownFault], bool] = lambda entry: True
+    ) -> None:
+        """``applies`` is asked only about an entry whose conditions fit a failure."""
+        self.entries, self._applies = list(entries), applies
 
     @classmethod
     def load(cls, paths: Sequence[str | os.PathLike[str]] = (), *, built_in: bool = True) -> Ledger:
@@ -49,7 +51,8 @@ class Ledger:
         if erratic and any(node.subgraphs() for node in core.case.graph.nodes):
             for body in subgraph_cases(core.case):
                 for entry in erratic:
-                    if entry.explains(CaseResult("crash", body, reason=core.reason), None) is not None:
+                    crash = CaseResult("crash", body, reason=core.reason)
+                    if entry.explains(crash, None) is not None and self._applies(entry):
                         return [entry]
         return []
 
@@ -60,7 +63,7 @@ class Ledger:
             left = np.asarray(True) if output is None or output.wrong is None else output.wrong
             for entry in self.entries:
                 covered = entry.explains(core, output)
-                if covered is not None and (left & covered).any():
+                if covered is not None and (left & covered).any() and self._applies(entry):
                     used[entry] = None
                     left = left & ~covered
                     if not left.any():

@@ -1,156 +1,130 @@
-"""The small expression language in which a ledger entry says when it applies."""
+"""The small expression language in which a ledger entry says when it applies.
+
+A ledger may come from a stranger, so a condition can change nothing, and builds nothing much larger than it reads.
+"""
 
 from __future__ import annotations
 
 import ast
 import functools
+import math
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import simpleeval
 
-from circlecheck.oracle.cases.extract import Lookup
-from circlecheck.oracle.ir import Array, DType, Graph, Node, Tensor
-from circlecheck.oracle.ops.record import lead_tensor, type_label
-from circlecheck.oracle.ops.registry import record_of, traits_of
+from circlecheck.ledger.facts import GraphFacts, NodeFacts, TensorFacts
+
+_MOST_ELEMENTS = 1 << 24
+#: How close a float must be to a stated one. It covers a kernel's roundings, in float16 too.
+_NEAR = 2.0**-9
 
 
-class TensorFacts:
-    """What a condition may know of an operand or a result."""
-
-    def __init__(self, tensor: Tensor, graph: Graph, stored: Array | None) -> None:
-        self.values = stored = np.zeros(0) if stored is None else stored
-        self.real = tensor.quant.dequantize(stored) if tensor.quant and stored.size else stored
-        self.shape, self.rank, self.size = stored.shape, stored.ndim, stored.size
-        self.dtype = type_label(tensor)
-        self.constant = tensor.data is not None
-        self.sparse = getattr(tensor.storage, "sparsity", None) is not None
-        self.dynamic = tensor.shape != stored.shape
-        self.per_channel = tensor.quant is not None and not tensor.quant.per_tensor
-        self.quantized_axis = tensor.quant.axis if tensor.quant and self.per_channel else None
-        self.scale, self.zero_point = _parameters(tensor)
-        self.is_output = tensor in graph.outputs
-        self.uses = sum(node.inputs.count(tensor) for node in graph.nodes)
-        self.name = tensor.name
+class TooLarge(Exception):
+    def __init__(self) -> None:
+        super().__init__(f"it builds a value of over {_MOST_ELEMENTS:,} elements")
 
 
-def _parameters(tensor: Tensor) -> tuple[Any, Any]:
-    quant = tensor.quant
-    if quant is None:
-        return 1.0, 0
-    return (
-        (quant.scale.item(), quant.zero_point.item()) if quant.per_tensor else (quant.scale, quant.zero_point)
-    )
+def _elements(value: Any) -> int:
+    return sum(map(_elements, value)) if isinstance(value, list | tuple) else getattr(value, "size", 1)
 
 
-class GraphFacts:
-    """What a condition may know of a subgraph."""
+def _elementwise(function: Callable[..., Any], arity: int) -> Callable[..., Any]:
+    """A function of exactly so many operands: NumPy would write its result into one more."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.ops = [node.op for node in graph.all_nodes()]
-        #: For each output, the position of the input that it is, or -1.
-        self.forwards = [graph.inputs.index(t) if t in graph.inputs else -1 for t in graph.outputs]
-        self.moves_input = any(source not in (-1, index) for index, source in enumerate(self.forwards))
-        self.repeats_output = _repeats_output(graph)
-        self.constant_output = any(tensor.data is not None for tensor in graph.outputs)
-        self.unused_input = not set(graph.inputs) <= {
-            *graph.outputs,
-            *(t for n in graph.nodes for t in n.inputs),
-        }
-        # Results that a runtime may work out while it prepares the model.
-        folded: set[Tensor] = set()
-        for node in graph.nodes:
-            constant = all(t is None or t.data is not None or t in folded for t in node.inputs)
-            if constant or traits_of(node.op).reads_only_shape:
-                folded.update(node.outputs)
-        self.folded_output = not folded.isdisjoint(graph.outputs)
-        self.nested = [GraphFacts(each) for each in graph.walk()[1:]]
-        self.constant_branch: bool = any(each.constant_branch for each in self.nested) or any(
-            traits_of(node.op).is_branch and (selector.data is not None or selector in folded)
-            for node in graph.nodes
-            for selector in node.inputs[:1]
-            if selector is not None
-        )
-        self.repeating_branch = any(
-            _repeats_output(each)
-            for node in graph.all_nodes()
-            if traits_of(node.op).is_inlined
-            for each in node.subgraphs()
-        )
+    def apply(*operands: Any) -> Any:
+        if len(operands) != arity:
+            raise TypeError(f"{function.__name__} takes {arity} arguments, not {len(operands)}")
+        arrays = [operand for operand in operands if isinstance(operand, np.ndarray)]
+        size = math.prod(np.broadcast_shapes(*map(np.shape, operands))) if arrays else 1
+        if size > max([_MOST_ELEMENTS, *(array.size for array in arrays)]):
+            raise TooLarge
+        return function(*operands)
 
-
-def _repeats_output(graph: Graph) -> bool:
-    return len(set(graph.outputs)) < len(graph.outputs)
-
-
-class NodeFacts:
-    """A node's operands and options by name, with ``op``, ``dtype``, ``inputs``, ``outputs`` and ``out``."""
-
-    def __init__(self, node: Node, graph: Graph, lookup: Lookup) -> None:
-        def facts(tensor: Tensor | None) -> TensorFacts | None:
-            if tensor is None:
-                return None
-            return TensorFacts(tensor, graph, lookup(tensor) if tensor.data is None else tensor.data)
-
-        names = vars(self)
-        names.update({name: _option(value) for name, value in node.options.items()})
-        if packed_options := traits_of(node.op).packed_options:
-            names.update(packed_options(node))
-        inputs = [facts(tensor) for tensor in node.inputs]
-        if op := record_of(node):
-            names.update(zip(op.operands, inputs + [None] * len(op.operands), strict=False))
-        outputs = [facts(tensor) for tensor in node.outputs]
-        names["subgraphs"] = [GraphFacts(each) for each in node.subgraphs()]
-        names.update(op=node.op, dtype=type_label(lead_tensor(node)), outputs=outputs)
-        names.update(inputs=[each for each in inputs if each], out=outputs[0] if outputs else None)
-
-
-def _option(value: Any) -> Any:
-    if isinstance(value, Graph):
-        return GraphFacts(value)
-    if isinstance(value, tuple):
-        return tuple(map(_option, value))
-    return value.label if isinstance(value, DType) else value
+    return apply
 
 
 def _reduction(function: Any, pairwise: Any, empty: float) -> Any:
     def reduce(*arguments: Any, axis: Any = None) -> Any:
         if len(arguments) > 1:
-            return functools.reduce(pairwise, arguments)
+            return functools.reduce(_elementwise(pairwise, 2), arguments)
         values = np.asarray(arguments[0])
         return function(values, axis=axis, keepdims=axis is not None) if values.size else empty
 
     return reduce
 
 
-_FUNCTIONS = {
+def _floats(values: Any) -> Any:
+    return np.asarray(values, np.float64)
+
+
+def near(actual: Any, stated: Any) -> Any:
+    """Where results are a stated value but for rounding: of a float's last digits, or to the nearest integer."""
+    is_integer = np.asarray(actual).dtype.kind in "iub"
+    relative, absolute = (0.0, 0.5) if is_integer else (_NEAR, 1e-37)
+    return np.isclose(_floats(actual), _floats(stated), relative, absolute, equal_nan=True)
+
+
+_UNARY = ("abs", "sign", "floor", "round", "sqrt", "log2", "isnan", "isinf", "isfinite")
+FUNCTIONS = {
     "any": _reduction(np.any, np.logical_or, False),
     "all": _reduction(np.all, np.logical_and, True),
     "max": _reduction(np.max, np.maximum, -np.inf),
     "min": _reduction(np.min, np.minimum, np.inf),
     "sum": _reduction(np.sum, np.add, 0),
     "prod": _reduction(np.prod, np.multiply, 1),
-    "float": lambda values: np.asarray(values, np.float64),
+    "float": _floats,
     "len": len,
     "distinct": lambda values: len(np.unique(values)),
-    **{
-        name: getattr(np, name)
-        for name in ["abs", "sign", "floor", "round", "sqrt", "log2", "isnan", "isinf", "isfinite", "where"]
-    },
+    "near": _elementwise(near, 2),
+    "where": _elementwise(np.where, 3),
+    **{name: _elementwise(getattr(np, name), 1) for name in _UNARY},
+}
+_BINARY: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: np.multiply,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: np.mod,
+    ast.Pow: np.float_power,
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
 }
 _OPERATORS = {
     **simpleeval.DEFAULT_OPERATORS,
-    ast.Add: operator.add,
-    ast.Mult: np.multiply,
-    ast.Pow: np.float_power,
+    **{kind: _elementwise(function, 2) for kind, function in _BINARY.items()},
     ast.Invert: np.logical_not,
 }
 del _OPERATORS[ast.LShift]
 
 
 class _Evaluator(simpleeval.EvalWithCompoundTypes):
+    def _eval(self, node: ast.AST) -> Any:
+        value = super()._eval(node)
+        if isinstance(value, list | tuple) and len(value) > 1 and _elements(value) > _MOST_ELEMENTS:
+            raise TooLarge
+        return value
+
+    def _eval_subscript(self, node: ast.Subscript) -> Any:
+        container, key = self._eval(node.value), self._eval(node.slice)
+        parts = key if isinstance(key, tuple) else (key,)
+        positions = [np.asarray(part) for part in parts if isinstance(part, np.ndarray | list)]
+        picked = math.prod(each.size for each in positions if each.dtype != bool)
+        if picked > 1 and picked * math.prod(np.shape(container)[1:]) > _MOST_ELEMENTS:
+            raise TooLarge
+        return container[key]
+
     def _eval_boolop(self, node: ast.BoolOp) -> Any:
         """As in Python, the last operand is returned untested, so it may be a mask."""
         for operand in node.values[:-1]:
@@ -159,7 +133,6 @@ class _Evaluator(simpleeval.EvalWithCompoundTypes):
         return self._eval(node.values[-1])
 
     def _eval_attribute(self, node: ast.Attribute) -> Any:
-        """Only our own facts have attributes: a ledger may come from a stranger."""
         subject = self._eval(node.value)
         if isinstance(subject, TensorFacts | GraphFacts | NodeFacts) and node.attr in vars(subject):
             return vars(subject)[node.attr]
@@ -171,9 +144,11 @@ class Condition:
 
     def __init__(self, text: str) -> None:
         self.text = " ".join(text.split())
-        self._tree = ast.parse(self.text, mode="eval").body
+        self.tree = ast.parse(self.text, mode="eval").body
+        if any(isinstance(node, ast.JoinedStr) for node in ast.walk(self.tree)):
+            raise SyntaxError("a formatted string")
 
     def evaluate(self, names: Mapping[str, Any]) -> Any:
-        evaluator = _Evaluator(_OPERATORS, dict(_FUNCTIONS), {"inf": np.inf, "None": None, **names})
+        evaluator = _Evaluator(_OPERATORS, dict(FUNCTIONS), {"inf": np.inf, "None": None, **names})
         with np.errstate(all="ignore"):
-            return evaluator.eval(self.text, previously_parsed=self._tree)
+            return evaluator.eval(self.text, previously_parsed=self.tree)

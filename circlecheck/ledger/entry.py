@@ -15,7 +15,8 @@ from packaging.version import InvalidVersion, Version
 from circlecheck.backends import BackendInfo
 from circlecheck.judging.outputs import OutputCheck
 from circlecheck.judging.verdicts import CaseResult
-from circlecheck.ledger.conditions import Condition, NodeFacts
+from circlecheck.ledger.conditions import Condition
+from circlecheck.ledger.facts import NodeFacts
 from circlecheck.oracle.cases.extract import reference_lookups
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import Array, Node
@@ -24,6 +25,19 @@ from circlecheck.oracle.passes.analysis import ancestors
 
 ANY_OPERATORS = "*"
 SYMPTOMS = ("values", "shape", "dtype", "crash", "timeout")
+#: What a condition may know of a failure, besides its nodes.
+CASE_NAMES = (
+    "nodes",
+    "message",
+    "calls",
+    "earlier",
+    "actual",
+    "expected",
+    "wrong",
+    "output_index",
+    "downstream",
+)
+BUILT_IN = Path(__file__).parent / "known"
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +55,23 @@ class KnownFault:
     reason: str
     reproducer: Path
     source: Path
+    #: Whether it excuses nothing if its reproducer cannot run. In format version 1 it still applies.
+    needs_reproducer: bool = True
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.source.is_relative_to(BUILT_IN)
+
+    @property
+    def is_erratic(self) -> bool:
+        """Whether it may crash or give any result, as a fault in memory does, and so may also pass by luck."""
+        return {"values", "crash"} <= set(self.symptoms) and self.where is None
+
+    @property
+    def is_broad(self) -> bool:
+        """Whether it excuses any value, because no condition looks at what the backend gave."""
+        conditions = filter(None, (self.when, self.where))
+        return "values" in self.symptoms and not any("actual" in condition.text for condition in conditions)
 
     @property
     def depends_on_memory(self) -> bool:

@@ -13,17 +13,18 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from circlecheck.files.documents import check_version, read_text
 from circlecheck.ledger.conditions import Condition
 from circlecheck.ledger.entry import ANY_OPERATORS, SYMPTOMS, KnownFault
+from circlecheck.ledger.spelling import check_spelling
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ops.registry import find_op
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class FaultTable(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """One ``[[fault]]`` as it is written."""
 
     id: str
-    #: Version ranges by name, or names alone.
+    #: Names, or version ranges by name.
     backends: dict[str, str] | list[str] | str
     symptom: list[str] | str
     ops: list[str] | str
@@ -39,7 +40,14 @@ class _LedgerFile(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def read_entries(path: Path) -> list[KnownFault]:
-    return parse_ledger(read_text(path, "ledger"), path)
+    """The entries of a user's ledger. The tests check the spelling of the built-in ones, which takes time."""
+    entries = parse_ledger(read_text(path, "ledger"), path)
+    for entry in entries:
+        try:
+            check_spelling(entry)
+        except InputError as error:
+            raise InputError(f"ledger {path}, entry {entry.id}: {error}") from None
+    return entries
 
 
 def parse_ledger(text: str, path: Path) -> list[KnownFault]:
@@ -51,20 +59,20 @@ def parse_ledger(text: str, path: Path) -> list[KnownFault]:
         return []
     check_version(document, FORMAT_VERSION, f"ledger {path}")
     try:
-        tables = msgspec.convert(document, _LedgerFile).fault
+        file = msgspec.convert(document, _LedgerFile)
     except msgspec.ValidationError as error:
         raise InputError(f"ledger {path}: {error}; each entry starts with [[fault]]") from None
     entries = []
-    for number, table in enumerate(tables, 1):
+    for number, table in enumerate(file.fault, 1):
         try:
-            entries.append(parse_entry(msgspec.convert(table, FaultTable), path))
+            entries.append(parse_entry(msgspec.convert(table, FaultTable), path, file.format_version))
         except (InputError, msgspec.ValidationError) as error:
             cause = str(error).replace("field", "key")
             raise InputError(f"ledger {path}, entry {table.get('id', number)}: {cause}") from None
     return entries
 
 
-def parse_entry(table: FaultTable, path: Path) -> KnownFault:
+def parse_entry(table: FaultTable, path: Path, format_version: int = FORMAT_VERSION) -> KnownFault:
     for key in ("backends", "symptom", "ops", "reason", "reproducer"):
         if not getattr(table, key):
             raise InputError(f"{key} is empty")
@@ -87,6 +95,7 @@ def parse_entry(table: FaultTable, path: Path) -> KnownFault:
         reason=" ".join(table.reason.split()),
         reproducer=path.parent / table.reproducer.replace("\\", "/"),
         source=path,
+        needs_reproducer=format_version > 1,
     )
 
 
@@ -97,11 +106,7 @@ def with_entry(text: str, table: FaultTable | None) -> str:
     document = tomlkit.parse(text)
     document.setdefault("format_version", FORMAT_VERSION)
     if table:
-        fields = msgspec.to_builtins(table)
-        if isinstance(table.backends, dict):
-            fields["backends"] = tomlkit.inline_table()
-            fields["backends"].update(table.backends)
-        document.setdefault("fault", tomlkit.aot()).append(fields)
+        document.setdefault("fault", tomlkit.aot()).append(msgspec.to_builtins(table))
     return tomlkit.dumps(document)
 
 

@@ -115,7 +115,14 @@ class _PackJudge:
             ]
         verdicts = [fault.verdict for fault in steps.all_faults]
         verdict = worst_verdict(verdicts or ["pass" if steps.mostly_judged else "undetermined"])
-        return CaseReport(verdict, None, steps.measurements, steps.cells, steps.all_faults, notes=notes)
+        return CaseReport(
+            verdict,
+            None,
+            steps.measurements,
+            steps.cells,
+            steps.all_faults,
+            notes=[*notes, *self.pipeline.known.notes],
+        )
 
     def _end_to_end(self, entry: PackCase, result: CaseResult) -> CaseReport:
         if result.failed and (faults := self._already_shown(entry, result)):

@@ -23,7 +23,7 @@ _RERUNS = 3
 def investigate(target: Target, ledger: Ledger, core: CaseResult, origin: Origin) -> Finding:
     """Shrink a core, run it again to tell stable from flaky, and write it up."""
     if not target.can_rerun:
-        return write_up(target, core, origin=origin, reason=_sound_cause(target, core))
+        return write_up(target, core, origin=origin, reason=_algorithm_remark(target, core))
     if is_indivisible(core):
         return write_up(target, core, stable=is_stable(target, core), origin=origin)
     shrunk = _shrink(target, ledger, core)
@@ -34,13 +34,13 @@ def investigate(target: Target, ledger: Ledger, core: CaseResult, origin: Origin
         # Under the short time limit of the shrinker, a slow variant passed for one that hangs.
         shrunk, stable = replace(shrunk, result=core), True
     # Shrinking hides how small the error was beside the terms, so the case as it was met decides too.
-    reason = _sound_cause(target, core) and _sound_cause(target, shrunk.result)
+    reason = _algorithm_remark(target, core) and _algorithm_remark(target, shrunk.result)
     return write_up(
         target, shrunk.result, needs=shrunk.needs, shrunk=True, stable=stable, origin=origin, reason=reason
     )
 
 
-def _sound_cause(target: Target, failure: CaseResult) -> str:
+def _algorithm_remark(target: Target, failure: CaseResult) -> str:
     """A remark, if a sound algorithm that the backend has not declared could make an error of this size."""
     if failure.verdict != "mismatch" or len(failure.case.calls) > 1 or not failure.outputs:
         return ""

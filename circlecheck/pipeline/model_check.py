@@ -213,7 +213,12 @@ def model_report(
         cells=steps.cells if steps else (),
         faults=faults,
         reasons=[Reason(whole.verdict, "graph", whole.reason)] if unjudged else [],
-        notes=[*notes, *(steps.notes if steps else ()), *(n for fault in faults for n in _notes_on(fault))],
+        notes=[
+            *notes,
+            *pipeline.known.notes,
+            *(steps.notes if steps else ()),
+            *(n for fault in faults for n in _notes_on(fault)),
+        ],
         whole=summary,
     )
 

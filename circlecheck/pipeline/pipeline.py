@@ -1,9 +1,9 @@
-"""The pipeline of one target: the only caller of triage, the ledger, grouping and the shrinker."""
+"""The pipeline of one target: all that follows a verdict, from triage to the finding."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from msgspec import structs
@@ -21,6 +21,7 @@ from circlecheck.oracle.cases.extract import extract, reference_lookups
 from circlecheck.oracle.ir import Node
 from circlecheck.oracle.ops.record import lead_tensor, type_label
 from circlecheck.pipeline.investigation import investigate, is_stable
+from circlecheck.pipeline.known_faults import KnownFaults
 from circlecheck.pipeline.report import CaseReport, Fault, Known, New, Reason, Unconfirmed, plain_report
 from circlecheck.pipeline.triage import cores, first_refused
 from circlecheck.pipeline.used_process import with_history
@@ -38,7 +39,8 @@ class Pipeline:
     """One target with its ledger and its fault groups."""
 
     def __init__(self, target: Target, ledger: Ledger) -> None:
-        self.target, self.ledger = target, ledger.of(target.info)
+        self.target, self.known = target, KnownFaults(ledger, target)
+        self.ledger = self.known.ledger
         self.groups = FaultGroups()
         self._failure_numbers = itertools.count()
 
@@ -50,10 +52,9 @@ class Pipeline:
         """The second half of ``check``, for a caller that runs and judges several cases together."""
         if result.verdict == "unsupported":
             return self._refusal(result)
-        faults: list[Fault] = []
-        if result.failed:
-            result, faults = self.follow_up(result, origin)
-        return report_with_faults(result, faults)
+        if not result.failed:
+            return report_with_faults(result, [])
+        return replace(report_with_faults(*self.follow_up(result, origin)), notes=tuple(self.known.notes))
 
     def follow_up(
         self, failure: CaseResult, origin: Origin | None = None, blamed: Sequence[Node] = ()
@@ -63,22 +64,20 @@ class Pipeline:
         :param blamed: the nodes at fault, if the caller already knows them.
         """
         origin = origin or Origin()
-        found = [Core(failure, list(blamed))] if blamed else list(cores(self.target, failure))
-        explanations = [self._explain(core) for core in found]
-        unexplained = [core for core, fault in zip(found, explanations, strict=True) if fault is None]
+        explained = self._explained([Core(failure, list(blamed))] if blamed else cores(self.target, failure))
         faults: list[Fault] = []
-        if passing := next((core for core in unexplained if not self._recurs(core.result)), None):
-            faults += self._used_process(passing.result, origin)
+        unexplained = (core.result for core, fault in explained if fault is None)
+        if only_when_used := next((each for each in unexplained if not self._recurs(each)), None):
+            faults += self._used_process(only_when_used, origin)
             self.target.restart()
             failure = self.target.check(failure.case, full_timeout=True)
-            found = list(cores(self.target, failure)) if failure.failed else []
-            explanations = [self._explain(core) for core in found]
-        if any(map(may_have_overrun, explanations)):
+            explained = self._explained(cores(self.target, failure)) if failure.failed else []
+        if any(may_have_overrun(fault) for _, fault in explained):
             self.target.restart()
-        faults += [
-            fault or self._group(core, origin) for core, fault in zip(found, explanations, strict=True)
-        ]
-        return failure, faults
+        return failure, faults + [fault or self._group(core, origin) for core, fault in explained]
+
+    def _explained(self, found: Iterable[Core]) -> list[tuple[Core, Known | Unconfirmed | None]]:
+        return [(core, self._explain(core)) for core in list(found)]
 
     def _explain(self, core: Core) -> Known | Unconfirmed | None:
         nodes = core.result.case.graph.nodes if self.target.can_rerun else core.nodes

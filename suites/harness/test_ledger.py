@@ -7,9 +7,10 @@ import pytest
 
 from circlecheck import Case, Checker, GraphBuilder, InputError
 from circlecheck.findings.folder import load_case
+from circlecheck.findings.ledger_tools.catalogue import index_of
 from circlecheck.judging.verdicts import CaseResult
 from circlecheck.ledger import Ledger
-from circlecheck.ledger.conditions import GraphFacts
+from circlecheck.ledger.facts import GraphFacts
 from circlecheck.oracle.cases.bodies import subgraph_cases
 from circlecheck.oracle.ops.ports import Concatenated, Sliced
 from suites.oracle.control_helpers import graph_of, run
@@ -37,7 +38,7 @@ def rsqrt_case(then_mul=False):
 
 def verdict(backend, text=ENTRY, case=None):
     Path("ledger.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
-    with Checker(f"suites.harness.{backend}", ledgers=["ledger.toml"]) as checker:
+    with Checker(f"suites.harness.{backend}", ledgers=["ledger.toml"], known_faults=False) as checker:
         return checker.check(case or rsqrt_case()).verdict
 
 
@@ -67,7 +68,7 @@ def test_files_work_as_people_save_them(encoding):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("format_version = 1", "format_version = 2", "upgrade"),
+        ("format_version = 1", "format_version = 3", "upgrade"),
         ("format_version = 1", "", "no format_version"),
         ("[[fault]]", "[fault]", r"starts with \[\[fault"),
         ("reason", "raeson", "unknown key"),
@@ -153,13 +154,6 @@ def test_an_iterator_is_also_tried_unrolled():
     assert run(unrolled.graph, *unrolled.inputs)[0].value.tolist() == [-1, -2, -3]
 
 
-def test_conditions_reach_no_methods():
-    assert (
-        verdict("faulty:RsqrtOfZero", ENTRY.replace("x.values == 0", "x.values.tofile('leak')")) == "mismatch"
-    )
-    assert not Path("leak").exists()
-
-
 def test_a_run_writes_a_ledger_that_turns_it_green_until_the_fault_is_mended(cli):
     faulty, sound = (
         ["--backend", f"suites.harness.faulty:{name}"] for name in ("IgnoresActivation", "Sound")
@@ -185,9 +179,7 @@ def test_every_built_in_entry_has_a_reproducer_and_its_own_id():
 
 def test_the_published_catalogue_agrees_with_the_ledger():
     catalogue = Path(__file__).resolve().parents[2] / "reports/faults"
-    index = (catalogue / "README.md").read_text()
-    entries = {entry.id: entry for entry in Ledger.load().entries}
-    assert [name for name in entries if f"`{name}`" not in index] == []
+    assert (catalogue / "README.md").read_text() == index_of(Ledger.load().entries), "see reports/README.md"
 
 
 def test_one_command_writes_a_faults_folder(cli):

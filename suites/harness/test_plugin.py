@@ -107,7 +107,7 @@ def test_a_verdict_does_not_depend_on_what_a_case_has_cached(expected_first):
 def test_the_known_faults_test_fails_when_the_judging_accepts_everything(monkeypatch):
     monkeypatch.setattr(acceptance, "accepted", lambda interval, actual, dtype: np.ones(actual.shape, bool))
     with Checker("onnxruntime") as checker:
-        ledger = checker._pipeline.ledger
+        ledger = checker._pipeline.known.named
         wrong_values = [entry for entry in ledger.entries if entry.symptoms == ("values",)]
         monkeypatch.setattr(ledger, "entries", wrong_values[:10])
         with pytest.raises(pytest.fail.Exception, match="gone blind"), pytest.warns(UserWarning):

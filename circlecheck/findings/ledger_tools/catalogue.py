@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import contextlib
+import functools
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from circlecheck.backends import BackendSpec
@@ -10,36 +12,33 @@ from circlecheck.findings.ledger_tools.verification import reproduce
 from circlecheck.findings.write_up import write_up
 from circlecheck.ledger.entry import KnownFault
 from circlecheck.oracle.errors import InputError
-from circlecheck.oracle.files import write_file, write_folder
+from circlecheck.oracle.files import write_folder
 from circlecheck.targets.live import LiveTarget
 
 _TIMEOUT_SECONDS = 10.0
 
 
-def write_catalogue(entries: Iterable[KnownFault], out: Path, *, index: bool = True) -> list[KnownFault]:
+def write_folders(entries: Iterable[KnownFault], out: Path) -> list[KnownFault]:
     """Write each entry's folder from the first of its backends that shows it. Gives those that none did."""
-    targets: dict[str, LiveTarget | None] = {}
-    rows, missing = [], []
-    try:
-        for entry in entries:
-            for name in entry.backends:
-                if name not in targets:
-                    targets[name] = _start(name)
-                if (target := targets[name]) and (row := _write(entry, target, out)):
-                    rows.append(row)
-                    break
-            else:
-                missing.append(entry)
-        versions = ", ".join(
-            f"{name} {target.info.version}" for name, target in sorted(targets.items()) if target
-        )
-    finally:
-        for target in filter(None, targets.values()):
-            target.close()
-    header = [
+    with contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def target_of(name: str) -> LiveTarget | None:
+            target = _start(name)
+            return stack.enter_context(target) if target else None
+
+        def is_written(entry: KnownFault) -> bool:
+            return any(_write(entry, target, out) for target in map(target_of, entry.backends) if target)
+
+        return [entry for entry in entries if not is_written(entry)]
+
+
+def index_of(entries: Sequence[KnownFault]) -> str:
+    """A Markdown page that lists some entries."""
+    lines = [
         "# Faults in public runtimes",
         "",
-        f"{len(rows)} faults, written by `circlecheck ledger catalogue` with {versions}.",
+        f"The ledger's {len(entries)} entries, as `circlecheck ledger catalogue --index` writes them.",
         "`circlecheck ledger catalogue --id FAULT --out DIR` writes a fault's folder, in which `python repro.py`",
         "shows it with only NumPy and the runtime. Some depend on the CPU.",
         "The grouping into causes and the explanations are model-labelled.",
@@ -47,12 +46,12 @@ def write_catalogue(entries: Iterable[KnownFault], out: Path, *, index: bool = T
         "| Fault | Backends | Symptom | What goes wrong |",
         "|---|---|---|---|",
     ]
-    if missing:
-        rows += ["", "These entries of the ledger did not show in this run:", ""]
-        rows += [f"- `{entry.id}`: {entry.reason}" for entry in missing]
-    if index:
-        write_file(out / "README.md", "\n".join(header + rows) + "\n")
-    return missing
+    for entry in entries:
+        reason = entry.reason.replace("|", "\\|").replace("<", "&lt;")
+        lines.append(
+            f"| `{entry.id}` | {', '.join(entry.backends)} | {', '.join(entry.symptoms)} | {reason} |"
+        )
+    return "\n".join(lines) + "\n"
 
 
 def _start(name: str) -> LiveTarget | None:
@@ -62,13 +61,11 @@ def _start(name: str) -> LiveTarget | None:
         return None
 
 
-def _write(entry: KnownFault, target: LiveTarget, out: Path) -> str | None:
+def _write(entry: KnownFault, target: LiveTarget, out: Path) -> bool:
     result, problem = reproduce(entry, target)
     if problem:
-        return None
+        return False
     finding = write_up(target, result, shrunk=True, reason=entry.reason)
     target.restart()
     write_folder(out / entry.id, finding.files)
-    reason = entry.reason.replace("|", "\\|").replace("<", "&lt;")
-    symptom = finding.record.symptom.partition(":")[0]
-    return f"| `{entry.id}` | {', '.join(entry.backends)} | {symptom} | {reason} |"
+    return True

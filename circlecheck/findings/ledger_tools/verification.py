@@ -7,10 +7,10 @@ from circlecheck.judging.verdicts import CaseResult
 from circlecheck.ledger import Ledger
 from circlecheck.ledger.entry import KnownFault
 from circlecheck.oracle.ir.text import first_line
-from circlecheck.targets.live import LiveTarget
+from circlecheck.targets.target import Target
 
 
-def reproduce(entry: KnownFault, target: LiveTarget) -> tuple[CaseResult, str | None]:
+def reproduce(entry: KnownFault, target: Target) -> tuple[CaseResult, str | None]:
     """The reproducer's result on a backend, and what is amiss with the entry there, if anything."""
     case, _ = load_case(entry.reproducer)
     result = target.check(case)
@@ -18,6 +18,8 @@ def reproduce(entry: KnownFault, target: LiveTarget) -> tuple[CaseResult, str | 
         # How a fault in memory shows depends on the heap that earlier cases have left.
         target.restart()
         result = target.check(case, full_timeout=True)
+    if entry.is_erratic:
+        target.restart()  # it may have corrupted the process
     if not result.failed:
         return result, f"no longer reproduces ({result.verdict})"
     if not Ledger([entry]).explain(result):

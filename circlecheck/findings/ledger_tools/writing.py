@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Sequence
@@ -11,13 +12,17 @@ from msgspec import structs
 
 from circlecheck.files.documents import read_text
 from circlecheck.findings.folder import load_case
+from circlecheck.findings.ledger_tools.wrong_values import stated_value
 from circlecheck.findings.record import FindingRecord
 from circlecheck.findings.text import title
 from circlecheck.ledger.entry import ANY_OPERATORS
-from circlecheck.ledger.files import FaultTable, read_entries, with_entry
+from circlecheck.ledger.files import FaultTable, parse_entry, read_entries, with_entry
+from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.files import write_file, write_folder
 from circlecheck.oracle.ir import Node
 from circlecheck.oracle.ops import record_of
+from circlecheck.targets.live import LiveTarget
+from circlecheck.targets.target import Target
 
 _CONDITIONS = {
     "empty tensor": "any([t.size == 0 for n in nodes for t in n.inputs])",
@@ -33,12 +38,6 @@ def symptom_of(record: FindingRecord) -> str:
     return {"wrong shape": "shape", "wrong dtype": "dtype"}.get(record.symptom, "values")
 
 
-def version_range(version: str) -> str:
-    """A range from this minor version on: `ledger check` tells when a release has mended the fault."""
-    match = re.match(r"\d+(\.\d+)?", version)
-    return f">={match[0]}" if match else "*"
-
-
 def draft_entry(folder: Path) -> FaultTable:
     """An entry with the condition that the finding's shrinking has shown to be needed."""
     case, record = load_case(folder)
@@ -52,7 +51,7 @@ def draft_entry(folder: Path) -> FaultTable:
         conditions += filter(None, (_condition_for(need, subject) for need in record.needs))
     return FaultTable(
         id=record.name,
-        backends={record.backend.name: version_range(record.backend.version)},
+        backends=[record.backend.name],
         symptom=symptom_of(record),
         ops=ops,
         when=" and ".join(conditions),
@@ -68,8 +67,28 @@ def _condition_for(need: str, subject: Node) -> str | None:
     return _CONDITIONS.get(need)
 
 
-def append_entry(ledger: Path, table: FaultTable, reproducer: Path) -> None:
-    """Copy what `replay` needs of an entry's finding to ``reproducer``, and add the entry to a ledger."""
+def narrow(table: FaultTable, target: Target) -> None:
+    """Let an entry without a ``where`` state the wrong value, if experiments on a backend show one."""
+    entry = parse_entry(table, Path(table.reproducer))
+    if entry.is_broad and not table.where:
+        table.where = stated_value(entry, target.check(load_case(entry.reproducer)[0]), target)
+
+
+def breadth_warning(table: FaultTable) -> str | None:
+    entry = parse_entry(table, Path(table.reproducer))
+    if entry.is_broad:
+        return f"{table.id} is broad: it excuses any wrong value. State the value in `where`, as near(actual, ...)."
+    conditions = [condition.text for condition in (entry.when, entry.where) if condition]
+    if "crash" in entry.symptoms and not any(" and " in text or "message" in text for text in conditions):
+        return f"{table.id} is broad: it excuses any crash of these operators. Say in `when` what the crash needs."
+    return None
+
+
+def append_entry(ledger: Path, table: FaultTable, reproducer: Path, *, with_results: bool = True) -> None:
+    """Copy what `replay` needs of an entry's finding to ``reproducer``, and add the entry to a ledger.
+
+    :param with_results: whether to keep the wrong results too, which the reproducer must then go on giving.
+    """
     finding = Path(table.reproducer)
     record = load_case(finding)[1]
     names = [
@@ -78,6 +97,8 @@ def append_entry(ledger: Path, table: FaultTable, reproducer: Path) -> None:
         record.model,
         *(n for e in record.earlier for n in (e.model, e.inputs)),
     ]
+    if with_results and (finding / "actual.npz").exists():
+        names.append("actual.npz")
     existing = read_text(ledger, "ledger") if ledger.exists() else ""
     write_folder(reproducer, {Path(name).name: (finding / Path(name).name).read_bytes() for name in names})
     relative = Path(os.path.relpath(reproducer, ledger.parent)).as_posix()
@@ -88,12 +109,17 @@ def reproducer_folder(ledger: Path, entry_id: str) -> Path:
     return ledger.with_name(f"{ledger.stem}-reproducers") / re.sub(r"[^\w-]", "-", entry_id)
 
 
-def record_findings(ledger: Path, folders: Sequence[str]) -> int:
-    """Add the findings that a user's ledger lacks, and say how many those were."""
+def record_findings(ledger: Path, folders: Sequence[str]) -> list[str]:
+    """Add the findings that a user's ledger lacks, and say so in a few sentences."""
     if not ledger.exists():
         write_file(ledger, with_entry("", None))
     present = {entry.id for entry in read_entries(ledger)}
     tables = [table for folder in folders if (table := draft_entry(Path(folder))).id not in present]
     for table in tables:
+        record = load_case(Path(table.reproducer))[1]
+        # A device's results cannot be experimented on.
+        with contextlib.suppress(InputError), LiveTarget(record.backend.to_spec(), record.rounding) as target:
+            narrow(table, target)
         append_entry(ledger, table, reproducer_folder(ledger, table.id))
-    return len(tables)
+    added = f"Added {len(tables)} entries to {ledger}; check their conditions and give reasons."
+    return [added, *filter(None, map(breadth_warning, tables))]

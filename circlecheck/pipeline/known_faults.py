@@ -1,0 +1,113 @@
+"""Decides which ledger entries apply to a target: those whose reproducer still fails there in the same way."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from circlecheck.backends import BackendSpec
+from circlecheck.backends.registry import BUILTINS
+from circlecheck.files.npz import load_npz
+from circlecheck.findings.folder import load_case
+from circlecheck.findings.ledger_tools.verification import reproduce
+from circlecheck.judging.symptom import fails_alike
+from circlecheck.judging.verdicts import CaseResult, judge_case
+from circlecheck.ledger import Ledger
+from circlecheck.ledger.entry import KnownFault
+from circlecheck.oracle.errors import InputError
+from circlecheck.oracle.ir import Array
+from circlecheck.targets.live import LiveTarget
+from circlecheck.targets.target import Target
+
+_UNCHECKED = (
+    "cannot be run again, so its ledger entries were applied without a check that they still reproduce."
+)
+
+
+class KnownFaults:
+    """Tries each entry once, when a failure first fits its conditions.
+
+    A built-in entry is written for its *hosts*. Any other backend of their format, such as a delegate or a
+    provider, *inherits* it if it gets the reproducer wrong just as a host does.
+    """
+
+    def __init__(self, ledger: Ledger, target: Target) -> None:
+        self._target = target
+        #: The entries that name the backend.
+        self.named = ledger.of(target.info)
+        inheritable = [entry for entry in ledger.entries if self._hosts(entry)]
+        self.ledger = Ledger(dict.fromkeys([*self.named.entries, *inheritable]), self._applies)
+        #: Sentences for the reader, each to follow the backend's name.
+        self.notes: list[str] = []
+        self._decided: dict[KnownFault, bool] = {}
+
+    def _applies(self, entry: KnownFault) -> bool:
+        if entry not in self._decided:
+            self._decided[entry] = self._decide(entry)
+        return self._decided[entry]
+
+    def _decide(self, entry: KnownFault) -> bool:
+        if not self._target.can_rerun:
+            self._note(_UNCHECKED)
+            return True
+        if self._hosts(entry):
+            return self._inherits(entry)
+        try:
+            result, problem = reproduce(entry, self._target)
+        except InputError as error:
+            return self._without_reproducer(entry, str(error))
+        if result.verdict == "unsupported":
+            return self._without_reproducer(entry, result.reason)
+        if not result.failed and entry.is_erratic:
+            self._note(f"did not show {entry.id} on its reproducer; it comes and goes, so it still applies.")
+            return True
+        if not problem and not entry.is_erratic and not self._as_recorded(entry, result):
+            problem = "gives other wrong values than it did"
+        if problem:
+            self._note(f"is not excused by {entry.id}: its reproducer {problem}.")
+        return not problem
+
+    def _without_reproducer(self, entry: KnownFault, why: str) -> bool:
+        outcome = "not excused by" if entry.needs_reproducer else "excused, unchecked, by"
+        self._note(f"is {outcome} {entry.id}, whose reproducer cannot run: {' '.join(why.split())}")
+        return not entry.needs_reproducer
+
+    def _as_recorded(self, entry: KnownFault, result: CaseResult) -> bool:
+        """Whether the reproducer's results are those kept with it, if any are for this backend."""
+        case, record = load_case(entry.reproducer)
+        path = entry.reproducer / "actual.npz"
+        comparable = record.stable and len(case.calls) == 1 and record.backend.name == self._target.info.name
+        if not (comparable and path.exists() and result.outputs):
+            return True
+        arrays: Sequence[Array] = list(load_npz(path, "outputs").values())
+        recorded = judge_case(result.case, [arrays], self._target.settings)
+        is_of_its_type = all(output.problem != "dtype" for output in recorded.outputs)
+        return not (recorded.failed and is_of_its_type) or fails_alike(result, recorded)
+
+    def _hosts(self, entry: KnownFault) -> list[str]:
+        """The built-in backends from which the target might inherit an entry; none if it is one itself."""
+        target = self._target
+        if not (entry.is_built_in and target.can_rerun) or target.spec.name in entry.backends:
+            return []
+        return [name for name in entry.backends if BUILTINS[name].format == target.info.format]
+
+    def _inherits(self, entry: KnownFault) -> bool:
+        result, problem = reproduce(entry, self._target)
+        if problem:
+            return False
+        for name in self._hosts(entry):
+            try:
+                with LiveTarget(BackendSpec(name, timeout=self._target.spec.timeout)) as host:
+                    theirs = host.check(result.case.again(), full_timeout=True)
+            except InputError:
+                continue  # it is not installed
+            # What is read from unwritten memory differs from process to process.
+            if theirs.failed and (entry.is_erratic or fails_alike(result, theirs)):
+                self._note(
+                    f"fails as {name} does on the reproducer of {entry.id}, and so inherits that entry."
+                )
+                return True
+        return False
+
+    def _note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
