@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from circlecheck.oracle.dialects.onnx.records import split_name
 from circlecheck.oracle.formats.circle_to_onnx.export import LOWERINGS
+from circlecheck.oracle.ir.dialects import split_name
 from circlecheck.oracle.ops.registry import records
 from circlecheck.strategies.plan import select_recipes
 

@@ -179,9 +179,9 @@ class Tally(Struct, kw_only=True):
 
     @property
     def mostly_unjudged(self) -> bool:
-        """Whether a model's final outputs were not judged, or no case was, or fewer than were not."""
-        if any(model.verdict in ("unsupported", "undetermined") for model in self.models):
-            return True
+        """Whether a model's final outputs were not judged; without a model, whether most cases were not."""
+        if self.models:
+            return any(model.verdict in ("unsupported", "undetermined") for model in self.models)
         return self.judged_cases < max(1, self.unjudged_cases)
 
     @property

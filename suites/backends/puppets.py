@@ -16,7 +16,7 @@ JUNK = {
     b"bare": np.zeros(2),
     b"lists": [[1.0]],
     b"objects": [np.array([object()])],
-    b"strings": [np.array(["a"])],
+    b"dates": [np.array(["2020"], "datetime64")],
 }
 HOARD = []
 

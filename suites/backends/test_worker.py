@@ -72,7 +72,7 @@ def test_arrays_survive_the_round_trip(puppet):
         (b"bare", "crash", "must return a list"),
         (b"lists", "crash", "output 0 is a value of type list"),
         (b"objects", "crash", "dtype object"),
-        (b"strings", "crash", "numeric"),
+        (b"dates", "crash", "numeric"),
     ],
 )
 def test_a_failure_costs_one_case(puppet, order, status, words):

@@ -11,6 +11,7 @@ from onnx.defs import OpSchema
 
 from circlecheck.oracle.dialects.onnx import fallbacks, schema_rules
 from circlecheck.oracle.dialects.onnx.runtime_schemas import LAST_OPSETS, SIGNATURES, runtime_schema
+from circlecheck.oracle.ir.dialects import split_name
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.options import OMISSIBLE, OPAQUE, SUBGRAPH
@@ -53,12 +54,6 @@ def onnx_op(op_type: str, *, since: int = 1, **fields: Any) -> Callable[[_F], _F
 
 def full_name(domain: str, op_type: str) -> str:
     return f"{domain or 'onnx'}.{op_type}"
-
-
-def split_name(name: str) -> tuple[str, str]:
-    """The domain as a file spells it, and the type."""
-    domain, _, op_type = name.rpartition(".")
-    return ("" if domain == "onnx" else domain), op_type
 
 
 @functools.lru_cache(4096)

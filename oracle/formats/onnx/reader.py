@@ -8,7 +8,7 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
-from circlecheck.oracle.dialects.onnx.records import NEWEST_OPSET, OLDEST_OPSET, split_name
+from circlecheck.oracle.dialects.onnx.records import NEWEST_OPSET, OLDEST_OPSET
 from circlecheck.oracle.errors import CheckFailure, InputError
 from circlecheck.oracle.formats.onnx.errors import damaged, text, unsupported
 from circlecheck.oracle.formats.onnx.external import ExternalData
@@ -19,6 +19,7 @@ from circlecheck.oracle.formats.onnx.groups import fold_groups
 from circlecheck.oracle.formats.onnx.missing_types import fill_missing_types
 from circlecheck.oracle.formats.onnx.scopes import Scope, Source
 from circlecheck.oracle.ir import DType, Graph, Model
+from circlecheck.oracle.ir.dialects import split_name
 from circlecheck.oracle.ir.text import printable
 from circlecheck.oracle.passes.inference import refine_types
 

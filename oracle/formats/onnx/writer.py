@@ -11,14 +11,14 @@ from circlecheck.oracle import limits
 from circlecheck.oracle.dialects.onnx import types
 from circlecheck.oracle.dialects.onnx.attributes import attribute_proto, attribute_types
 from circlecheck.oracle.dialects.onnx.groups import is_group
-from circlecheck.oracle.dialects.onnx.records import CAPTURES, OLDEST_OPSET, record_at, schema_at, split_name
+from circlecheck.oracle.dialects.onnx.records import CAPTURES, OLDEST_OPSET, record_at, schema_at
 from circlecheck.oracle.dialects.onnx.schema_rules import is_omitted
 from circlecheck.oracle.errors import CheckFailure, NotExportable
 from circlecheck.oracle.formats.onnx.external import TOO_LARGE
 from circlecheck.oracle.formats.onnx.extras import NodeStorage
 from circlecheck.oracle.formats.onnx.groups import spell_out
 from circlecheck.oracle.ir import Graph, Model, Node, Tensor
-from circlecheck.oracle.ir.dialects import dialect_of
+from circlecheck.oracle.ir.dialects import dialect_of, split_name
 from circlecheck.oracle.ops.nodes import output_types
 from circlecheck.oracle.ops.registry import record_of
 
