@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -96,4 +96,4 @@ def _case(subject: ModelLike, inputs: Arrays, signature: str | None) -> Case:
         loaded = formats.read_model(subject) if isinstance(subject, bytes) else subject
         model = loaded if isinstance(loaded, Model) else Model(loaded)
         validate(model)
-    return replace(case_of(model, inputs, signature), by_spread=True)
+    return case_of(model, inputs, signature).again(by_spread=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -91,8 +92,13 @@ class Checker:
         return any(self._supports(recipe) for recipe in recipes if not recipe.is_pattern)
 
     def check(self, case: Case) -> Judgement:
-        """Run a case and judge it end to end. A new fault is shrunk, and joins ``findings``."""
+        """Run a case and judge it end to end. A new fault is shrunk, and joins ``findings``.
+
+        Outputs of a case of your own that intervals leave undetermined are judged by the sampled spread.
+        """
         case = conformed(case)
+        if not case.generated:
+            case = case.again(by_spread=True)
         report = self._pipeline.check(case)
         self._summary.cases += 1
         self._summary.operators += sum(len(graph.nodes) for graph in case.entries())
@@ -102,7 +108,7 @@ class Checker:
             if fault.finding and fault.is_first:
                 self._findings[fault.group] = fault.finding
         assert report.result
-        return Judgement(report.verdict, report.message, report.result.judged, report.result.undetermined)
+        return replace(Judgement.of(report.result), verdict=report.verdict, message=report.message)
 
     def verify(self, case: Case) -> Judgement:
         """Like ``check``, but a new mismatch, crash or timeout raises ``AssertionError``."""

@@ -117,7 +117,8 @@ def of_recipes(
     @st.composite
     def operator(draw: st.DrawFn) -> Case:
         source = HypothesisSource(draw)
-        return generate(source, plan, room, PLAIN, scale=_scale(source, sizes)) or reject()
+        case = generate(source, plan, room, PLAIN, scale=_scale(source, sizes)) or reject()
+        return case.again(generated=True)
 
     return operator()
 
@@ -153,7 +154,9 @@ def graphs(
         source = HypothesisSource(draw)
         size = max(source.integer(min_ops, max_ops), source.integer(min_ops, max_ops))
         case = generate(source, plan, size, USUAL if dynamic else PLAIN, scale=_scale(source, sizes))
-        return case if case and sum(len(each.nodes) for each in case.entries()) >= min_ops else reject()
+        if case is None or sum(len(each.nodes) for each in case.entries()) < min_ops:
+            reject()
+        return case.again(generated=True)
 
     return graph()
 

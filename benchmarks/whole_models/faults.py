@@ -14,7 +14,7 @@ FLOAT_WEIGHTS, QUANTIZED_WEIGHTS, STALE_SKIP = (
     "quantized weights halved",
     "stale skip connection",
 )
-_WEIGHTED = ("CONV", "FULLY_CONNECTED", "MATMUL", "SVDF", "LSTM", "RNN", "GRU")
+_WEIGHTED = ("CONV", "FULLY_CONNECTED", "MATMUL", "SVDF", "LSTM", "RNN", "GRU", "GEMM")
 
 
 def spoilt_weights(graph: Graph) -> Iterator[tuple[str, Tensor, Graph]]:
@@ -22,7 +22,7 @@ def spoilt_weights(graph: Graph) -> Iterator[tuple[str, Tensor, Graph]]:
     unpacked = from_constants(graph)
     stored = {node.outputs[0]: node.inputs[0] for node in graph.nodes if unpacked.intersection(node.outputs)}
     for node in graph.nodes:
-        if node.op != "CUSTOM" and not any(word in node.op for word in _WEIGHTED):
+        if node.op != "CUSTOM" and not any(word in node.op.upper() for word in _WEIGHTED):
             continue
         operands = [stored.get(tensor, tensor) for tensor in node.inputs if tensor]
         matrices = [tensor for tensor in operands if tensor.data is not None and tensor.data.ndim > 1]
@@ -48,7 +48,7 @@ def skip_connections(graph: Graph) -> list[tuple[Node, Tensor]]:
         if not fed:
             continue
         depth.update(dict.fromkeys(node.outputs, 1 + max(depth[tensor] for tensor in fed)))
-        if node.op == "ADD" and len(set(fed)) == 2 and fed[0].shape == fed[1].shape:
+        if node.op in ("ADD", "onnx.Add") and len(set(fed)) == 2 and fed[0].shape == fed[1].shape:
             skip = min(fed, key=depth.get)
             if skip.dtype.is_float or skip.quant:
                 found.append((node, skip))

@@ -1,6 +1,5 @@
 """Judges each run by the whole-model check, and by the comparisons that people use in its place."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import msgspec
 import numpy as np
 
 from benchmarks.whole_models import runs
+from circlecheck import Judgement
 from circlecheck.judging.steps import judge_steps
 from circlecheck.judging.verdicts import judge_case
 from circlecheck.oracle.cases.case import Case, Invocation
@@ -36,6 +36,7 @@ class Row(msgspec.Struct):
     """The verdicts on one run."""
 
     model: str
+    input: int
     backend: str
     fault: str
     place: str
@@ -44,13 +45,12 @@ class Row(msgspec.Struct):
     #: The peers that flag it.
     flagged_by: list[str]
     #: For a mismatch of a backend as it is, an operator that it also gets wrong step by step.
-    wrong_step: str = ""
+    wrong_step: str
 
 
-def judge_model(path: Path, count: int, backends: Sequence[str]) -> list[Row]:
-    """Every run of one model. Each input is sampled once for each declared precision."""
-    file, inputs = runs.open_case(path, count)
-    series = list(runs.all_series(file, inputs, backends))
+def judge_model(path: Path, inputs: Sequence[list[Array]], series: Sequence[runs.Series]) -> list[Row]:
+    """The verdicts on every run of one model. Each input is sampled once for each declared precision."""
+    file, _ = runs.open_case(path, 0, 1)
     has_floats = any(t.dtype.is_float for graph in file.model.graphs() for t in graph.tensors())
     rows = []
     for index, arrays in enumerate(inputs):
@@ -63,13 +63,12 @@ def judge_model(path: Path, count: int, backends: Sequence[str]) -> list[Row]:
                 continue
             settings = runs.settings_of(backend) if has_floats else DEFAULT_SETTINGS
             result = judge_case(case, [actual], settings)
-            ratios = [x.error_over_spread for x in result.outputs if x.error_over_spread is not None]
+            ratio = Judgement.of(result).error_over_spread
             flagged_by = _flagging_peers(case.graph.outputs, actual, reference)
+            wrong_step = _wrong_step(backend, case, settings) if result.failed and not fault else ""
             rows.append(
-                Row(path.name, backend, fault, place, result.verdict, max(ratios, default=None), flagged_by)
+                Row(path.name, index, backend, fault, place, result.verdict, ratio, flagged_by, wrong_step)
             )
-            if result.failed and not fault:
-                rows[-1].wrong_step = _wrong_step(backend, case, settings)
     return rows
 
 
@@ -96,16 +95,3 @@ def _wrong_step(backend: str, case: Case, settings: Settings) -> str:
         return ""
     actual = dict(zip([*shown.graph.inputs, *shown.graph.outputs], [*case.inputs, *outputs], strict=True))
     return next((step.node.op for step in judge_steps(case.graph, actual, settings) if step.wrong), "")
-
-
-def rows_of(path: Path, count: int, backends: tuple[str, ...], keep: Path | None) -> list[Row]:
-    """A model's verdicts, read from the folder ``keep`` if an earlier run left them there."""
-    kept = keep and keep / f"{path.name}.{count}.json"
-    if kept and kept.exists():
-        return msgspec.json.decode(kept.read_bytes(), type=list[Row])
-    rows = judge_model(path, count, runs.working_backends(backends))
-    print(f"{path.name}: {len(rows):,} runs", file=sys.stderr)
-    if kept:
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        kept.write_bytes(msgspec.json.encode(rows))
-    return rows

@@ -1,6 +1,7 @@
 """Gets a model's outputs from the built-in backends, and from LiteRT with faults planted."""
 
 import functools
+import pickle
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,13 +15,14 @@ from circlecheck.backends import BackendSpec, Call, Worker
 from circlecheck.files.models import open_model
 from circlecheck.oracle.cases.case import Case, Invocation
 from circlecheck.oracle.errors import InputError, NotExportable
+from circlecheck.oracle.files import write_file
 from circlecheck.oracle.formats.registry import encode, keep_original
 from circlecheck.oracle.ir import Array, DType, Graph
 from circlecheck.oracle.ops import Settings
 from circlecheck.strategies.model_inputs import seeded_input_sets
 
 #: The first of these that runs a model hosts its faults.
-_HOSTS = ("litert", "litert-builtin", "tflite-micro")
+_HOSTS = ("litert", "litert-builtin", "tflite-micro", "onnxruntime")
 
 
 class Series(NamedTuple):
@@ -35,7 +37,7 @@ class Series(NamedTuple):
 
 @functools.cache
 def worker(backend: str) -> Worker:
-    return Worker(BackendSpec(backend, timeout=600, memory_mb=0))
+    return Worker(BackendSpec(backend, timeout=120, memory_mb=0))
 
 
 def settings_of(backend: str) -> Settings:
@@ -43,10 +45,10 @@ def settings_of(backend: str) -> Settings:
     return Settings.declared(info.precision, None, info.budgets, info.accumulator, info.algorithms)
 
 
-def open_case(path: Path, count: int) -> tuple[Case, list[list[Array]]]:
+def open_case(path: Path, seed: int, count: int) -> tuple[Case, list[list[Array]]]:
     """A case that holds the file itself, and its seeded inputs."""
     model, data = open_model(path)
-    inputs = seeded_input_sets(model.graph, 0, count)
+    inputs = seeded_input_sets(model.graph, seed, count)
     case = Case(model, [Invocation(inputs[0])])
     keep_original(case, data)
     return case, inputs
@@ -68,7 +70,21 @@ def run(backend: str, case: Case, inputs: Sequence[Sequence[Array]]) -> list[lis
     return [outcome.outputs[0] if outcome.status == "ok" else None for outcome in outcomes]
 
 
-def all_series(case: Case, inputs: list[list[Array]], backends: Sequence[str]) -> Iterator[Series]:
+def collect(
+    path: Path, seed: int, count: int, backends: tuple[str, ...], keep: Path | None
+) -> tuple[list[list[Array]], list[Series]]:
+    """A model's inputs and all runs on them, read from the folder ``keep`` if they were left there."""
+    kept = keep and keep / f"{path.name}.{seed}.{count}.pickle"
+    if kept and kept.exists():
+        return pickle.loads(kept.read_bytes())
+    case, inputs = open_case(path, seed, count)
+    collected = inputs, list(_all_series(case, inputs, _working_backends(backends)))
+    if kept:
+        write_file(kept, pickle.dumps(collected))
+    return collected
+
+
+def _all_series(case: Case, inputs: list[list[Array]], backends: Sequence[str]) -> Iterator[Series]:
     """Each backend's runs, and each fault's where it changes the outputs."""
     for backend in backends:
         yield Series(backend, "", "", run(backend, case, inputs))
@@ -101,7 +117,7 @@ def _if_changed(outputs: list[Array] | None, sound: list[Array]) -> list[Array] 
 
 
 @functools.cache
-def working_backends(names: tuple[str, ...]) -> list[str]:
+def _working_backends(names: tuple[str, ...]) -> list[str]:
     working = []
     for name in names:
         try:

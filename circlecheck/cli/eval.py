@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,7 +33,7 @@ def execute(args: argparse.Namespace) -> int:
     from circlecheck.oracle.files import write_file
     from circlecheck.oracle.ir.text import printable
 
-    case, settings = replace(case_from_files(args), by_spread=True), declared_settings(args)
+    case, settings = case_from_files(args).again(by_spread=True), declared_settings(args)
     if args.out.exists() and (args.out.samefile(args.inputs) or args.out.samefile(args.model)):
         raise InputError(f"--out {args.out} would overwrite what is being read; give another name")
     write_file(args.out, npz_bytes(expected_outputs(case, settings)))

@@ -26,6 +26,8 @@ class Case:
     calls: list[Invocation]
     #: Whether the data is independent and continuous, so that the errors' spread and bias are judged too.
     statistical: bool = field(default=False, kw_only=True)
+    #: Whether a public strategy made it. Its data is hostile on purpose, so ``Checker`` trusts only bounds on it.
+    generated: bool = field(default=False, kw_only=True)
     #: Whether outputs whose intervals are useless are judged by the sampled spread.
     by_spread: bool = field(default=False, kw_only=True)
     #: The cases that a fresh process has to run first, for a fault that shows only in a used one.
