@@ -1,6 +1,6 @@
 """Writes Keras models with random weights, to try the whole-model check on other architectures.
 
-    python -m benchmarks.whole_models.keras_models FOLDER
+python -m benchmarks.whole_models.keras_models FOLDER
 """
 
 import sys

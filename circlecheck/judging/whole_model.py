@@ -48,8 +48,11 @@ def refine(
 
 def _refined(check: OutputCheck, expected: ExpectedOutput, actual: Array, settings: Settings) -> OutputCheck:
     tensor, spread, interval = expected.tensor, expected.spread, expected.interval
-    if spread is None or interval is None or check.problem in ("dtype", "shape"):
+    if interval is None or check.problem in ("dtype", "shape"):
         return check
+    if spread is None:
+        counts = check.problem or expected.bounded.any()
+        return check if counts else replace(check, judged=0, undetermined=actual.size)
     if actual.shape != interval.shape:
         return check_output(tensor, interval, actual, settings)
     wrong = ~acceptance.accepted(interval, actual, tensor.dtype)
@@ -61,7 +64,7 @@ def _refined(check: OutputCheck, expected: ExpectedOutput, actual: Array, settin
         interval = spread.band(tensor, reach).undetermined_where(~spread.useful)
         wrong = errors > reach
     judged = int(np.count_nonzero(expected.determined | wrong))
-    by_interval = check.judged if check.interval else 0
+    by_interval = min(check.judged, judged) if check.interval else 0
     refined = OutputCheck(
         tensor, interval, actual, judged, actual.size - judged, by_spread=judged - by_interval
     )
@@ -78,7 +81,8 @@ def expected_outputs(case: Case, settings: Settings = DEFAULT_SETTINGS) -> dict[
 
     An output that the spread judges also has ``centre_N``, the two values between which an element has no
     error, and ``limit_N``, the largest root of the summed squared errors that passes. Probabilities add
-    ``odds_N``: the stored values of 0 and 1, the expected sum, and how far off that may be.
+    ``odds_N``: the stored values of 0 and 1, the expected sum, how far off that may be, and the
+    relative error by which each row may be scaled.
     """
     outputs = expected_of(case, settings)
     arrays = expected_arrays([(output.tensor, output.interval) for output in outputs])
@@ -89,7 +93,7 @@ def expected_outputs(case: Case, settings: Settings = DEFAULT_SETTINGS) -> dict[
             arrays[f"limit_{index}"] = np.asarray(THRESHOLD * spread.total)
             if known := spread.probabilities:
                 reach = THRESHOLD * LONE_ELEMENT * known.mass_spread
-                arrays[f"odds_{index}"] = np.array([known.zero, known.one, known.mass, reach], np.float64)
+                arrays[f"odds_{index}"] = np.array([*known._replace(mass_spread=reach)], np.float64)
     return arrays
 
 
@@ -122,6 +126,7 @@ def _around(spread: Spread, run: Array) -> Spread:
     value, wider = run.astype(np.float64), 2**0.5
     useful, known = spread.useful & np.isfinite(value), spread.probabilities
     if known:
+        value = known.rescaled(value)
         known = known._replace(mass=float(value.sum(where=useful)), mass_spread=wider * known.mass_spread)
     return replace(
         spread,

@@ -9,7 +9,7 @@ import numpy as np
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.expectation import expect
 from circlecheck.oracle.cases.spread import sampled_spread
-from circlecheck.oracle.cases.spread_band import LONE_ELEMENT, THRESHOLD, Spread
+from circlecheck.oracle.cases.spread_band import Spread, is_real
 from circlecheck.oracle.ir import Array, Tensor
 from circlecheck.oracle.numerics import Interval, acceptance
 from circlecheck.oracle.ops import Settings
@@ -23,13 +23,15 @@ class ExpectedOutput:
     bounded: Array
     #: What each element alone must lie in.
     interval: Interval | None
-    #: Present only where it judges elements that the bounds do not.
+    #: Present only where it can fail elements that the bounds do not.
     spread: Spread | None = None
 
     @property
     def determined(self) -> Array:
         """Where either method judges."""
-        return np.asarray(self.bounded | self.spread.useful) if self.spread else self.bounded
+        if self.spread and self.spread.decisive:
+            return np.asarray(self.bounded | self.spread.useful)
+        return self.bounded
 
     @property
     def by_spread(self) -> Array:
@@ -38,7 +40,7 @@ class ExpectedOutput:
 
     def with_spread(self, spread: Spread) -> ExpectedOutput:
         """Narrow the bounds to the band of a spread of their shape."""
-        band = spread.band(self.tensor, THRESHOLD * LONE_ELEMENT * spread.each)
+        band = spread.band(self.tensor, spread.lone_reach())
         bounds = self.bounds or Interval.anything(band.shape, self.tensor.dtype)
         # Bounds of NaN say that the result must be NaN, and the runs of such an element are not useful.
         narrowed = (band.value, np.fmax(band.lower, bounds.lower), np.fmin(band.upper, bounds.upper))
@@ -59,12 +61,23 @@ def expected_of(case: Case, settings: Settings) -> list[ExpectedOutput]:
         if not case.by_spread or all(output.bounded.all() for output in outputs):
             return outputs
         spreads = sampled_spread(case, settings).outputs
-        return [
-            output.with_spread(spread) if spread and _adds_to(output, spread) else output
-            for output, spread in zip(outputs, spreads, strict=True)
-        ]
+        return [_narrowed(output, spread) for output, spread in zip(outputs, spreads, strict=True)]
 
 
-def _adds_to(output: ExpectedOutput, spread: Spread) -> bool:
-    fits = output.bounds is None or output.bounds.shape == spread.value.shape
-    return fits and bool((spread.useful & ~output.bounded).any())
+def _narrowed(output: ExpectedOutput, spread: Spread | None) -> ExpectedOutput:
+    if spread is None or (output.bounds and output.bounds.shape != spread.value.shape):
+        return output
+    if (spread.useful & ~output.bounded).any():
+        output = output.with_spread(spread)
+    if is_real(output.tensor) and _judges_only_zeros(output, spread):
+        unjudged = output.spread and replace(output.spread, decisive=False)
+        return replace(output, bounded=np.zeros(spread.value.shape, bool), spread=unjudged)
+    return output
+
+
+def _judges_only_zeros(output: ExpectedOutput, spread: Spread) -> bool:
+    """Whether a result of all zeros would pass for its padding or its clamped elements, though others are not zero."""
+    quant, determined = output.tensor.quant, output.determined
+    zero = quant.parameters(spread.value.shape)[1] if quant and output.tensor.dtype.is_integer else 0
+    nonzero = spread.value != zero
+    return bool(nonzero.any() and not (nonzero & determined).any())

@@ -1,18 +1,18 @@
-"""Plays a sound backend: evaluates a model on points, with each result moved to an end of its own interval."""
+"""Plays a sound backend: evaluates a model on points, with each result moved within its own interval."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from circlecheck.oracle.cases.spread_band import is_real
+from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.cases.spread_band import is_distribution, is_real
+from circlecheck.oracle.cases.spread_precision import TypicalSettings
 from circlecheck.oracle.interpreter import Interpreter, Values
-from circlecheck.oracle.ir import Array, DType, Graph, Node, Tensor
-from circlecheck.oracle.numerics import Interval, Precision
+from circlecheck.oracle.ir import Array, Graph, Node, Tensor
+from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.numerics.precision import FLOAT32
 from circlecheck.oracle.ops import Settings
 
@@ -20,51 +20,11 @@ from circlecheck.oracle.ops import Settings
 GROUP = 4
 #: Of 256 elements, how many follow their node's lean.
 _FOLLOWERS = 205
-#: A sum in a usual order errs by a third of a rounding of its terms' magnitudes. Wide accumulators can
-#: afford a margin for unusual orders; narrow ones would leave no useful spread.
-_WIDE_ROUNDINGS, _NARROW_ROUNDINGS = 4, 1
-#: Bounds let each of a sum's terms be flushed to zero. Those errors cancel like any others.
-_FLUSH_SHARE = 1 / 32
-
-
-@dataclass(frozen=True, slots=True)
-class _TypicalPrecision(Precision):
-    """Gives the typical error of a sum in place of the worst, and notes the sums that it is asked about."""
-
-    #: For each sum, its worst relative error if all its roundings go one way, and its typical error.
-    sums: list[tuple[float, float]] = field(default_factory=list, compare=False)
-
-    def sum_error(self, terms: int) -> float:
-        roundings = _WIDE_ROUNDINGS if self.sum_unit <= FLOAT32.unit else _NARROW_ROUNDINGS
-        typical = min(terms, roundings) * self.sum_unit + 3 * self.unit / math.sqrt(max(terms, 1))
-        self.sums.append((terms * self.sum_unit, typical))
-        return typical
-
-    def with_drift(self, result: Interval) -> Interval:
-        """Add the error that follows a sum's own size: terms of one sign may be equal, and all round alike."""
-        worst, typical = max(self.sums)
-        size = np.abs(result.value)
-        magnitudes = (result.upper - result.lower) / (2 * typical)
-        uncancelled = np.fmin(size / magnitudes, 1)
-        return result.widened(size * (self.unit + uncancelled * (worst / 3)))
-
-
-@dataclass(frozen=True)
-class _TypicalSettings(Settings):
-    """A backend's settings, with precisions that give typical errors."""
-
-    precisions: dict[DType, _TypicalPrecision] = field(default_factory=dict)
-
-    def precision_of(self, dtype: DType) -> _TypicalPrecision:
-        if dtype not in self.precisions:
-            declared = _fields(super().precision_of(dtype))
-            declared["tiny"] *= _FLUSH_SHARE
-            self.precisions[dtype] = _TypicalPrecision(**declared)
-        return self.precisions[dtype]
-
-
-def _fields(record: Any) -> dict[str, Any]:
-    return {each.name: getattr(record, each.name) for each in fields(record) if each.init}
+#: Narrow floats move only this share of the way to a bound. Their errors are mostly roundings to nearest, and
+#: moves as generous as float32's would leave no useful spread.
+_NARROW_SHARE = 0.5
+#: The work of evaluating a node at all, in elements.
+_NODE_WORK = 1000
 
 
 class Sampler(Interpreter):
@@ -74,26 +34,32 @@ class Sampler(Interpreter):
     unevaluated operator, an undefined operand, an overflow or a tie.
     """
 
-    settings: _TypicalSettings
+    settings: TypicalSettings
 
     def __init__(self, settings: Settings, number: int | None) -> None:
-        super().__init__(_TypicalSettings(**_fields(settings)))
+        super().__init__(TypicalSettings.of(settings))
         self.number = number
         #: How many results so far could be rounded in more than one way, and how many elements were computed.
         self.roundings = self.work = 0
-        #: Whether any of those roundings was coarser than float32's.
-        self.coarse = bool(settings.precision or settings.budgets)
+        #: Whether it has met floats less accurate than float32's, and quantized values.
+        self.narrow, self.quantized = bool(settings.precision or settings.budgets), False
+        #: Whether nodes give their intervals for now, with nothing moved.
+        self.bounding = False
         self._random = np.random.default_rng([number or 0, 0])
         self._leans = np.random.default_rng([(number or 0) // GROUP, 1])
         self._habits: dict[Node | Tensor, tuple[int, np.uint64]] = {}
         self._node: Node | None = None
-        self.bounding = False
         self._dying: dict[Node, list[Tensor]] = {}
+        self._finals: Sequence[Tensor] = ()
 
-    def outputs(self, graph: Graph, inputs: Any) -> list[Interval | None]:
-        """Make one call. Each intermediate is freed after its last use."""
+    def outputs(self, case: Case) -> list[Interval | None]:
+        """Make all calls of a case, and give their outputs in order."""
+        return [x for call in case.calls for x in self._call(case.model.entry(call.signature), call.inputs)]
+
+    def _call(self, graph: Graph, inputs: Sequence[Array]) -> list[Interval | None]:
+        # Each intermediate is freed after its last use.
         last_use = {tensor: node for node in graph.nodes for tensor in node.inputs if tensor}
-        self._dying = {node: [] for node in graph.nodes}
+        self._dying, self._finals = {node: [] for node in graph.nodes}, graph.outputs
         for tensor in last_use.keys() - set(graph.outputs):
             self._dying[last_use[tensor]].append(tensor)
         values = self.run(graph, inputs)
@@ -113,6 +79,7 @@ class Sampler(Interpreter):
         if self.bounding or self._node is None:
             return state
         self.roundings += 1
+        self.work += 10 * _NODE_WORK
         return self._point(state, None, self._node)
 
     def evaluate(self, node: Node, operands: list[Interval | None]) -> list[Interval]:
@@ -166,16 +133,32 @@ class Sampler(Interpreter):
             if tensor and tensor.variable:
                 self.state[tensor] = self._point(self.state[tensor], tensor, node)
         self.roundings += not all(x.exact for x in results)
-        self.coarse = self.coarse or any(t and t.quant for t in node.inputs)
-        points = []
-        for result, tensor in zip(results, node.outputs, strict=True):
-            self.work += result.value.size
-            precision = self.settings.precision_of(tensor.dtype)
-            if self.number is not None and precision.sums and result.is_float and not result.exact:
-                result = precision.with_drift(result)
-            self.coarse = self.coarse or (tensor.dtype.is_float and precision.unit > FLOAT32.unit)
-            points.append(self._point(result, tensor, node))
-        return points
+        self.quantized |= any(
+            t and is_real(t) and not t.dtype.is_float for t in (*node.inputs, *node.outputs)
+        )
+        self.narrow |= any(map(self._is_narrow, node.outputs))
+        self.work += _NODE_WORK + sum(x.value.size for x in results)
+        return [
+            self._point(self._with_drift(x, tensor), tensor, node)
+            for x, tensor in zip(results, node.outputs, strict=True)
+        ]
+
+    def _is_narrow(self, tensor: Tensor) -> bool:
+        return tensor.dtype.is_float and self.settings.precision_of(tensor.dtype).unit > FLOAT32.unit
+
+    def _with_drift(self, x: Interval, tensor: Tensor) -> Interval:
+        precision = self.settings.precision_of(tensor.dtype)
+        if self.number is None or not precision.sums or not x.is_float or x.exact:
+            return x
+        # A final softmax drifts as a whole, which ``Probabilities`` allows for.
+        return x if tensor in self._finals and is_distribution(x.value) else precision.with_drift(x)
+
+    def _only_rounds(self, owner: Node | Tensor) -> bool:
+        """Whether a width is owed to floating point alone, and not to a declared budget or 8-bit arithmetic."""
+        if isinstance(owner, Tensor):
+            return True
+        has_integers = any(t and t.dtype.is_integer and is_real(t) for t in owner.inputs)
+        return not has_integers and owner.op not in self.settings.budgets
 
     def _point(
         self, x: Interval, tensor: Tensor | None, owner: Node | Tensor, by_value: bool = False
@@ -195,7 +178,10 @@ class Sampler(Interpreter):
         zero = tensor.quant.zero_point.flat[0] if tensor and tensor.quant and kind in "iu" else 0
         # Real kernels round equal values alike, so a flat image's errors do not average out.
         upward = self._upward(x.value.real, zero, owner, by_value or self.number % 2 == 1)
-        return opened(Interval(np.where(upward, x.upper, x.lower)), unbounded)
+        moved = np.where(upward, x.upper, x.lower)
+        if tensor and self._is_narrow(tensor) and self._only_rounds(owner):
+            moved = _NARROW_SHARE * moved + (1 - _NARROW_SHARE) * x.value
+        return opened(Interval(moved), unbounded)
 
     def _upward(self, value: Array, zero: int, owner: Node | Tensor, by_value: bool) -> Array:
         """Which elements go to their upper bound. An owner keeps its habits through loops and calls."""

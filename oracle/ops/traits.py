@@ -57,6 +57,8 @@ class Traits:
     jumps: bool = False
     #: The same, for an operator of which only some nodes do.
     jumps_if: Callable[[Node], bool] | None = None
+    #: Whether its integer results are sums of products of quantized values, and so no indices.
+    gives_accumulators: bool = False
     #: Whether it leaves the resources that it is given as they are.
     only_reads_state: bool = False
     #: Whether a file holds it as several other operators, one of which may be at fault.

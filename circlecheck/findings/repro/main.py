@@ -121,18 +121,21 @@ def within_spread(index: int, actual: np.ndarray, expected: dict[str, np.ndarray
         return True
     low, high = expected[f"centre_{index}"]
     judged = np.isfinite(low)
-    real = np.asarray(actual, np.float64)[judged]
+    real, odds = np.asarray(actual, np.float64), expected.get(f"odds_{index}")
+    if odds is not None and odds[4]:  # the rows of a softmax share the error of their divisor
+        real = real / np.clip(real.sum(-1, keepdims=True), 1 / (1 + odds[4]), 1 + odds[4])
+    real = real[judged]
     nearest = np.clip(real, low[judged], high[judged])
     errors = np.abs(real - nearest)
-    if f"odds_{index}" in expected:  # probabilities keep their sum, and err by factors
-        zero, one, mass, reach = expected[f"odds_{index}"]
+    if odds is not None:  # probabilities keep their sum, and err by factors
+        zero, one, mass, reach = odds[:4]
         if abs(real.sum() - mass) > reach:
             print(f"FAULT: output {index} sums to {real.sum():.6g}, expected {mass:.6g} within {reach:.3g}")
             return False
         bottom, top, inside = zero - (one - zero) / 256, one + (one - zero) / 256, np.clip(real, zero, one)
-        odds = np.log((inside - bottom) / (top - inside) * (top - nearest) / (nearest - bottom))
+        log_odds = np.log((inside - bottom) / (top - inside) * (top - nearest) / (nearest - bottom))
         slope = (nearest - bottom) * (top - nearest) / (top - bottom)
-        errors = np.fmin(errors, np.abs(odds) * slope + np.abs(real - inside))
+        errors = np.fmin(errors, np.abs(log_odds) * slope + np.abs(real - inside))
     error, limit = np.sqrt(np.sum(errors**2)), expected[f"limit_{index}"]
     if error <= limit:
         return True

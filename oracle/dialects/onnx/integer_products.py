@@ -192,6 +192,7 @@ def dynamic_quantize_matmul(
 
 
 declare("onnx.MatMulInteger onnx.QLinearConv onnx.QLinearMatMul", mainstream=True)
+declare("onnx.MatMulInteger onnx.ConvInteger", gives_accumulators=True)
 declare("onnx.ConvInteger", **geometry.CONVOLUTION_TRAITS)
 declare(
     "onnx.QLinearConv com.microsoft.QLinearConv",

@@ -1,0 +1,64 @@
+"""Precisions that give the typical error of a sum in place of its worst."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from circlecheck.oracle.ir import DType
+from circlecheck.oracle.numerics import Interval, Precision
+from circlecheck.oracle.numerics.precision import FLOAT32
+from circlecheck.oracle.ops import Settings
+
+#: A sum in a usual order errs by a third of a rounding of its terms' magnitudes. Wide accumulators can
+#: afford a margin for unusual orders; narrow ones would leave no useful spread.
+_WIDE_ROUNDINGS, _NARROW_ROUNDINGS = 4, 1
+#: Bounds let each of a sum's terms be flushed to zero. Those errors cancel like any others.
+_FLUSH_SHARE = 1 / 32
+
+
+@dataclass(frozen=True, slots=True)
+class TypicalPrecision(Precision):
+    """Gives the typical error of a sum in place of the worst, and notes the sums that it is asked about."""
+
+    #: For each sum, its worst relative error if all its roundings go one way, and its typical error.
+    sums: list[tuple[float, float]] = field(default_factory=list, compare=False)
+
+    def sum_error(self, terms: int) -> float:
+        roundings = _WIDE_ROUNDINGS if self.sum_unit <= FLOAT32.unit else _NARROW_ROUNDINGS
+        typical = min(terms, roundings) * self.sum_unit + 3 * self.unit / math.sqrt(max(terms, 1))
+        self.sums.append((terms * self.sum_unit, typical))
+        return typical
+
+    def with_drift(self, result: Interval) -> Interval:
+        """Add the error that follows a sum's own size: terms of one sign may be equal, and all round alike."""
+        worst, typical = max(self.sums)
+        size = np.abs(result.value)
+        magnitudes = (result.upper - result.lower) / (2 * typical)
+        uncancelled = np.fmin(size / magnitudes, 1)
+        return result.widened(size * (self.unit + uncancelled * (worst / 3)))
+
+
+@dataclass(frozen=True)
+class TypicalSettings(Settings):
+    """A backend's settings, with precisions that give typical errors."""
+
+    precisions: dict[DType, TypicalPrecision] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, settings: Settings) -> TypicalSettings:
+        return cls(**_fields(settings))
+
+    def precision_of(self, dtype: DType) -> TypicalPrecision:
+        if dtype not in self.precisions:
+            declared = _fields(super().precision_of(dtype))
+            declared["tiny"] *= _FLUSH_SHARE
+            self.precisions[dtype] = TypicalPrecision(**declared)
+        return self.precisions[dtype]
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {each.name: getattr(record, each.name) for each in fields(record) if each.init}
