@@ -18,6 +18,9 @@ from circlecheck.oracle.ops import Settings
 _WIDE_ROUNDINGS, _NARROW_ROUNDINGS = 4, 1
 #: Bounds let each of a sum's terms be flushed to zero. Those errors cancel like any others.
 _FLUSH_SHARE = 1 / 32
+#: Float32's errors tip few elements over a tie of dynamic quantization, often none in any sample. But one on a
+#: backend moves its whole row, and with that more elements in each later layer. So samples tip many.
+_TIE_MARGIN = 1 / 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +35,9 @@ class TypicalPrecision(Precision):
         typical = min(terms, roundings) * self.sum_unit + 3 * self.unit / math.sqrt(max(terms, 1))
         self.sums.append((terms * self.sum_unit, typical))
         return typical
+
+    def tie_margin(self) -> float:
+        return _TIE_MARGIN
 
     def with_drift(self, result: Interval) -> Interval:
         """Add the error that follows a sum's own size: terms of one sign may be equal, and all round alike."""

@@ -32,6 +32,10 @@ class Precision:
         exponent = min(terms, self.max_terms) * self.sum_unit + 3 * self.unit
         return exponent * (1 + exponent) if exponent < 1 else 1e6
 
+    def tie_margin(self) -> float:
+        """How near to a tie, in steps, dynamic quantization may go either way. Only sampled runs have any."""
+        return 0.0
+
 
 FLOAT32 = Precision(DType.FLOAT32, 2.0**-24, 2.0**-126, 2.0**-24)
 #: Integer kernels accumulate exactly. The few roundings leave room for one that emulates them in float32.

@@ -187,7 +187,7 @@ def matmul_integer_to_float(ctx: Context, *operands: Any) -> Interval:
 def dynamic_quantize_matmul(
     ctx: Context, x: Interval, b: Interval, b_scale: Interval, b_zero: Interval | None, bias: Interval | None
 ) -> Interval:
-    a, a_scale, a_zero = dynamic_quantization.to_uint8(x, ctx.precision)
+    a, a_scale, a_zero = dynamic_quantization.to_uint8(x, ctx.precision, summed=x.shape[-1])
     return matmul_integer_to_float(ctx, a, b, a_scale, b_scale, a_zero, b_zero, bias)
 
 
