@@ -1,11 +1,11 @@
-"""Copies of a graph with one layer spoilt."""
+"""Copies of a graph with one layer spoilt, and outputs that are garbage."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from circlecheck.oracle.ir import Graph, Node, Tensor
+from circlecheck.oracle.ir import Array, Graph, Node, Tensor
 from circlecheck.oracle.ir.rewrite import substitute, substitute_node
 from circlecheck.oracle.passes.analysis import from_constants
 
@@ -14,6 +14,7 @@ FLOAT_WEIGHTS, QUANTIZED_WEIGHTS, STALE_SKIP = (
     "quantized weights halved",
     "stale skip connection",
 )
+GARBAGE = ("zeros", "reversed", "noise")
 _WEIGHTED = ("CONV", "FULLY_CONNECTED", "MATMUL", "SVDF", "LSTM", "RNN", "GRU", "GEMM")
 
 
@@ -60,3 +61,17 @@ def with_stale_skip(graph: Graph, node: Node, skip: Tensor) -> Graph:
     stale = replace(skip, name="stale")
     nodes = [substitute_node(each, {skip: stale}) if each is node else each for each in graph.nodes]
     return replace(graph, inputs=[*graph.inputs, stale], nodes=nodes)
+
+
+def garbage(
+    tensors: Sequence[Tensor], sound: Sequence[Array], seed: int
+) -> Iterator[tuple[str, list[Array]]]:
+    """Zeros, the values reversed along their last axis, and noise within their range, where these differ."""
+    rng = np.random.default_rng(seed)
+    zero_points = [t.quant.zero_point.flat[0] if t.quant and t.dtype.is_integer else 0 for t in tensors]
+    zeros = [np.full_like(x, zero) for x, zero in zip(sound, zero_points, strict=True)]
+    flipped = [np.flip(x, -1) if x.ndim else x for x in sound]
+    noise = [rng.uniform(x.min(), x.max(), x.shape).astype(x.dtype) if x.size else x for x in sound]
+    for kind, arrays in zip(GARBAGE, (zeros, flipped, noise), strict=True):
+        if not all(map(np.array_equal, arrays, sound)):
+            yield kind, arrays

@@ -1,12 +1,11 @@
 """Judges each run by the whole-model check, and by the comparisons that people use in its place."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 import msgspec
 import numpy as np
 
-from benchmarks.whole_models import runs
+from benchmarks.whole_models import faults, runs
 from circlecheck import Judgement
 from circlecheck.judging.steps import judge_steps
 from circlecheck.judging.verdicts import judge_case
@@ -14,6 +13,7 @@ from circlecheck.oracle.cases.case import Case, Invocation
 from circlecheck.oracle.cases.expectation import DEFAULT_SETTINGS
 from circlecheck.oracle.cases.parts import exposed
 from circlecheck.oracle.cases.spread_outputs import expected_of
+from circlecheck.oracle.files import write_file
 from circlecheck.oracle.ir import Array, Tensor
 from circlecheck.oracle.ops import Settings
 
@@ -48,28 +48,33 @@ class Row(msgspec.Struct):
     wrong_step: str
 
 
-def judge_model(path: Path, inputs: Sequence[list[Array]], series: Sequence[runs.Series]) -> list[Row]:
-    """The verdicts on every run of one model. Each input is sampled once for each declared precision."""
-    file, _ = runs.open_case(path, 0, 1)
-    has_floats = any(t.dtype.is_float for graph in file.model.graphs() for t in graph.tensors())
-    rows = []
-    for index, arrays in enumerate(inputs):
-        case = Case(file.model, [Invocation(arrays)], by_spread=True)
-        reference = [
-            output.interval and output.interval.value for output in expected_of(case, DEFAULT_SETTINGS)
-        ]
-        for backend, fault, place, outputs in series:
-            if (actual := outputs[index]) is None:
-                continue
-            settings = runs.settings_of(backend) if has_floats else DEFAULT_SETTINGS
-            result = judge_case(case, [actual], settings)
-            ratio = Judgement.of(result).error_over_spread
-            flagged_by = _flagging_peers(case.graph.outputs, actual, reference)
-            wrong_step = _wrong_step(backend, case, settings) if result.failed and not fault else ""
-            rows.append(
-                Row(path.name, index, backend, fault, place, result.verdict, ratio, flagged_by, wrong_step)
-            )
+def rows_of(job: runs.Job, index: int) -> list[Row]:
+    """The verdicts on every run on one input, read from the job's folder if they were left there."""
+    kept = job.kept(f"{index}.json")
+    if kept and kept.exists():
+        return msgspec.json.decode(kept.read_bytes(), type=list[Row])
+    with np.errstate(all="ignore"):
+        rows = list(_judged(job, index))
+    if kept:
+        write_file(kept, msgspec.json.encode(rows))
     return rows
+
+
+def _judged(job: runs.Job, index: int) -> Iterator[Row]:
+    model, (inputs, series) = runs.open_case(job.path, 0, 1)[0].model, runs.collect(job)
+    case = Case(model, [Invocation(inputs[index])], by_spread=True)
+    has_floats = any(t.dtype.is_float for graph in model.graphs() for t in graph.tensors())
+    reference = [output.interval and output.interval.value for output in expected_of(case, DEFAULT_SETTINGS)]
+    results = [(*each[:3], each.outputs[index]) for each in series if each.outputs[index] is not None]
+    if results:
+        results += [("", kind, "", x) for kind, x in faults.garbage(case.graph.outputs, results[0][3], index)]
+    for backend, fault, place, actual in results:
+        settings = runs.settings_of(backend) if has_floats and not fault else DEFAULT_SETTINGS
+        result = judge_case(case, [actual], settings)
+        ratio = Judgement.of(result).error_over_spread
+        flagged_by = _flagging_peers(case.graph.outputs, actual, reference)
+        wrong_step = _wrong_step(backend, case, settings) if result.failed and not fault else ""
+        yield Row(job.path.name, index, backend, fault, place, result.verdict, ratio, flagged_by, wrong_step)
 
 
 def _flagging_peers(tensors: Sequence[Tensor], actual: Sequence[Array], reference: Sequence) -> list[str]:

@@ -38,6 +38,9 @@ def mobilenet_v3() -> tuple[keras.Model, Array]:
             layer.momentum = 0.0
             layer.beta.assign(rng.normal(0.5, 0.5, layer.beta.shape))
     model(data, training=True)
+    # Scores as decided as a trained classifier's.
+    logits = model.get_layer("logits")
+    logits.kernel.assign(logits.kernel * 2 / np.std(keras.Model(model.input, logits.output)(data)))
     return model, data
 
 

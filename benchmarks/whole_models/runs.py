@@ -25,6 +25,20 @@ from circlecheck.strategies.model_inputs import seeded_input_sets
 _HOSTS = ("litert", "litert-builtin", "tflite-micro", "onnxruntime")
 
 
+class Job(NamedTuple):
+    """One model on so many seeded inputs."""
+
+    path: Path
+    seed: int
+    count: int
+    backends: tuple[str, ...]
+    #: A folder for runs and verdicts, so that they are not worked out again.
+    keep: Path | None
+
+    def kept(self, suffix: str) -> Path | None:
+        return self.keep and self.keep / f"{self.path.name}.{self.seed}.{self.count}.{suffix}"
+
+
 class Series(NamedTuple):
     """The runs of one backend or one fault; ``None`` for an input on which there is none."""
 
@@ -70,15 +84,14 @@ def run(backend: str, case: Case, inputs: Sequence[Sequence[Array]]) -> list[lis
     return [outcome.outputs[0] if outcome.status == "ok" else None for outcome in outcomes]
 
 
-def collect(
-    path: Path, seed: int, count: int, backends: tuple[str, ...], keep: Path | None
-) -> tuple[list[list[Array]], list[Series]]:
-    """A model's inputs and all runs on them, read from the folder ``keep`` if they were left there."""
-    kept = keep and keep / f"{path.name}.{seed}.{count}.pickle"
+@functools.lru_cache(1)
+def collect(job: Job) -> tuple[list[list[Array]], list[Series]]:
+    """A model's inputs and all runs on them, read from the job's folder if they were left there."""
+    kept = job.kept("pickle")
     if kept and kept.exists():
         return pickle.loads(kept.read_bytes())
-    case, inputs = open_case(path, seed, count)
-    collected = inputs, list(_all_series(case, inputs, _working_backends(backends)))
+    case, inputs = open_case(job.path, job.seed, job.count)
+    collected = inputs, list(_all_series(case, inputs, _working_backends(job.backends)))
     if kept:
         write_file(kept, pickle.dumps(collected))
     return collected

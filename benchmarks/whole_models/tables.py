@@ -1,10 +1,11 @@
 """Prints the verdicts as Markdown tables."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from benchmarks.whole_models.faults import GARBAGE
 from benchmarks.whole_models.judges import PEERS, Row
 from circlecheck.judging.outputs import SPREAD_THRESHOLD
 
@@ -15,7 +16,7 @@ def _table(head: Sequence[str], lines: Iterable[Sequence[object]]) -> None:
     print()
 
 
-def _share(count: int, rows: Sequence[Row]) -> str:
+def _share(count: int, rows: Sequence[object]) -> str:
     return f"{count / len(rows):.1%}" if count else "0"
 
 
@@ -30,30 +31,30 @@ def _ratio(rows: Sequence[Row], percentile: float) -> str:
 
 def _split(rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:
     """The runs of sound backends and those of planted faults."""
-    return [row for row in rows if not row.fault and not row.wrong_step], [row for row in rows if row.fault]
+    sound = [row for row in rows if not row.fault and not row.wrong_step]
+    return sound, [row for row in rows if row.fault and row.fault not in GARBAGE]
+
+
+def _line(name: str, groups: Sequence[Sequence[Row]]) -> list[str]:
+    """How many groups of runs there are, and of how many each judge flags a run."""
+    caught = [any(row.verdict == "mismatch" for row in group) for group in groups]
+    undetermined = sum(all(row.verdict == "undetermined" for row in group) for group in groups)
+    by_peers = [sum(any(peer in row.flagged_by for row in group) for group in groups) for peer in PEERS]
+    return [name, f"{len(groups):,}", *(_share(n, groups) for n in (sum(caught), undetermined, *by_peers))]
 
 
 def print_totals(title: str, rows: Sequence[Row]) -> None:
     sound, planted = _split(rows)
-    groups = {"sound backends": sound, "all faults": planted}
-    groups |= {
-        kind: [row for row in planted if row.fault == kind] for kind in sorted({r.fault for r in planted})
-    }
-    print(f"{title}, share of runs flagged:\n")
-    _table(
-        ["Runs of", "Runs", "circlecheck", "(undetermined)", *PEERS],
-        (
-            [
-                name,
-                f"{len(group):,}",
-                _share(_count(group, "mismatch"), group),
-                _share(_count(group, "undetermined"), group),
-                *(_share(sum(peer in row.flagged_by for row in group), group) for peer in PEERS),
-            ]
-            for name, group in groups.items()
-            if group
-        ),
-    )
+    by_fault = defaultdict(list)
+    for row in planted:
+        by_fault[row.model, row.fault, row.place].append(row)
+    runs = {"Runs of sound backends": sound, "Runs with a fault": planted}
+    for kind in [*sorted({row.fault for row in planted}), *GARBAGE]:
+        runs[f"Runs: {kind}"] = [row for row in rows if row.fault == kind]
+    lines = [_line(name, [[row] for row in group]) for name, group in runs.items() if group]
+    lines.append(_line("Faults, on any of the inputs", list(by_fault.values())))
+    print(f"{title}, share flagged:\n")
+    _table(["", "Number", "circlecheck", "(undetermined)", *PEERS], lines)
 
 
 def print_models(rows: Sequence[Row]) -> None:
@@ -62,10 +63,11 @@ def print_models(rows: Sequence[Row]) -> None:
         sound, planted = _split([row for row in rows if row.model == model])
         verdicts = [len(sound), _count(sound, "mismatch"), _count(sound, "undetermined"), _ratio(sound, 100)]
         caught = _share(_count(planted, "mismatch"), planted) if planted else ""
-        lines.append([model, *verdicts, len(planted), caught, _ratio(planted, 5)])
+        garbage = [row for row in rows if row.model == model and row.fault in GARBAGE]
+        lines.append([model, *verdicts, len(planted), caught, _ratio(planted, 5), _count(garbage, "pass")])
     print(f"By model; a ratio is error over spread, and passes up to {SPREAD_THRESHOLD:g}:\n")
     head = "Model, Sound runs, False alarms, Undetermined, Largest ratio, Faulty runs, Caught, 5th percentile"
-    _table(head.split(", "), lines)
+    _table([*head.split(", "), "Garbage passed"], lines)
 
 
 def print_mismatches(rows: Sequence[Row]) -> None:

@@ -3,8 +3,10 @@
 import numpy as np
 
 from circlecheck import Case, GraphBuilder, Quantization
+from circlecheck.judging.verdicts import judge_case
 from circlecheck.oracle.cases.case import Invocation
 from circlecheck.oracle.ir import Model
+from circlecheck.oracle.ops import Settings
 
 WIDTH, DEPTH = 64, 10
 STEP = Quantization(1 / 32)
@@ -29,7 +31,8 @@ def float_model(matrices, head=lambda g, x: x):
     x = g.input("x", "float32", [1, WIDTH])
     for matrix in matrices:
         x = g.fully_connected(x, matrix, None, activation="NONE" if matrix is matrices[-1] else "RELU")
-    return g.build(head(g, x))
+    outputs = head(g, x)
+    return g.build(*outputs) if isinstance(outputs, list | tuple) else g.build(outputs)
 
 
 def float_run(matrices, x, dtype=np.float32):
@@ -61,3 +64,19 @@ def quantized_input(seed):
 
 def quantized_softmax(g, x):
     return g.softmax(x, beta=2.0, quant=Quantization(1 / 256, -128))
+
+
+def loop(step, trips, head=lambda g, x: x):
+    """A WHILE that applies ``step`` to a vector so many times."""
+    cond, body, g = GraphBuilder("cond"), GraphBuilder("body"), GraphBuilder()
+    count, _ = cond.input("i", "int32", []), cond.input("x", "float32", [1, WIDTH])
+    i, x = body.input("i", "int32", []), body.input("x", "float32", [1, WIDTH])
+    graphs = {
+        "cond_subgraph": cond.build(cond.less(count, trips)),
+        "body_subgraph": body.build(body.add(i, 1), step(body, x)),
+    }
+    return g.build(head(g, g.while_(g.constant(0), g.input("x", "float32", [1, WIDTH]), **graphs)[1]))
+
+
+def verdict(case, *outputs, settings=None):
+    return judge_case(case, [list(outputs)], settings or Settings()).verdict

@@ -4,6 +4,7 @@ from xml.etree.ElementTree import tostring
 
 import numpy as np
 import pytest
+from hypothesis import Phase, find, settings
 
 import circlecheck
 from circlecheck.cli import main
@@ -14,6 +15,7 @@ from circlecheck.judging.verdicts import judge_case
 from circlecheck.judging.whole_model import LayerError, consistent, depth_profile, expected_outputs
 from circlecheck.oracle.ops import Settings
 from circlecheck.reporting.depth_plot import draw_depth
+from circlecheck.strategies import operators
 from suites.whole_models import models
 from suites.whole_models.models import WIDTH, float_model, float_run, normal, weights, whole
 
@@ -72,6 +74,16 @@ def test_eval_writes_a_file_that_judge_accepts(tmp_path, capsys):
     assert main(["judge", model, "--inputs", inputs, "--outputs", out]) == 0
     np.savez(inputs, np.full_like(X, np.inf))
     assert main(["eval", model, "--inputs", inputs, "--out", out]) == 3
+
+
+def test_a_checker_judges_a_deep_model_by_the_spread_and_a_generated_case_by_bounds():
+    pytest.importorskip("ai_edge_litert")
+    case = circlecheck.Case.of(float_model(weights()), [X])
+    with circlecheck.Checker("litert-ref") as checker:
+        judgement = checker.check(case)
+        assert (judgement.verdict, judgement.by_spread) == ("pass", WIDTH) and judgement.error_over_spread < 1
+        assert checker.check(case.again(generated=True)).verdict == "undetermined"
+    assert find(operators("ADD"), lambda case: True, settings=settings(phases=[Phase.generate])).generated
 
 
 def test_two_runs_of_one_backend_may_differ_by_roundings_only():

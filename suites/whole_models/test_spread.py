@@ -12,7 +12,7 @@ from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.ir import DType, Model, Node
 from circlecheck.oracle.ops import Settings
 from suites.whole_models import models
-from suites.whole_models.models import WIDTH, float_model, float_run, normal, weights, whole
+from suites.whole_models.models import WIDTH, float_model, float_run, loop, normal, verdict, weights, whole
 
 X = normal(100, 1, WIDTH)
 
@@ -28,10 +28,6 @@ def litert():
             return outcome.outputs
 
         yield run
-
-
-def verdict(case, *outputs, settings=None):
-    return judge_case(case, [list(outputs)], settings or Settings()).verdict
 
 
 def test_a_deep_float_model_passes_only_by_the_spread():
@@ -175,18 +171,6 @@ def test_a_branch_is_judged_unless_its_condition_is_a_near_tie():
     assert verdict(model(y.max() * np.float32(1.01)), abs(y)) == "pass"
     assert verdict(model(y.max() * np.float32(1.01)), np.exp(y)) == "mismatch"
     assert {verdict(model(y.max()), each) for each in (abs(y), np.exp(y))} == {"undetermined"}
-
-
-def loop(step, trips):
-    """A WHILE that applies ``step`` to a vector so many times."""
-    cond, body, g = GraphBuilder("cond"), GraphBuilder("body"), GraphBuilder()
-    count, _ = cond.input("i", "int32", []), cond.input("x", "float32", X.shape)
-    i, x = body.input("i", "int32", []), body.input("x", "float32", X.shape)
-    graphs = {
-        "cond_subgraph": cond.build(cond.less(count, trips)),
-        "body_subgraph": body.build(body.add(i, 1), step(body, x)),
-    }
-    return g.build(g.while_(g.constant(0), g.input("x", "float32", X.shape), **graphs)[1])
 
 
 def test_a_long_loop_is_judged():
