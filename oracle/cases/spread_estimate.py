@@ -52,6 +52,8 @@ def spread_of(
     if tensor.dtype.is_float:
         # What is near the smallest normal number may be flushed to zero.
         least = precision.unit * size + np.where(size < 4 * precision.tiny, precision.tiny, 0.0)
+    # The least by which two sound results differ, if they do.
+    grain = np.maximum(step, 2 * least)
     step = np.where(known, _HALF_STEP * step, 0.0)
     total = norm([norm(deviation), norm(least), step.max(initial=0.0)])
     each = np.maximum(_by_octave(np.maximum(deviation, step), size), least)
@@ -67,16 +69,16 @@ def spread_of(
     each = np.asarray(np.where(stuck, np.maximum(each, release), each))
     low, high = np.asarray(np.minimum(value, mean)), np.asarray(np.maximum(value, mean))
     spread = Spread(value, low, high, deviation, each, total, known, known, probabilities)
-    return _rated(spread, zero, norm(size), norm(least))
+    return _rated(spread, zero, norm(size), grain)
 
 
-def _rated(spread: Spread, zero: Any, size: float, rounding: float) -> Spread:
+def _rated(spread: Spread, zero: Any, size: float, grain: Any) -> Spread:
     """Say whether a spread is narrow enough to fail a result by, and whether also to pass one."""
     value, known, deviation = spread.value, spread.known, norm(spread.deviation)
 
     def fails_or_is_right(garbage: Array) -> bool:
-        distance = norm((garbage - value)[known])
-        is_right = distance <= max(USELESS_SHARE * size, rounding)
+        distance = np.where(known, np.abs(garbage - value), 0.0)
+        is_right = norm(distance) <= USELESS_SHARE * size or bool((distance <= 1.001 * grain).all())
         return is_right or spread.error_over_spread(garbage) > THRESHOLD
 
     filled = np.where(known, value, zero)
@@ -85,7 +87,7 @@ def _rated(spread: Spread, zero: Any, size: float, rounding: float) -> Spread:
     # Beyond this the model is chaotic, and a few samples say nothing of the next run. The scatter of
     # probabilities is bounded, so it may be wider.
     widest = size / 2 if spread.probabilities and decisive else size / THRESHOLD
-    if deviation > widest:
+    if deviation > widest and (spread.deviation > grain).any():
         return replace(spread, useful=np.zeros(value.shape, bool))
     return replace(spread, decisive=decisive)
 

@@ -10,12 +10,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.cases.spread_band import is_real
+from circlecheck.oracle.cases.spread_jumps import label_tensors
 from circlecheck.oracle.cases.spread_sampler import Sampler
 from circlecheck.oracle.ir import Array, Graph, Node, Tensor
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops import Settings
-from circlecheck.oracle.ops.record import is_quantized
-from circlecheck.oracle.passes.analysis import ancestors
+from circlecheck.oracle.passes.analysis import ancestors, from_constants
 
 
 def step_sizes(case: Case, settings: Settings, reference: Sequence[Interval | None]) -> list[Array]:
@@ -35,14 +36,14 @@ def step_sizes(case: Case, settings: Settings, reference: Sequence[Interval | No
 
 
 class _Stepped(Sampler):
-    """The reference run, but with every quantized operand of some nodes a step off."""
+    """The reference run, but with every quantized operand of some nodes a step off, once any has been rounded."""
 
     def __init__(self, settings: Settings, exits: set[Node], shuffled: bool) -> None:
         super().__init__(settings, None)
         self._exits, self._shuffled = exits, shuffled
 
     def evaluate(self, node: Node, operands: list[Interval | None]) -> list[Interval]:
-        if node in self._exits:
+        if node in self._exits and self.roundings:
             operands = [
                 self._stepped(x, tensor) if x and tensor and _is_quantized_activation(tensor) else x
                 for x, tensor in zip(operands, node.inputs, strict=True)
@@ -58,16 +59,18 @@ class _Stepped(Sampler):
 
 
 def _is_quantized_activation(tensor: Tensor | None) -> bool:
-    return tensor is not None and tensor.data is None and is_quantized(tensor)
+    return tensor is not None and tensor.data is None and tensor.dtype.is_integer and is_real(tensor)
 
 
 def _exits(graph: Graph) -> set[Node]:
-    """The nodes that turn quantized activations into floats which are never quantized again."""
-    requantized = set(ancestors(graph, [t for node in graph.nodes for t in node.outputs if is_quantized(t)]))
+    """The nodes that turn computed quantized values into floats which are never quantized again."""
+    computed = {t for node in graph.nodes for t in node.outputs if _is_quantized_activation(t)}
+    computed -= label_tensors(graph) | from_constants(graph)
+    requantized = set(ancestors(graph, list(computed)))
     return {
         node
         for node in graph.nodes
         if node not in requantized
-        and any(map(_is_quantized_activation, node.inputs))
+        and not computed.isdisjoint(node.inputs)
         and any(tensor.dtype.is_float for tensor in node.outputs)
     }

@@ -9,7 +9,18 @@ from circlecheck.judging.verdicts import judge_case
 from circlecheck.judging.whole_model import expected_outputs
 from circlecheck.oracle.ir import DType
 from circlecheck.oracle.ops import Settings
-from suites.whole_models.models import WIDTH, float_model, float_run, loop, normal, verdict, weights, whole
+from suites.whole_models.models import (
+    STEP,
+    WIDTH,
+    float_model,
+    float_run,
+    loop,
+    normal,
+    quantized_input,
+    verdict,
+    weights,
+    whole,
+)
 
 X = normal(100, 1, WIDTH)
 HALF = Settings(DType.FLOAT16)
@@ -104,3 +115,16 @@ def test_detections_are_judged_up_to_the_first_near_tie():
         result = judged(matrices, [first, second, last])
         assert not result.failed and result.outputs[0].undetermined == 4
     assert judged(matrices, [second, first, third]).verdict == "mismatch"
+
+
+def test_a_quantized_input_of_a_float_model_is_exact():
+    def model(matrices):
+        g = GraphBuilder()
+        y = g.dequantize(g.reshape(g.input("x", "int8", [WIDTH], STEP), np.int32(X.shape)))
+        for matrix in matrices:
+            y = g.fully_connected(y, matrix, None, activation="RELU")
+        return g.build(y)
+
+    x = quantized_input(0)
+    case, y = whole(model(weights()), [x[0]]), np.maximum(float_run(weights(), x / 32), 0)
+    assert [verdict(case, y * np.float32(gain)) for gain in (1, 1.001)] == ["pass", "mismatch"]
