@@ -28,6 +28,12 @@ class Step:
     def wrong(self) -> bool:
         return any(output.problem for output in self.outputs)
 
+    def unjudged(self, why: str) -> Step:
+        """The step with all its elements undetermined."""
+        return Step(
+            self.node, [OutputCheck(x.tensor, None, x.actual, 0, x.actual.size) for x in self.outputs], why
+        )
+
 
 def judge_steps(graph: Graph, actual: Mapping[Tensor, Array], settings: Settings) -> Iterator[Step]:
     """Judge each node in turn. ``actual`` holds the graph's inputs and whichever results the backend gave."""

@@ -12,15 +12,16 @@ from circlecheck.findings.record import Origin
 from circlecheck.judging.final_outputs import WholeModel, final_outputs
 from circlecheck.judging.measurement import measure_outputs
 from circlecheck.judging.outputs import OutputCheck
-from circlecheck.judging.verdicts import FAILURES, CaseResult, Verdict, conclude, worst_verdict
+from circlecheck.judging.verdicts import FAILURES, CaseResult, Verdict, conclude, judge_case, worst_verdict
 from circlecheck.judging.whole_model import consistent, depth_profile
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.expectation import expect
 from circlecheck.oracle.cases.extract import extract, reference_lookups
-from circlecheck.oracle.formats.registry import is_converted
+from circlecheck.oracle.cases.settled import with_jumps_settled
+from circlecheck.oracle.formats.registry import can_encode, is_converted
 from circlecheck.oracle.ir import Graph, Node
 from circlecheck.oracle.ir.text import printable
-from circlecheck.oracle.ops import Settings
+from circlecheck.oracle.ops import Settings, record_of
 from circlecheck.oracle.passes.analysis import ancestors
 from circlecheck.pipeline.pipeline import Pipeline
 from circlecheck.pipeline.report import CaseReport, Fault, Known, New, Reason, Unconfirmed
@@ -120,7 +121,31 @@ def against_steps(whole: CaseResult, steps: StepsReport, settings: Settings) -> 
         _credited(check, graph, steps) if is_same else check
         for check, is_same in zip(whole.outputs, same, strict=True)
     ]
-    return conclude(case, outputs), True
+    return conclude(case, _past_near_ties(case, outputs, steps, settings)), True
+
+
+def _past_near_ties(
+    case: Case, checks: list[OutputCheck], steps: StepsReport, settings: Settings
+) -> list[OutputCheck]:
+    """Judge what near-ties leave open as if they went the way they did step by step.
+
+    They need not, so this can only pass an output, and never fail one.
+    """
+    if not any(check.undetermined for check in checks):
+        return checks
+    graph = case.graph
+    right = {tensor: x for tensor, x in steps.actual.items() if steps.undetermined_elements.get(tensor) == 0}
+    if (settled := with_jumps_settled(case, right)) is None:
+        return checks
+    result = judge_case(settled, [[check.actual for check in checks]], settings)
+    if result.failed or steps.wrong:
+        return checks
+    return [
+        replace(new, tensor=old.tensor, by_steps=new.judged - new.by_spread)
+        if new.judged > old.judged and steps.unjudged.isdisjoint(ancestors(graph, [old.tensor]))
+        else old
+        for old, new in zip(checks, result.outputs, strict=True)
+    ]
 
 
 def _identical(first: np.ndarray, second: np.ndarray) -> bool:
@@ -173,10 +198,22 @@ def _has_new(faults: Sequence[Fault]) -> bool:
 
 def _unsupported(pipeline: Pipeline, whole: CaseResult) -> CaseReport:
     """A file that cannot be loaded never passes, but its other operators may still show a fault."""
-    rest = _without_unknown_operators(whole.case)
-    steps = run_steps(pipeline, rest) if rest else None
-    notes = ["was also run without the operators that the oracle does not know"] if steps else []
+    case = whole.case
+    rest: Case | None = case
+    note = "refuses the file, so it was run in parts"
+    if case.model.dialect != "onnx" or not all(map(_has_reference, case.graph.nodes)):
+        rest, note = (
+            _without_unknown_operators(case),
+            "was also run without the operators that the oracle does not know",
+        )
+    steps = run_steps(pipeline, rest) if rest and can_encode(rest, pipeline.target.info.format) else None
+    notes = [note] if steps else []
     return model_report(pipeline, whole, steps, steps.all_faults if steps else [], notes)
+
+
+def _has_reference(node: Node) -> bool:
+    record = record_of(node)
+    return record is not None and record.reference is not None and not node.unread
 
 
 def _without_unknown_operators(case: Case) -> Case | None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from msgspec import structs
 
+from circlecheck.backends import Outcome
 from circlecheck.findings.record import Origin
 from circlecheck.judging.measurement import Measurement, cell_of, measure_step
 from circlecheck.judging.steps import Step, judge_steps, lookup_with_constants
@@ -15,7 +16,7 @@ from circlecheck.judging.verdicts import CaseResult, Verdict, judge_case, mostly
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.extract import Lookup, extract, with_outputs
 from circlecheck.oracle.cases.parts import exposed, prefixes, windows, with_weights
-from circlecheck.oracle.cases.trips import bodies, has_bodies
+from circlecheck.oracle.cases.trips import StandIn, bodies, has_bodies
 from circlecheck.oracle.ir import Array, Graph, Node, Tensor
 from circlecheck.oracle.ir.text import printable
 from circlecheck.oracle.passes.analysis import ancestors, from_constants
@@ -80,12 +81,14 @@ def run_steps(pipeline: Pipeline, case: Case) -> StepsReport | None:
     """Run a case so that every intermediate shows, and judge it. ``None`` if the backend cannot show them."""
     if report := _with_bodies(pipeline, case, _all_at_once(pipeline, case)):
         return report
-    if report := _with_bodies(pipeline, case, _one_at_a_time(pipeline, case)):
+    if report := _with_bodies(pipeline, case, *_one_at_a_time(pipeline, case)):
         report.notes.append("fails with the intermediates exposed, so its operators were run one at a time")
     return report
 
 
-def _with_bodies(pipeline: Pipeline, case: Case, actual: Actual | None) -> StepsReport | None:
+def _with_bodies(
+    pipeline: Pipeline, case: Case, actual: Actual | None, not_run: Collection[Node] = ()
+) -> StepsReport | None:
     """Judge the bodies of loops and branches, then the graph's own steps."""
     if actual is None:
         return None
@@ -93,7 +96,7 @@ def _with_bodies(pipeline: Pipeline, case: Case, actual: Actual | None) -> Steps
     for node in filter(has_bodies, case.graph.nodes):
         _step_into(pipeline, case.graph, node, inside)
     explained = [node for node, faults in inside.faults.items() if any(isinstance(f, New) for f in faults)]
-    if report := check_steps(pipeline, case, actual, explained=explained):
+    if report := check_steps(pipeline, case, actual, explained=explained, not_run=not_run):
         report.add_counts(inside)
         for node, faults in inside.faults.items():
             report.faults.setdefault(node, []).extend(faults)
@@ -106,10 +109,12 @@ def check_steps(
     actual: Actual,
     origin: Origin | None = None,
     explained: Collection[Node] = (),
+    not_run: Collection[Node] = (),
 ) -> StepsReport | None:
     """Judge each step. ``None`` if one is wrong only for being exposed, which is no fault of this model's.
 
     :param explained: the nodes with a new fault in a body, whose own wrong results are not followed up.
+    :param not_run: the nodes whose results in ``actual`` are the oracle's, and so say nothing.
     """
     graph, settings = case.graph, pipeline.target.settings
     report = StepsReport(actual, lookup_with_constants(graph, actual))
@@ -117,6 +122,8 @@ def check_steps(
     new_faults: Counter[str] = Counter()
     for index, step in enumerate(judge_steps(graph, actual, settings)):
         node, cell = step.node, cell_of(step.node)
+        if node in not_run:
+            step = step.unjudged("it does not run on its own")
         measurements = measure_step(step, settings, report.lookup if passes[cell] < _ROUNDING_LOOKS else None)
         report.measurements += measurements
         report.undetermined_elements |= {output.tensor: output.undetermined for output in step.outputs}
@@ -194,26 +201,35 @@ def _as_recorded(pipeline: Pipeline, case: Case, step: Step, lookup: Lookup) -> 
     return CaseResult("mismatch", with_outputs(case, tensors), step.outputs)
 
 
-def _outputs(pipeline: Pipeline, case: Case) -> Mapping[Tensor, Array] | None:
-    outcome = pipeline.target.execute(case, full_timeout=True)
+def _by_tensor(case: Case, outcome: Outcome) -> Mapping[Tensor, Array] | None:
     if outcome.status != "ok" or len(outcome.outputs[0]) != len(case.graph.outputs):
         return None
     return dict(zip(case.graph.outputs, outcome.outputs[0], strict=True))
 
 
 def _all_at_once(pipeline: Pipeline, case: Case) -> Actual | None:
-    outputs = _outputs(pipeline, exposed(case))
+    opened = exposed(case)
+    outputs = _by_tensor(opened, pipeline.target.execute(opened, full_timeout=True))
     return None if outputs is None else {**outputs, **dict(zip(case.graph.inputs, case.inputs, strict=True))}
 
 
-def _one_at_a_time(pipeline: Pipeline, case: Case) -> Actual | None:
+def _one_at_a_time(pipeline: Pipeline, case: Case) -> tuple[Actual | None, set[Node]]:
+    """The results of each node alone, and the ONNX nodes that cannot run so, for which the oracle stands in."""
     graph = case.graph
     actual = dict(zip(graph.inputs, case.inputs, strict=True))
     lookup, hidden = lookup_with_constants(graph, actual), from_constants(graph)
+    stand_in, not_run = StandIn(lookup), set()
     for node in graph.nodes:
-        if hidden.isdisjoint(node.outputs):
-            alone = extract(graph, with_weights(graph, [node]), [lookup])
-            if alone is None or (outputs := _outputs(pipeline, alone)) is None:
-                return None
+        if not hidden.isdisjoint(node.outputs):
+            continue
+        alone = extract(graph, with_weights(graph, [node]), [lookup])
+        outcome = alone and pipeline.target.execute(alone, full_timeout=True)
+        if alone and outcome and (outputs := _by_tensor(alone, outcome)) is not None:
             actual.update({tensor: outputs[tensor] for tensor in node.outputs if tensor in outputs})
-    return actual
+        elif graph.dialect != "onnx" or (outcome and outcome.status != "unsupported"):
+            return None, not_run
+        else:
+            not_run.add(node)
+        if node in not_run or any(tensor.dtype.element for tensor in node.outputs):
+            actual.update(stand_in.results(node) | actual)
+    return actual, not_run

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.extract import Lookup, extract
+from circlecheck.oracle.cases.spread_jumps import jumps
 from circlecheck.oracle.ir import Graph, Model, Node
 from circlecheck.oracle.ops.registry import traits_of
 from circlecheck.oracle.passes.analysis import ancestors, from_constants
@@ -20,10 +21,13 @@ PREFIX_STEPS = (1, 2, 4)
 def exposed(case: Case) -> Case:
     """The first call of a case, with every intermediate as a further output.
 
-    What is computed from constants alone stays hidden: XNNPACK returns garbage for it.
+    What is computed from constants alone stays hidden: XNNPACK returns garbage for it. ONNX's jumps are shown
+    all the same, since exporters compute sizes with them, and only the backend knows which way a tie went.
     """
     graph = case.graph
-    hidden = from_constants(graph) | set(graph.outputs)
+    jumping = filter(jumps, graph.nodes) if graph.dialect == "onnx" else ()
+    shown = {tensor for node in jumping for tensor in (*node.inputs, *node.outputs) if tensor}
+    hidden = (from_constants(graph) - shown) | set(graph.outputs)
     further = [
         tensor
         for node in graph.nodes

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -50,37 +50,55 @@ def bodies(outer: Graph, node: Node, lookup: Lookup) -> Iterator[Body]:
             yield Body(graph, _trip(graph, dict(zip(graph.inputs, intervals, strict=True))))
 
 
+class StandIn:
+    """Evaluates nodes on operands that are looked up. It keeps the sequences, which cannot be."""
+
+    def __init__(self, lookup: Lookup) -> None:
+        self._lookup, self._machine = lookup, PointInterpreter()
+        self._sequences: Values = {}
+
+    def operands(self, node: Node) -> Values:
+        tensors = [tensor for tensor in node.inputs if tensor and not tensor.dtype.element]
+        found = {t: self._machine.load(t, x) for t in tensors if (x := self._lookup(t)) is not None}
+        return found | {t: self._sequences[t] for t in node.inputs if t and t in self._sequences}
+
+    def results(self, node: Node) -> dict[Tensor, Array]:
+        """The reference values of those of a node's results that are tensors."""
+        with np.errstate(all="ignore"):
+            results = self._machine.step(node, self.operands(node))
+        self._sequences.update({tensor: x for tensor, x in results.items() if tensor.dtype.element})
+        return _arrays(results)
+
+
+def _arrays(values: Values) -> dict[Tensor, Array]:
+    return {
+        t: np.asarray(acceptance.stored_value(x, t.dtype)) for t, x in values.items() if t.dtype.is_numeric
+    }
+
+
+def _has_sequence(tensors: Iterable[Tensor | None]) -> bool:
+    return any(tensor and tensor.dtype.element for tensor in tensors)
+
+
 def _operands(graph: Graph, node: Node, lookup: Lookup) -> Values:
-    """Sequences cannot be looked up, so they are made again from the tensors that went into them."""
-    machine = PointInterpreter()
-    values: Values = {}
-    sequences = [tensor for tensor in node.inputs if tensor and tensor.dtype.element]
-    makers = [each for each in ancestors(graph, sequences) if any(t.dtype.element for t in each.outputs)]
-    for each in (*makers, node):
-        found = {t: x for t in each.inputs if t and not t.dtype.element and (x := lookup(t)) is not None}
-        values.update({tensor: machine.load(tensor, array) for tensor, array in found.items()})
-        if each is not node:
-            values.update(machine.step(each, values))
-    return values
+    """Sequences are made again from the tensors that went into them."""
+    stand_in = StandIn(lookup)
+    for maker in ancestors(graph, [tensor for tensor in node.inputs if tensor and tensor.dtype.element]):
+        if _has_sequence(maker.outputs):
+            stand_in.results(maker)
+    return stand_in.operands(node)
 
 
 def _trip(graph: Graph, values: Values) -> Case | None:
     """A body as a case. If it is given a sequence, which cannot be fed, only its nodes on tensors are kept."""
     nodes = graph.nodes
-    if any(tensor.dtype.element for tensor in graph.inputs):
+    if _has_sequence(graph.inputs):
         machine = PointInterpreter()
         with np.errstate(all="ignore"):
             for node in nodes:
                 values.update(machine.step(node, values))
-        nodes = [
-            node for node in nodes if not any(t and t.dtype.element for t in (*node.inputs, *node.outputs))
-        ]
-    feeds: dict[Tensor, Array] = {
-        tensor: np.asarray(acceptance.stored_value(interval, tensor.dtype))
-        for tensor, interval in values.items()
-        if tensor.dtype.is_numeric
-    }
-    return extract(graph, nodes, [feeds.get])
+        nodes = [node for node in nodes if not _has_sequence((*node.inputs, *node.outputs))]
+    return extract(graph, nodes, [_arrays(values).get])
 
 
 def passed_through(node: Node) -> set[Tensor]:
