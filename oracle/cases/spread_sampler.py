@@ -167,6 +167,8 @@ class Sampler(Interpreter):
         kind = x.value.dtype.kind
         if x.exact or kind == "O":
             return x
+        if kind == "f" and tensor and not x.finite:
+            x = self._overflow_decided(x, tensor)
         if kind in "fc":
             unbounded = np.False_ if x.finite else ~np.isfinite(x.upper - x.lower) & (x.lower != x.upper)
         elif kind in "iu" and tensor and is_real(tensor):
@@ -182,6 +184,13 @@ class Sampler(Interpreter):
         if tensor and self._is_narrow(tensor) and self._only_rounds(owner):
             moved = _NARROW_SHARE * moved + (1 - _NARROW_SHARE) * x.value
         return opened(Interval(moved), unbounded)
+
+    def _overflow_decided(self, x: Interval, tensor: Tensor) -> Interval:
+        """Make what may overflow, as attention masks do, infinite in every other sample and finite in the rest."""
+        huge = self.settings.precision_of(tensor.dtype).dtype.max / 2
+        overflows = ((x.lower > huge) & np.isposinf(x.upper)) | ((x.upper < -huge) & np.isneginf(x.lower))
+        point = x.value * np.inf if self.number and self.number % 2 else x.value
+        return x.map(lambda array: np.where(overflows, point, array))
 
     def _upward(self, value: Array, zero: int, owner: Node | Tensor, by_value: bool) -> Array:
         """Which elements go to their upper bound. An owner keeps its habits through loops and calls."""

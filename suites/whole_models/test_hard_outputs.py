@@ -17,6 +17,7 @@ from suites.whole_models.models import (
     loop,
     normal,
     quantized_input,
+    softmax,
     verdict,
     weights,
     whole,
@@ -128,3 +129,14 @@ def test_a_quantized_input_of_a_float_model_is_exact():
     x = quantized_input(0)
     case, y = whole(model(weights()), [x[0]]), np.maximum(float_run(weights(), x / 32), 0)
     assert [verdict(case, y * np.float32(gain)) for gain in (1, 1.001)] == ["pass", "mismatch"]
+
+
+def test_a_mask_that_overflows_is_judged_unless_it_covers_its_row():
+    def model(mask):
+        return whole(float_model(weights(), lambda g, x: g.softmax(g.add(x, mask))), [X])
+
+    mask = np.float32([0, np.finfo(np.float32).min] * (WIDTH // 2))
+    y = float_run(weights(), X)
+    assert verdict(model(mask), softmax(y + mask), settings=HALF) == "pass"
+    assert verdict(model(mask), softmax(y), settings=HALF) == "mismatch"
+    assert verdict(model(np.full_like(mask, mask.min())), y * np.nan, settings=HALF) == "undetermined"
