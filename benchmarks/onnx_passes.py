@@ -91,7 +91,7 @@ def patterns_by_pass(samples, word=""):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--samples", type=int, default=20, help="cases of each pattern")
+    parser.add_argument("--samples", type=int, default=30, help="cases of each pattern")
     parser.add_argument("--patterns", default="", metavar="WORD", help="only those with this in their names")
     args = parser.parse_args()
     found = patterns_by_pass(args.samples, args.patterns)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -62,6 +62,8 @@ def generate(
         return case
     if draft.interpreter.state and source.chance(odds.repeated_calls):
         return Case(Model(graph), [Invocation(inputs)] * source.integer(2, 3))
+    if odds.dynamic_dimensions and draft.symbols and (loose := _with_symbols(graph, draft.symbols)):
+        return Case.of(loose, inputs)
     if source.chance(odds.dynamic_dimensions) and (loose := _with_dynamic_dimensions(source, graph)):
         return Case.of(loose, inputs)
     if source.chance(odds.variable_operands) and (case := _with_variable_operand(source, graph, inputs)):
@@ -138,6 +140,16 @@ def _with_dynamic_dimensions(source: Source, graph: Graph) -> Graph | None:
     return _inferred(
         _substituted(graph, old, new, [new if tensor is old else tensor for tensor in graph.inputs])
     )
+
+
+def _with_symbols(graph: Graph, symbols: Mapping[Tensor, tuple[str, ...]]) -> Graph | None:
+    for old in [tensor for tensor in graph.inputs if tensor in symbols]:
+        shape = tuple(
+            None if name else size for name, size in zip(symbols[old], old.shape or (), strict=True)
+        )
+        new = replace(old, shape=shape, shape_hint=old.shape, dim_names=symbols[old])  # type: ignore[arg-type]
+        graph = _substituted(graph, old, new, [new if tensor is old else tensor for tensor in graph.inputs])
+    return _inferred(graph)
 
 
 def _with_variable_operand(source: Source, graph: Graph, inputs: list[Array]) -> Case | None:

@@ -71,6 +71,8 @@ class Draft:
         self.inputs: list[Tensor] = []
         #: The data of the inputs that were made here.
         self.feeds: dict[Tensor, Array] = {}
+        #: For inputs whose sizes the finished graph should leave open, a name for each such axis.
+        self.symbols: dict[Tensor, tuple[str, ...]] = {}
         self.values: dict[Tensor, Interval] = {}
         #: Inputs and results that later nodes may use, oldest first.
         self.pool: list[Tensor] = []

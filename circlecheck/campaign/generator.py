@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -19,8 +20,9 @@ from circlecheck.strategies.dot_products import DOT_PRODUCT_OPS, dot_product_cas
 from circlecheck.strategies.draft import Draft
 from circlecheck.strategies.kinds import FLOAT32
 from circlecheck.strategies.plan import Plan, select_recipes
-from circlecheck.strategies.scales import scale_of_case
-from circlecheck.strategies.source import SeededSource
+from circlecheck.strategies.recipes import Recipe
+from circlecheck.strategies.scales import Scale, scale_of_case
+from circlecheck.strategies.source import SeededSource, Source, Weights
 from circlecheck.targets.live import LiveTarget
 from circlecheck.targets.probing import Support
 
@@ -43,6 +45,10 @@ _OTHER_DATA = 0.04
 #: The share of graphs made of the operators that deployed models mostly are. Optimisers rewrite pairs of
 #: these, and among all two hundred any one pair is rare.
 _MAINSTREAM_SHARE = {"circle": 0.3, "onnx": 0.55}
+#: The share of ONNX graphs that are built around a pattern. Many patterns are longer than the usual graph.
+_PATTERN_SHARE = 0.2
+#: The odds of a pattern in another type than float32.
+_OTHER_TYPE_ODDS = 0.12
 
 Labels = tuple[str, ...]
 
@@ -73,8 +79,18 @@ class CaseGenerator:
         self._mainstream = [
             recipe for recipe in self.recipes if all(traits_of(op).mainstream for op in recipe.ops)
         ]
+        self._patterns = self._pattern_odds()
         self._steering = Steering(chunks=-1)
         self._plans: dict[tuple[Labels, bool], Plan] = {}
+
+    def _pattern_odds(self) -> Weights[Recipe] | None:
+        most = self._config.max_ops or math.inf
+        odds = {
+            recipe: recipe.weight * (1 if recipe.kind == FLOAT32 else _OTHER_TYPE_ODDS)
+            for recipe in self.recipes
+            if recipe.is_pattern and recipe.size <= most
+        }
+        return Weights(odds) if odds and self._dialect == "onnx" else None
 
     def steer(self, steering: Steering) -> None:
         if steering.chunks != self._steering.chunks:
@@ -93,6 +109,8 @@ class CaseGenerator:
             if any(support(sums.recipe) for support in self.support.values()):
                 return sums.case(self._config.seed + turn)
         scale = scale_of_case(self._config.sizes, index)
+        if self._patterns and source.chance(_PATTERN_SHARE) and (case := self._around_pattern(source, scale)):
+            return case
         most = self._config.max_ops or (_LONG_OPS if source.chance(_LONG_SHARE) else _USUAL_OPS)
         size = source.integer(1, most) if source.chance(0.2) else most
         everyone = tuple(self.targets)
@@ -115,6 +133,17 @@ class CaseGenerator:
         raise InputError(
             "no valid graph fits these options; allow more with --ops, --dtypes, --opset or --max-ops"
         )
+
+    def _around_pattern(self, source: Source, scale: Scale) -> Case | None:
+        """A pattern and a few more operators, for the backends that take the pattern."""
+        assert self._patterns
+        recipe = source.weighted(self._patterns)
+        backends = tuple(label for label, support in self.support.items() if support(recipe))
+        if not backends:
+            return None
+        size = self._config.max_ops or recipe.size + source.integer(2, Plan.SPARE_NODES)
+        plan = self._plan(backends, mainstream=bool(self._mainstream))
+        return generate(source, plan, size, _odds(False, False), recipe, scale)
 
     def _plan(self, backends: Labels, mainstream: bool) -> Plan:
         if (backends, mainstream) not in self._plans:

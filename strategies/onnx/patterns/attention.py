@@ -24,6 +24,7 @@ from circlecheck.strategies.onnx.patterns.pieces import (
 from circlecheck.strategies.templates import number
 
 _LAYER_NORMALIZATION_OPSET = 17
+_BERT_OPS = "MatMul Add Reshape Transpose Div Softmax Unsqueeze Cast Sub Mul"
 
 
 def _visible(d: Draft, shape: Static) -> np.ndarray:
@@ -77,25 +78,24 @@ def _linear(d: Draft, x: Tensor) -> Tensor:
 def _padding_mask(d: Draft, batch: int, length: int, changed: str) -> Tensor:
     """From ones and zeros for the tokens, what is added to their scores."""
     mask = d.input(_visible(d, (batch, length)), DType.INT64)
+    d.symbols[mask] = ("batch", "tokens")
     for axis in 1, 3 if changed == "mask axis" else 2:
         mask = emit(d, "Unsqueeze", mask, axes=(axis,))
     hidden = emit(d, "Sub", d.constant(1.0, DType.FLOAT32), cast(d, mask, DType.FLOAT32))
     return emit(d, "Mul", hidden, d.constant(-2.0 if changed == "mask value" else -1e4, DType.FLOAT32))
 
 
-@pattern(
-    "BERT attention",
-    "MatMul Add Reshape Transpose Div Softmax Unsqueeze Cast Sub Mul",
-    36,
-    (FLOAT32,),
-    weight=1.2,
-)
+@pattern("BERT attention", _BERT_OPS, 36, (FLOAT32,), since=13, weight=0.5)
+@pattern("old BERT attention", _BERT_OPS, 36, (FLOAT32,), since=9, until=12, weight=1)
 def bert_attention(d: Draft, kind: Kind) -> Tensor:
     """A whole block, from the normalisation before it to the residual sum."""
     changed = twist(d, "scale", "mask value", "mask axis", "softmax axis", "key order")
     batch, length, heads, size = (d.source.integer(low, low + 2) for low in (1, 2, 1, 2))
     size = length if changed == "key order" else size
-    x = _normalized(d, d.input(d.source.rng().standard_normal((batch, length, heads * size)), kind.dtype))
+    tokens = d.input(d.source.rng().standard_normal((batch, length, heads * size)), kind.dtype)
+    # With known sizes, the products become Gemms before the block is recognised.
+    d.symbols[tokens] = ("batch", "tokens", "")
+    x = _normalized(d, tokens)
 
     def projected(*perm: int) -> Tensor:
         return emit(d, "Transpose", reshape(d, _linear(d, x), (0, 0, heads, size)), perm=perm)
@@ -137,6 +137,6 @@ def embeddings(d: Draft, kind: Kind) -> Tensor:
     tokens, segments = d.source.rng().integers(
         -rows if changed == "negative" else 0, rows, (2, batch, length)
     )
-    positions = np.arange(length)[None] + (changed == "positions")
+    positions = np.tile(np.arange(length), (batch, 1)) + (changed == "positions")
     total = emit(d, "Add", looked_up(d.input(tokens, DType.INT64)), looked_up(index(d, positions)))
     return _normalized(d, emit(d, "Add", total, looked_up(d.input(segments, DType.INT64))))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -36,13 +37,14 @@ def pattern(
     kinds: Iterable[Kind] = kinds.FLOATS,
     *,
     since: int = 7,
+    until: float = math.inf,
     weight: float = 0.5,
 ) -> Callable[[Pattern], Pattern]:
     """Register ``function(draft, kind)``, which emits about ``size`` nodes and gives the last result."""
     names = [f"onnx.{op_type}" for op_type in ops.split()]
 
     def fits(opset: int) -> bool:
-        return opset >= since and all(record_at(op, opset) for op in names)
+        return since <= opset <= until and all(record_at(op, opset) for op in names)
 
     def register(function: Pattern) -> Pattern:
         def wrapped(d: Draft, name: str, kind: Kind) -> None:
