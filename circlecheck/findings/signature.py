@@ -29,6 +29,7 @@ class FaultSignature(Struct, kw_only=True):
     ops: list[str]
     dtype: str
     needs: list[str]
+    remedy: str = ""
 
     @classmethod
     def of(cls, record: FindingRecord) -> FaultSignature:
@@ -42,6 +43,7 @@ class FaultSignature(Struct, kw_only=True):
             ops=record.ops,
             dtype=record.dtype,
             needs=record.needs,
+            remedy=record.remedy,
         )
 
     @property
@@ -99,6 +101,16 @@ def _used_process(pair: _Pair) -> bool | None:
     if not any(needed):
         return None
     return all(needed) and pair.old.symptom_class == pair.new.symptom_class
+
+
+def _by_remedy(pair: _Pair) -> bool | None:
+    """Two passes have two faults. One pass may have several, but not with one complaint."""
+    old, new = pair.old, pair.new
+    if not (old.remedy and new.remedy):
+        return None
+    if old.remedy != new.remedy:
+        return False
+    return True if old.has_message and old.symptom_class == new.symptom_class else None
 
 
 def _different_symptom_class(pair: _Pair) -> bool | None:
@@ -176,6 +188,7 @@ def _by_size_of_error(pair: _Pair) -> bool:
 
 _RULES = (
     _used_process,
+    _by_remedy,
     _different_symptom_class,
     _shared_by_all_operators,
     _differently_connected,

@@ -89,7 +89,8 @@ def write_up(
         record.remedy, record.remedy_options = remedy, dict(info.remedies[remedy])
     record.cause = _cause(record)
     digest = hashlib.sha256(record.cause.encode() + files[model_file] + files["inputs.npz"]).hexdigest()[:8]
-    record.name = "-".join([_slug(info.name), _slug("-".join(record.ops[:3])), result.verdict, digest])
+    ops = "-".join(op.rpartition(".")[2] for op in record.ops[:3])
+    record.name = "-".join([_slug(info.name), _slug(ops), result.verdict, digest])
     for number, (earlier, run) in enumerate(itertools.groupby(case.earlier)):
         stem = f"earlier_{number}"
         name, more = _case_files(earlier, info.format, stem, f"{stem}.npz")

@@ -31,6 +31,8 @@ class TensorFacts:
         self.scale, self.zero_point = _parameters(tensor)
         self.is_output = tensor in graph.outputs
         self.uses = sum(node.inputs.count(tensor) for node in graph.nodes)
+        self.made_by = next((node.op for node in graph.nodes if tensor in node.outputs), None)
+        self.read_by = [node.op for node in graph.nodes if tensor in node.inputs]
         self.name = tensor.name
 
 

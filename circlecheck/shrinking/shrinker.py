@@ -144,7 +144,7 @@ class _Shrinker:
     def _run(self, case: Case, found: frozenset[str]) -> bool:
         expectation = expect(case)
         self.runs_left -= 1 + sum(x.value.size for x in expectation.values[0].values()) / _ELEMENTS_PER_RUN
-        if expectation.undefined:
+        if expectation.undefined or (expectation.unevaluated and not expect(self.best.case).unevaluated):
             return False
         result, lost = self.check(case), self.peculiarities - found
         if self._shows_same_fault(result, lost) and self.allowed(result):

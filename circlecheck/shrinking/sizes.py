@@ -134,7 +134,8 @@ def _with_sizes_replaced(
     """The changed case, on the guess that a constant which holds an old size spells that size out."""
     replaced = {}
     for tensor, array in editor.leaves.items():
-        if tensor in editor.structural and tensor not in editor.axes and tensor not in changes:
+        may_hold_sizes = tensor in editor.structural and array.dtype in (np.int32, np.int64)
+        if may_hold_sizes and tensor not in editor.axes and tensor not in changes:
             new = np.select([array == size for size in new_sizes], list(new_sizes.values()), array)
             if not np.array_equal(new, array):
                 replaced[tensor] = tensor, new
