@@ -157,7 +157,8 @@ def smaller_constants(editor: Editor) -> Proposals:
 
 def _lowered(tensor: Tensor, array: Array) -> Iterator[Array]:
     """A list with all its entries lowered at once, and then one at a time."""
-    for most in (0, 1, 2):
+    # A list of floats holds scales, which must stay positive.
+    for most in (0, 1, 2) if tensor.dtype.is_integer else (1, 2):
         yield np.minimum(array, most)
     if not tensor.dtype.is_integer:
         return

@@ -13,7 +13,7 @@ SATURATION, ACCURACY = "session.x64quantprecision", "session.qdq_matmulnbits_acc
 #: Passes and rewrite rules. Those that mostly prepare the ground for others come last, since switching one of
 #: them off may mend another's fault. One that runs at two levels has two names.
 PASSES = """
-    DivMulFusion FuseReluClip GemmSumFusion GemmTransposeFusion NotWhereFusion ConvAddFusion ConvMulFusion
+    FuseReluClip GemmSumFusion GemmTransposeFusion NotWhereFusion ConvAddFusion ConvMulFusion
     ConvBNFusion Pad_Fusion MatMul_BatchNormalization_Fusion ClipQuantRewrite ReluQuantRewrite
     AttentionFusion EmbedLayerNormFusion GroupQueryAttentionFusion BiasSkipLayerNormFusion SkipLayerNormFusion
     BiasGeluFusion FastGeluFusion QuickGeluFusion GeluFusionL1;GeluFusionL2 SimplifiedLayerNormFusion
@@ -22,8 +22,8 @@ PASSES = """
     MatmulTransposeFusion MatMulAddFusion GatherSliceToSplitFusion GatherToSliceFusion ReshapeFusion
     SliceConcatToSpaceToDepthFusion NchwcTransformer NhwcTransformer DoubleQDQPairsRemover
     WeightBiasQuantization WhereDummyDq QDQPropagationTransformer QDQSelectorActionTransformer
-    QDQS8ToU8Transformer QDQFinalCleanupTransformer EliminateSlice ExpandElimination NoopElimination
-    PreShapeNodeElimination UnsqueezeElimination EliminateDropout CastElimination EliminateIdentity
+    QDQS8ToU8Transformer QDQFinalCleanupTransformer DivMulFusion EliminateSlice ExpandElimination
+    NoopElimination PreShapeNodeElimination UnsqueezeElimination EliminateDropout CastElimination EliminateIdentity
     TransposeOptimizer;TransposeOptimizer_CPUExecutionProvider CommonSubexpressionElimination
     ConstantSharing ConstantFolding
 """
