@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="a .tflite or .circle file")
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a .tflite, .circle or .onnx file")
     parser.add_argument("--inputs", type=Path, required=True, metavar="X.npz")
     parser.add_argument(
         "--out", type=Path, required=True, metavar="Y.npz", help="gets arr_0, lower_0, upper_0, ..."

@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         type=Path,
         metavar="MODEL",
-        help="a .tflite or .circle file (default: random cases)",
+        help="a .tflite, .circle or .onnx file (default: random cases)",
     )
     add(
         "--out",

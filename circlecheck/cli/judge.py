@@ -11,7 +11,7 @@ from circlecheck.cli import arguments
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "model", type=Path, metavar="MODEL", help="a .tflite or .circle file, or a pack's folder"
+        "model", type=Path, metavar="MODEL", help="a .tflite, .circle or .onnx file, or a pack's folder"
     )
     parser.add_argument("--inputs", type=Path, metavar="X.npz")
     parser.add_argument(

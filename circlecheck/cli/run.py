@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="a .tflite or .circle file")
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a .tflite, .circle or .onnx file")
     parser.add_argument("--inputs", type=Path, metavar="X.npz", help="default: seeded values")
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="for the seeded inputs (default: 0)")
     parser.add_argument(

@@ -124,6 +124,17 @@ def check_steps(
         node, cell = step.node, cell_of(step.node)
         if node in not_run:
             step = step.unjudged("it does not run on its own")
+        if step.wrong and node not in explained and new_faults[cell] < _FAULTS_PER_CELL:
+            place = structs.replace(origin or Origin(), node=[node.name], index=index)
+            if faults := _follow_up_step(pipeline, case, step, report.lookup, place):
+                report.faults[node] = faults
+                new_faults[cell] += any(isinstance(fault, New) for fault in faults)
+            elif alone := _run_alone(pipeline, graph, node, report.lookup):
+                # What the exposed run went on with is still unjudged.
+                step = alone
+                report.unjudged.add(node)
+            else:
+                return None
         measurements = measure_step(step, settings, report.lookup if passes[cell] < _ROUNDING_LOOKS else None)
         report.measurements += measurements
         report.undetermined_elements |= {output.tensor: output.undetermined for output in step.outputs}
@@ -133,13 +144,7 @@ def check_steps(
             report.unjudged.add(node)
         if step.wrong:
             report.wrong.add(node)
-        if step.wrong and node not in explained and new_faults[cell] < _FAULTS_PER_CELL:
-            place = structs.replace(origin or Origin(), node=[node.name], index=index)
-            if not (faults := _follow_up_step(pipeline, case, step, report.lookup, place)):
-                return None
-            report.faults[node] = faults
-            new_faults[cell] += any(isinstance(fault, New) for fault in faults)
-        elif step.outputs and not step.wrong:
+        elif step.outputs:
             judged = mostly_judged(measurements)
             passes[cell] += judged
             report.cells.append((cell, "pass" if judged else "undetermined"))
@@ -188,6 +193,18 @@ def _follow_up_step(
         if part and (result := target.check(part)).failed:
             return pipeline.follow_up(result, origin)[1]
     return []
+
+
+def _run_alone(pipeline: Pipeline, graph: Graph, node: Node, lookup: Lookup) -> Step | None:
+    """An ONNX step that passes on its own.
+
+    A runtime may fuse a pattern although its insides are exposed, and compute those apart. The pattern's last
+    step then need not follow from its exposed operands.
+    """
+    alone = extract(graph, with_weights(graph, [node]), [lookup]) if graph.dialect == "onnx" else None
+    if alone is None or (result := pipeline.target.check(alone)).verdict != "pass":
+        return None
+    return Step(node, [check for check in result.outputs if check.tensor in node.outputs])
 
 
 def _as_recorded(pipeline: Pipeline, case: Case, step: Step, lookup: Lookup) -> CaseResult:
