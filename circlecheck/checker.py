@@ -13,10 +13,12 @@ from circlecheck.backends import BackendSpec
 from circlecheck.files.matching import conformed
 from circlecheck.findings.folder import Finding
 from circlecheck.findings.record import FindingRecord
-from circlecheck.judging.verdicts import FAILURES
+from circlecheck.judging.verdicts import FAILURES, CaseResult
 from circlecheck.ledger import Ledger
 from circlecheck.oracle.cases.case import Case
+from circlecheck.pipeline.model_check import check_model
 from circlecheck.pipeline.pipeline import Pipeline
+from circlecheck.pipeline.report import CaseReport
 from circlecheck.strategies.plan import select_recipes
 from circlecheck.summary.summary import Summary
 from circlecheck.summary.tally import Tally
@@ -97,9 +99,11 @@ class Checker:
         Outputs of a case of your own that intervals leave undetermined are judged by the sampled spread.
         """
         case = conformed(case)
-        if not case.generated:
-            case = case.again(by_spread=True)
-        report = self._pipeline.check(case)
+        outcome = self._target.execute(case)
+        result = self._target.judge(case, outcome)
+        if result.undetermined and not (result.failed or case.generated):
+            result = self._target.judge(case.again(by_spread=True), outcome)
+        report = self._follow_up(result)
         self._summary.cases += 1
         self._summary.operators += sum(len(graph.nodes) for graph in case.entries())
         self._summary.add(self.name, report)
@@ -107,8 +111,16 @@ class Checker:
             self._last_group = fault.group
             if fault.finding and fault.is_first:
                 self._findings[fault.group] = fault.finding
-        assert report.result
-        return replace(Judgement.of(report.result), verdict=report.verdict, message=report.message)
+        judgement = replace(Judgement.of(report.result or result), verdict=report.verdict)
+        return replace(judgement, message=report.message or judgement.message)
+
+    def _follow_up(self, result: CaseResult) -> CaseReport:
+        """Find the faults behind a result. Those that only the spread shows are sought step by step."""
+        if result.failed and result.case.by_spread:
+            report = check_model(self._pipeline, [result.case])
+            if report.faults:
+                return report
+        return self._pipeline.finish(result)
 
     def verify(self, case: Case) -> Judgement:
         """Like ``check``, but a new mismatch, crash or timeout raises ``AssertionError``."""

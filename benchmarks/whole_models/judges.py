@@ -7,15 +7,15 @@ import numpy as np
 
 from benchmarks.whole_models import faults, runs
 from circlecheck import Judgement
-from circlecheck.judging.steps import judge_steps
-from circlecheck.judging.verdicts import judge_case
+from circlecheck.backends import BackendSpec
+from circlecheck.judging.verdicts import CaseResult, judge_case
 from circlecheck.oracle.cases.case import Case, Invocation
 from circlecheck.oracle.cases.expectation import DEFAULT_SETTINGS
-from circlecheck.oracle.cases.parts import exposed
 from circlecheck.oracle.cases.spread_outputs import expected_of
 from circlecheck.oracle.files import write_file
 from circlecheck.oracle.ir import Array, Tensor
-from circlecheck.oracle.ops import Settings
+from circlecheck.shrinking.isolate import find_core
+from circlecheck.targets.live import LiveTarget
 
 
 def _cosine(a: Array, b: Array) -> float:
@@ -44,7 +44,7 @@ class Row(msgspec.Struct):
     error_over_spread: float | None
     #: The peers that flag it.
     flagged_by: list[str]
-    #: For a mismatch of a backend as it is, an operator that it also gets wrong step by step.
+    #: For a mismatch of a backend as it is, an operator that it also gets wrong alone.
     wrong_step: str
 
 
@@ -73,7 +73,7 @@ def _judged(job: runs.Job, index: int) -> Iterator[Row]:
         result = judge_case(case, [actual], settings)
         ratio = Judgement.of(result).error_over_spread
         flagged_by = _flagging_peers(case.graph.outputs, actual, reference)
-        wrong_step = _wrong_step(backend, case, settings) if result.failed and not fault else ""
+        wrong_step = _wrong_step(backend, result) if result.failed and not fault else ""
         yield Row(job.path.name, index, backend, fault, place, result.verdict, ratio, flagged_by, wrong_step)
 
 
@@ -93,10 +93,11 @@ def _real(tensor: Tensor, array: Array) -> Array:
     return np.ravel(tensor.quant.dequantize(array) if is_stored else array.astype(np.float64))
 
 
-def _wrong_step(backend: str, case: Case, settings: Settings) -> str:
-    shown = exposed(case)
-    (outputs,) = runs.run(backend, shown, [case.inputs])
-    if outputs is None:
-        return ""
-    actual = dict(zip([*shown.graph.inputs, *shown.graph.outputs], [*case.inputs, *outputs], strict=True))
-    return next((step.node.op for step in judge_steps(case.graph, actual, settings) if step.wrong), "")
+def _wrong_step(backend: str, result: CaseResult) -> str:
+    """An operator of the model that the backend gets wrong alone, by intervals."""
+    target = LiveTarget(BackendSpec(backend, memory_mb=0))
+    try:
+        core = find_core(target, result).result.case
+    finally:
+        target.close()
+    return "" if core.by_spread or len(core.graph.nodes) > 1 else core.graph.nodes[0].op

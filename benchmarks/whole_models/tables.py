@@ -76,5 +76,5 @@ def print_mismatches(rows: Sequence[Row]) -> None:
         (r.backend, r.model, r.wrong_step) for r in rows if not r.fault and r.verdict == "mismatch"
     )
     for (backend, model, step), count in flagged.items():
-        cause = f"counted apart: its {step} is wrong step by step too" if step else "FALSE ALARM"
+        cause = f"counted apart: its {step} is wrong alone too" if step else "FALSE ALARM"
         print(f"{backend} on {model}, {count} inputs: {cause}")

@@ -7,6 +7,7 @@ from circlecheck.judging.verdicts import judge_case
 from circlecheck.oracle.cases.case import Invocation
 from circlecheck.oracle.ir import Model
 from circlecheck.oracle.ops import Settings
+from suites.harness.faulty import Sound
 
 WIDTH, DEPTH = 64, 10
 STEP = Quantization(1 / 32)
@@ -80,3 +81,8 @@ def loop(step, trips, head=lambda g, x: x):
 
 def verdict(case, *outputs, settings=None):
     return judge_case(case, [list(outputs)], settings or Settings()).verdict
+
+
+class TanhIsAClamp(Sound):
+    def spoil(self, node, operands, result):
+        return np.clip(operands[0], -1, 1).astype(result.dtype) if node.op == "TANH" else result

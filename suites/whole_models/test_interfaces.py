@@ -86,6 +86,14 @@ def test_a_checker_judges_a_deep_model_by_the_spread_and_a_generated_case_by_bou
     assert find(operators("ADD"), lambda case: True, settings=settings(phases=[Phase.generate])).generated
 
 
+def test_a_checker_finds_the_operator_behind_a_wrong_deep_model():
+    graph = float_model(weights(), lambda g, x: g.tanh(x))
+    with circlecheck.Checker("suites.whole_models.models:TanhIsAClamp") as checker:
+        judgement = checker.check(circlecheck.Case.of(graph, [X]))
+        assert judgement.verdict == "mismatch" and judgement.error_over_spread > SPREAD_THRESHOLD
+        assert [record.ops for record in checker.findings] == [["TANH"]]
+
+
 def test_two_runs_of_one_backend_may_differ_by_roundings_only():
     case, y = whole(float_model(weights()), [X]), float_run(weights(), X)
     (close,) = consistent(case, [[y]], [[float_run(weights(), X, np.float64), X]], Settings())
