@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops import OPS, Context, Settings
 from circlecheck.oracle.semantics.statistics import error_statistics, sequential_noise
 from circlecheck.strategies.kinds import FLOAT16, FLOAT32, QINT16, Kind
+from circlecheck.strategies.onnx_sums import COUNTERPARTS, channels_first, channels_last, in_onnx, operands_of
 from circlecheck.strategies.recipes import Recipe
 from circlecheck.strategies.source import SeededSource
 
@@ -45,17 +46,21 @@ _SHAPES = {
     "CONV_3D_TRANSPOSE": ((1, 4, 4, 4, 128), (2, 2, 2, 32, 128), (1, 5, 5, 5, 32)),
 }
 DOT_PRODUCT_OPS = tuple(_SHAPES)
+#: With those of ONNX.
+EVERY_DOT_PRODUCT = (*DOT_PRODUCT_OPS, *COUNTERPARTS)
 WIDE_SUM_OPS = tuple(op for op in _SHAPES if "3D" not in op)
 #: With a bias, few enough for a sum in any narrow accumulator to count as determined.
 _NONZERO_WEIGHTS = 5
 
 
-def dot_product_case(op: str, seed: int = 0) -> Case:
+def dot_product_case(op: str, seed: int = 0, opsets: Collection[int] | None = None) -> Case:
     """One float32 operator on independent, continuous data.
 
     Even seeds give terms of both signs, which show lost precision best, and odd seeds positive terms,
     which show a one-sided rounding best.
     """
+    if op in COUNTERPARTS:
+        return in_onnx(op, dot_product_case(COUNTERPARTS[op], seed), opsets)
     _require(op, DOT_PRODUCT_OPS)
     rng = SeededSource("dot product", op, seed).rng()
 
@@ -68,11 +73,15 @@ def dot_product_case(op: str, seed: int = 0) -> Case:
     return _case(op, draw(x_shape), weights, bias, shape)
 
 
-def exact_sum_case(op: str, seed: int = 0, dtype: DType = DType.FLOAT32) -> Case:
+def exact_sum_case(
+    op: str, seed: int = 0, dtype: DType = DType.FLOAT32, opsets: Collection[int] | None = None
+) -> Case:
     """One float operator whose sums, of 270 to 2,300 terms, are exact in float16 and bfloat16.
 
     The data are small integers, and only a few weights of each output channel are not zero.
     """
+    if op in COUNTERPARTS:
+        return in_onnx(op, exact_sum_case(COUNTERPARTS[op], seed, dtype), opsets)
     _require(op, DOT_PRODUCT_OPS)
     rng = SeededSource("exact sum", op, seed).rng()
     terms, channels = int(270 * 8 ** rng.random()), int(rng.integers(24, 41))
@@ -121,12 +130,12 @@ class SumCases(NamedTuple):
     case: Callable[[int], Case]
 
 
-def long_sum_cases(recipes: Iterable[Recipe]) -> list[SumCases]:
+def long_sum_cases(recipes: Iterable[Recipe], opsets: Collection[int] | None = None) -> list[SumCases]:
     """The exact sums and the wide sums within some recipes' operators and types."""
     families: list[tuple[Kind, tuple[str, ...], Callable[[str, int], Case]]] = [
-        (FLOAT32, DOT_PRODUCT_OPS, exact_sum_case),
+        (FLOAT32, EVERY_DOT_PRODUCT, functools.partial(exact_sum_case, opsets=opsets)),
         (QINT16, WIDE_SUM_OPS, wide_sum_case),
-        (FLOAT16, DOT_PRODUCT_OPS, functools.partial(exact_sum_case, dtype=DType.FLOAT16)),
+        (FLOAT16, EVERY_DOT_PRODUCT, functools.partial(exact_sum_case, dtype=DType.FLOAT16, opsets=opsets)),
     ]
     known = {(recipe.name, recipe.kind): recipe for recipe in recipes}
     return [
@@ -179,13 +188,17 @@ def _graph(g: GraphBuilder, op: str, operands: list[Any], shape: _Shape, **optio
 def dot_product_noise(case: Case) -> tuple[Array, Array]:
     """A case's exact results, and the standard deviation of a sequential float32 sum about each."""
     (node,) = case.graph.nodes
+    if op := COUNTERPARTS.get(node.op):
+        x, weights, *bias = (channels_last(node.op, array) for array in operands_of(case))
+        exact, sigma = dot_product_noise(_case(op, x, weights, bias[0] if bias else None, _SHAPES[op][2]))
+        return channels_first(node.op, exact), channels_first(node.op, sigma)
     operands = [Interval.of(case.inputs[0] if t.data is None else t.data, t.dtype) for t in node.inputs if t]
     return sequential_noise(*product_of(Context(OPS[node.op], node, operands, Interpreter()), operands))
 
 
 def has_float32_errors(case: Case, settings: Settings) -> bool:
     """Whether a backend that declares these settings owes a dot-product case the errors of float32 sums."""
-    fast = settings.algorithms and "CONV" in case.graph.nodes[0].op
+    fast = settings.algorithms and "CONV" in case.graph.nodes[0].op.upper()
     return not (settings.precision or settings.budgets or fast)
 
 

@@ -16,7 +16,7 @@ from circlecheck.oracle.ir import Node
 from circlecheck.oracle.ops.registry import traits_of
 from circlecheck.pipeline.config import Config
 from circlecheck.strategies.cases import USUAL, Odds, generate
-from circlecheck.strategies.dot_products import DOT_PRODUCT_OPS, dot_product_case, long_sum_cases
+from circlecheck.strategies.dot_products import EVERY_DOT_PRODUCT, dot_product_case, long_sum_cases
 from circlecheck.strategies.draft import Draft
 from circlecheck.strategies.kinds import FLOAT32
 from circlecheck.strategies.plan import Plan, select_recipes
@@ -74,8 +74,9 @@ class CaseGenerator:
         #: The coverage points of the latest case's nodes.
         self.features: dict[Node, list[str]] = {}
         plain = {recipe.name: recipe for recipe in self.recipes if recipe.kind == FLOAT32}
-        self._dot_products = [plain[op] for op in DOT_PRODUCT_OPS if op in plain]
-        self._long_sums = long_sum_cases(self.recipes)
+        self._dot_products = [plain[op] for op in EVERY_DOT_PRODUCT if op in plain]
+        self._common_opsets = self._opsets(list(self.support.values()))
+        self._long_sums = long_sum_cases(self.recipes, self._common_opsets)
         self._mainstream = [
             recipe for recipe in self.recipes if all(traits_of(op).mainstream for op in recipe.ops)
         ]
@@ -102,7 +103,8 @@ class CaseGenerator:
             turn, place = divmod(index // _DOT_PRODUCT_PERIOD, len(self._dot_products))
             recipe = self._dot_products[place]
             if any(support(recipe) for support in self.support.values()):
-                return replace(dot_product_case(recipe.name, 2 * self._config.seed + turn), statistical=True)
+                seed = 2 * self._config.seed + turn
+                return replace(dot_product_case(recipe.name, seed, self._common_opsets), statistical=True)
         if self._long_sums and index % _LONG_SUM_PERIOD == _LONG_SUM_PERIOD // 2:
             turn, place = divmod(index // _LONG_SUM_PERIOD, len(self._long_sums))
             sums = self._long_sums[place]

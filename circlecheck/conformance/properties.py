@@ -21,6 +21,7 @@ from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.ir.text import first_line
 from circlecheck.strategies.dot_products import DOT_PRODUCT_OPS, dot_product_case, long_sum_cases
 from circlecheck.strategies.kinds import FLOAT32
+from circlecheck.strategies.onnx_sums import COUNTERPARTS
 from circlecheck.strategies.plan import select_recipes
 from circlecheck.strategies.public import graphs, of_recipes
 from circlecheck.strategies.recipes import Recipe
@@ -141,19 +142,30 @@ def test_graphs(circlecheck_backend: Checker, arguments: dict[str, object]) -> N
     _check_graphs(circlecheck_backend, arguments)
 
 
+def _check_long_sums(checker: Checker, recipes: list[Recipe]) -> None:
+    """The worst-case bound is blind at 1,024 terms; the errors' spread and bias are not, nor are exact sums."""
+    __tracebackhide__ = True
+    supports, op = checker._supports, recipes[0].name
+    opsets = supports.opsets if recipes[0].dialect == "onnx" else None
+    exact = [sums for sums in long_sum_cases(recipes, opsets) if supports(sums.recipe)]
+    cases = [sums.case(seed) for sums in exact for seed in (0, 1)]
+    if any(supports(recipe) for recipe in recipes if recipe.kind == FLOAT32):
+        cases += [replace(dot_product_case(op, seed, opsets), statistical=True) for seed in (0, 1)]
+    if not cases:
+        pytest.skip("unsupported")
+    _assert_conforms(checker, [checker.check(case) for case in cases])
+
+
 @pytest.mark.parametrize("op", DOT_PRODUCT_OPS)
 @_CIRCLE
 def test_long_sums(circlecheck_backend: Checker, op: str) -> None:
-    """The worst-case bound is blind at 1,024 terms; the errors' spread and bias are not, nor are exact sums."""
-    supports = circlecheck_backend._supports
-    cases = [
-        sums.case(seed) for sums in long_sum_cases(_BY_NAME[op]) if supports(sums.recipe) for seed in (0, 1)
-    ]
-    if any(supports(recipe) for recipe in _BY_NAME[op] if recipe.kind == FLOAT32):
-        cases += [replace(dot_product_case(op, seed), statistical=True) for seed in (0, 1)]
-    if not cases:
-        pytest.skip("unsupported")
-    _assert_conforms(circlecheck_backend, [circlecheck_backend.check(case) for case in cases])
+    _check_long_sums(circlecheck_backend, _BY_NAME[op])
+
+
+@pytest.mark.parametrize("op", [op for op in COUNTERPARTS if op in _ONNX_BY_NAME])
+@_ONNX
+def test_onnx_long_sums(circlecheck_backend: Checker, op: str) -> None:
+    _check_long_sums(circlecheck_backend, _ONNX_BY_NAME[op])
 
 
 @pytest.mark.parametrize("op", sorted(name for name, each in _ONNX_BY_NAME.items() if not each[0].is_pattern))

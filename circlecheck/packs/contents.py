@@ -50,7 +50,7 @@ def random_entries(
     opsets = [opset] if opset else None
     plan = Plan(recipes, ops=ops, opsets=opsets)
     turns = itertools.cycle(_by_priority(recipes, seed) or recipes)
-    long_sums = itertools.cycle(long_sum_cases(recipes))
+    long_sums = itertools.cycle(long_sum_cases(recipes, opsets))
     singles = round(count * _SINGLE_SHARE)
     if max_ops:
         singles = count if max_ops == 1 else 0

@@ -11,6 +11,8 @@ from hypothesis import given, settings
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.formats.registry import encode
 from circlecheck.strategies import graphs, operators
+from circlecheck.strategies.dot_products import dot_product_case, dot_product_complaint
+from circlecheck.strategies.onnx_sums import COUNTERPARTS
 from suites.onnx.faulty import AddSubtracts, Sound
 
 
@@ -123,6 +125,15 @@ def test_a_pack_of_native_cases_is_judged(cli, device, status):
 def test_strategies_take_a_dialect_and_an_opset(graph, single):
     assert opset_of(encode(graph, "onnx")) == opset_of(encode(single, "onnx")) == 11
     assert single.graph.nodes[-1].op == "onnx.Add"
+
+
+@pytest.mark.parametrize("op", COUNTERPARTS)
+def test_long_sums_tell_float32_from_a_narrower_accumulator(op):
+    case = dot_product_case(op, opsets=[11, 12])
+    model = encode(case, "onnx")
+    (result,) = Sound().run(model, case.inputs)
+    assert opset_of(model) == 12 and dot_product_complaint(case, result) is None
+    assert dot_product_complaint(case, result.astype(np.float16).astype(np.float32))
 
 
 def test_strategies_refuse_an_opset_without_the_operator():

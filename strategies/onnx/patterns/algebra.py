@@ -59,7 +59,7 @@ def small_epsilon(d: Draft, kind: Kind) -> Tensor:
     return emit(d, d.source.choice(("Log", "Sqrt", "Reciprocal")), padded)
 
 
-@pattern("divide and multiply", "Div Mul", 2, NUMBERS, weight=1)
+@pattern("divide and multiply", "Div Mul", 2, NUMBERS, weight=1.5)
 def divide_and_multiply(d: Draft, kind: Kind) -> Tensor:
     divisor = start(d, kind, domain=NONZERO)
     quotient = emit(d, "Div", number(d, d.source.choice((1, 1, 1, 2)), divisor, odd=0.3), divisor)

@@ -32,6 +32,9 @@ def _norm_operand(d: Draft, kind: Kind, changed: str, domain: Domain = TAME) -> 
     """With equal axes, a statistic of the wrong axis still broadcasts."""
     if changed in ("axis", "keepdims", "two axes"):
         return start(d, kind, (d.dim(2, 9),) * d.source.integer(2, 3), domain=domain)
+    if changed == "gain" and d.source.chance(0.3):
+        # A gain may stretch an axis of one element.
+        return start(d, kind, (*d.shape(0, 2, empty=False, elements=12), 1), domain=domain)
     return start(d, kind, ranks=(1, 4), empty=False, domain=domain)
 
 
@@ -60,8 +63,8 @@ def _over_root_mean_square(d: Draft, x: Tensor, changed: str) -> Tensor:
 
 def _affine(d: Draft, op: str, x: Tensor, changed: str) -> Tensor:
     dims = d.shape_of(x)
-    # The last two make the result larger than the operand.
-    others = ((1,), (), dims, (*dims[:-1], 1), (2, *dims), (*dims[:-1], max(2, dims[-1])))
+    # The last two may make the result larger than the operand.
+    others = ((1,), (), dims, (*dims[:-1], 1), (2, *dims), (max(2, dims[-1]),))
     shape = d.source.choice(others) if changed == "gain" else dims[-1:]
     return commuted(d, op, x, parameter(d, Kind.of(x), shape), 0.15)
 
