@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -274,20 +274,22 @@ class Draft:
         declared: Any = (),
         quant: Any = None,
         intermediates: Any = (),
-        **options: Any,
+        options: Mapping[str, Any] | None = None,
+        **named: Any,
     ) -> Any:
         """Add and evaluate a node. Gives its output, or the list of them if the operator may have several.
 
         ``dtype``, or (dtype, shape) pairs in ``declared``, serves operators that follow the declared type.
         A quantized result is calibrated on its values, or keeps its operand's parameters if the operator
-        only moves data; ``quant`` overrides that, and may be ``UNCALIBRATED``.
+        only moves data; ``quant`` overrides that, and may be ``UNCALIBRATED``. ``options`` holds
+        those whose names this method uses itself.
         """
         # Other domains count their versions apart from the standard one.
         opset = self.opset if op.startswith("onnx.") else None
         record = record_at(op, opset)
         assert record is not None, op
         declared = [(dtype, None)] if dtype else declared
-        node = make_node(record, operands, options, self._name("t"), declared, opset)
+        node = make_node(record, operands, {**(options or {}), **named}, self._name("t"), declared, opset)
         node.intermediates = intermediates
         lead = lead_tensor(node)
         for tensor in node.outputs:

@@ -139,8 +139,7 @@ def _mixed(
 def whole(x: Interval, dtype: DType) -> Interval:
     """A mix of integers, which may be rounded either way; undetermined where it leaves their type."""
     lower, upper = np.floor(x.lower), np.ceil(x.upper)
-    # Within the type's range, its limits hold even where the bounds pass them.
-    outside = ~((x.value >= dtype.min) & (x.value <= dtype.max) & (x.magnitude() < 2.0**53))
+    outside = ~((x.lower > dtype.min - 1) & (x.upper < dtype.max + 1) & (x.magnitude() < 2.0**53))
     parts = (
         np.nan_to_num(each).clip(dtype.min, min(dtype.max, 2**53))
         for each in (np.rint(x.value), lower, upper)

@@ -12,7 +12,7 @@ from circlecheck.strategies.recipes import generator
 from circlecheck.strategies.source import Source
 
 
-def _boxes(source: Source, count: int) -> Array:
+def crowded_boxes(source: Source, count: int) -> Array:
     """Crowded around a few centres, so that many overlap."""
     rng = source.rng()
     crowds = rng.random((source.integer(1, 4), 2))
@@ -34,7 +34,7 @@ def suppress(d: Draft, op: str, kind: Kind) -> None:
     if scores is None:
         scores = d.input(source.rng().random(0 if source.chance(0.01) else d.width(65, 4, 20_000)), dtype)
     (count,) = d.shape_of(scores)
-    boxes = layouts.given(d, _boxes(source, count), dtype, 0.85)
+    boxes = layouts.given(d, crowded_boxes(source, count), dtype, 0.85)
     most = 0 if source.chance(0.015) else source.integer(1, min(count + 2, 12))
     settings = [source.choice((0.5, 0.3, 0.1, 0.7, 1.0)), source.choice((0.0, 0.0, 0.25, 0.6, -np.inf))]
     thresholds = [layouts.given(d, value, dtype, 0.2) for value in settings]

@@ -50,5 +50,8 @@ def need_kind(d: Draft, op: str, kind: Kind) -> int:
 @functools.cache
 def _dtypes(op: str, opset: int) -> frozenset[DType | None]:
     schema = schema_at(op, opset)
-    constraints = schema.type_constraints if schema else ()
-    return frozenset(CONSTRAINED.get(name) for each in constraints for name in each.allowed_type_strs)
+    if schema is None or schema.deprecated:
+        return frozenset()
+    names = [name for each in schema.type_constraints for name in each.allowed_type_strs]
+    # Without a type parameter, each operand spells its type out.
+    return frozenset(map(CONSTRAINED.get, names or [each.type_str for each in schema.inputs]))

@@ -72,6 +72,7 @@ def _split_shapes(node: Node) -> list[Shape]:
 def split(ctx: Context, x: Interval, split: Interval | None = None, *, axis: int) -> list[Interval]:
     sizes = _piece_sizes(ctx.concrete, x.shape[axis])
     if None in sizes:
+        ctx.undefined("there are too few elements for the pieces")
         raise NotEvaluable(
             f"{x.shape[axis]} elements do not make {len(sizes)} pieces with only the last smaller"
         )

@@ -12,7 +12,6 @@ from circlecheck.oracle.dialects.onnx import groups
 from circlecheck.oracle.dialects.onnx.products import AUTO_PAD, window
 from circlecheck.oracle.dialects.onnx.records import onnx_op
 from circlecheck.oracle.dialects.onnx.structure import agreed_shape, result_types, wanted_shapes
-from circlecheck.oracle.errors import NotEvaluable
 from circlecheck.oracle.ir import Array, Dim, DType, Node, Shape
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
@@ -36,7 +35,7 @@ def _axes(node: Node, sizes: Sequence[int]) -> list[Axis]:
 def _count(node: Node, axis: Axis) -> Dim:
     """How many windows an axis has; ``None`` where the text and the runtimes disagree."""
     room = axis.before + axis.size + axis.after - axis.span
-    if not node.options.get("ceil_mode") or node.options["auto_pad"].startswith("SAME"):
+    if not node.options.get("ceil_mode"):
         return axis.count if room >= 0 else None
     count = -(-room // axis.stride) + 1
     if (count - 1) * axis.stride >= axis.before + axis.size:
@@ -137,8 +136,7 @@ def _one_pixel(node: Node) -> Shape:
 
 
 def _spatial(x: Interval) -> tuple[int, ...]:
-    if 0 in x.shape[2:]:
-        raise NotEvaluable("a pool of no pixels has no defined result")
+    require(x.shape[2:] and 0 not in x.shape[2:], "the image has no pixels")
     return tuple(range(2, len(x.shape)))
 
 

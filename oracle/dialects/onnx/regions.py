@@ -81,7 +81,8 @@ def _bin_means(ctx: Context, image: Interval, axis: int, positions: Array, drift
     )
 
 
-def _aligned_region(ctx: Context, image: Interval, corners: Interval) -> Interval:
+def _aligned_region(ctx: Context, image: Interval, largest: Array, corners: Interval) -> Interval:
+    """``largest`` is the greatest magnitude in each channel."""
     rows = _samples(ctx, corners[1::2], ctx["output_height"])
     columns = _samples(ctx, corners[0::2], ctx["output_width"])
     if rows is None or columns is None:
@@ -89,8 +90,9 @@ def _aligned_region(ctx: Context, image: Interval, corners: Interval) -> Interva
     means = _bin_means(ctx, _bin_means(ctx, image, 1, *rows), 2, *columns)
     # Kernels add all samples of a bin in one sum, which rounds more often than two nested ones.
     terms = rows[0].shape[1] * columns[0].shape[1]
-    largest = image.magnitude().max((1, 2), keepdims=True, where=np.isfinite(image.magnitude()), initial=0)
-    return means.widened(largest * terms * ctx.precision.sum_unit)
+    wider = means.widened(largest * terms * ctx.precision.sum_unit)
+    # For a sample outside, kernels multiply some pixel by zero.
+    return wider.undetermined_where(~np.isfinite(largest))
 
 
 @onnx_op(
@@ -108,7 +110,10 @@ def roi_align(ctx: Context, x: Interval, rois: Interval, batch_indices: Interval
     images, doubtful = indexing.trusted(batch_indices, x.shape[0], ctx.undefined)
     if doubtful is not None:
         return Interval.anything(ctx.shape, ctx.dtype)
-    return _stacked(ctx, [_aligned_region(ctx, x[image], rois[index]) for index, image in enumerate(images)])
+    largest = x.magnitude().max((2, 3), keepdims=True)
+    return _stacked(
+        ctx, [_aligned_region(ctx, x[n], largest[n], rois[index]) for index, n in enumerate(images)]
+    )
 
 
 def _bin_edges(first: int, last: int, bins: int, size: int) -> list[tuple[slice, slice]]:

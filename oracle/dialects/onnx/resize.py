@@ -80,11 +80,14 @@ def _either_reading(ctx: Context, x: Interval, along: Sequence[Stretch]) -> Inte
     mode = coordinate_mode(ctx.node)
     stated = [(each, placement(mode, each)) for each in along]
     fractional = [(each, placement(mode, each, fractional=True)) for each in along]
-    # An axis that keeps its length may be taken to have a scale of one.
-    kept = [each._replace(scale=Fraction(1)) if each.old == each.new else each for each in along]
-    copied = [(each, placement(mode, each)) for each in kept]
+    copied = [_as_copy(each) if each.old == each.new and mode != CROP else (each, at) for each, at in stated]
     readings = dict.fromkeys(map(tuple, (stated, fractional, copied)))
     return functools.reduce(Interval.hull, [_resampled(ctx, x, reading) for reading in readings])
+
+
+def _as_copy(stretch: Stretch) -> tuple[Stretch, Placement]:
+    """An axis that keeps its length may be left as it is."""
+    return stretch._replace(scale=Fraction(1)), Placement(1, 1)
 
 
 def _resampled(ctx: Context, x: Interval, reading: Sequence[tuple[Stretch, Placement]]) -> Interval:
@@ -118,18 +121,15 @@ def _nearest(ctx: Context, x: Interval, axis: int, stretch: Stretch, place: Plac
 
 def _interpolated(ctx: Context, x: Interval, axis: int, stretch: Stretch, place: Placement) -> Interval:
     options, count = ctx.node.options, stretch.new or 0
-    kernel = (
-        resampling.cubic(options.get("cubic_coeff_a", -0.75))
-        if options["mode"] == "cubic"
-        else resampling.LINEAR
-    )
-    taps = resampling.taps_at(
-        place.exact(count),
-        place.drift(count),
-        kernel,
-        stretch=max(1.0, float(1 / stretch.scale)) if options.get("antialias") else 1.0,
-        within=stretch.old if options.get("exclude_outside") else None,
-    )
+    positions, kernel = place.exact(count), resampling.LINEAR
+    width = max(1.0, float(1 / stretch.scale)) if options.get("antialias") else 1.0
+    if options["mode"] == "cubic":
+        kernel = resampling.cubic(options.get("cubic_coeff_a", -0.75))
+    elif width == 1:
+        # The same weights, but on the pixels that kernels read.
+        positions = positions.clip(0, stretch.old - 1)
+    within = stretch.old if options.get("exclude_outside") else None
+    taps = resampling.taps_at(positions, place.drift(count), kernel, stretch=width, within=within)
     taps = taps.mapped(lambda pixels: pixels.clip(0, stretch.old - 1))
     return resampling.along_axis(x, axis, taps, ctx.precision)
 

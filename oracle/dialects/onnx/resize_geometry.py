@@ -45,7 +45,8 @@ class Placement(NamedTuple):
 
     def in_float32(self, count: int) -> list[Array]:
         """The positions that the usual ways to work them out give."""
-        if any(np.float32(each) != each for each in self):
+        if any(np.float32(each) != each or each * 1024 % 1 for each in self):
+            # The terms are themselves results of roundings.
             return [self.exact(count) + side * self.drift(count) for side in (-1, 1)]
         numerator, denominator, shift, offset = map(np.float32, self)
         index, scale = np.arange(count, dtype=np.float32) + shift, denominator / numerator

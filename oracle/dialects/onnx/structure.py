@@ -56,6 +56,7 @@ def on_axes(axes: Sequence[int], given: Sequence[_T], others: Sequence[_T], name
 def agreed_shape(ctx: Context, dispute: str) -> tuple[int, ...]:
     """The result's shape, which a rule leaves open where runtimes may rightly differ on it."""
     if not shapes.is_static(ctx.shape):
+        ctx.undefined(dispute)
         raise NotEvaluable(dispute)
     return ctx.shape
 
