@@ -64,6 +64,11 @@ def conform(tensor: Tensor, array: Array, what: str, *, check_shape: bool = True
         return np.asarray(b"", object)
     if dtype is DType.STRING and array.dtype.kind in "SUO":
         return (np.char.encode(array) if array.dtype.kind == "U" else array).astype(object)
+    if dtype is DType.BFLOAT16 and array.dtype == np.dtype("V2"):
+        # An .npz file keeps the bytes of a bfloat16 array, but not its type.
+        array = array.view(dtype.numpy)
+    elif dtype.is_integer and array.dtype.name in ("int2", "int4", "uint2", "uint4"):
+        array = array.astype(np.int8)
     kinds = "f" if dtype.is_float else "iu" if dtype.is_integer else dtype.numpy.kind
     # A narrower float has already lost what the model would have been given.
     narrower = dtype.is_float and array.dtype.itemsize < dtype.numpy.itemsize

@@ -161,3 +161,13 @@ def test_an_output_that_is_no_tensor_is_unjudged_and_the_rest_is_judged(cli, tmp
     assert finished.status == 3 and "output 's'" in finished.out
     assert cli("run", "m.onnx", "--backend", "suites.onnx.faulty:AddSubtracts").status == 1
     assert [x.determined.all() for x in circlecheck.evaluate(tmp_path / "m.onnx", [ramp(2)])] == [False, True]
+
+
+def test_bfloat16_arrays_come_through_an_npz_file(cli, tmp_path):
+    onnx.save(parsed("g (bfloat16[3] x) => (bfloat16[3] y) { y = Add (x, x) }"), tmp_path / "m.onnx")
+    x = ramp(3).astype(helper.tensor_dtype_to_np_dtype(TensorProto.BFLOAT16))
+    np.savez(tmp_path / "x.npz", x)
+    np.savez(tmp_path / "y.npz", x + x)
+    assert [
+        cli("judge", "m.onnx", "--inputs", "x.npz", "--outputs", y).status for y in ("y.npz", "x.npz")
+    ] == [0, 1]
