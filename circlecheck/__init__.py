@@ -7,6 +7,8 @@ from circlecheck.oracle._exports import lazy_exports
 if TYPE_CHECKING:
     from circlecheck.api import Expected, Judgement, evaluate, judge
     from circlecheck.checker import Checker
+    from circlecheck.comparing.models import compare
+    from circlecheck.comparing.record import Comparison
     from circlecheck.oracle.builder import GraphBuilder
     from circlecheck.oracle.cases.case import Case
     from circlecheck.oracle.errors import CheckFailure, CirclecheckError, InputError, NodeValidationFailure
@@ -19,6 +21,7 @@ __all__ = [
     "CheckFailure",
     "Checker",
     "CirclecheckError",
+    "Comparison",
     "DType",
     "Expected",
     "GraphBuilder",
@@ -26,6 +29,7 @@ __all__ = [
     "Judgement",
     "NodeValidationFailure",
     "Quantization",
+    "compare",
     "evaluate",
     "judge",
     "load_model",
@@ -36,6 +40,8 @@ __getattr__ = lazy_exports(
     {
         "circlecheck.api": "Expected Judgement evaluate judge",
         "circlecheck.checker": "Checker",
+        "circlecheck.comparing.models": "compare",
+        "circlecheck.comparing.record": "Comparison",
         "circlecheck.oracle.builder": "GraphBuilder",
         "circlecheck.oracle.cases.case": "Case",
         "circlecheck.oracle.errors": "CheckFailure CirclecheckError InputError NodeValidationFailure",

@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
 from circlecheck.files.matching import Arrays
-from circlecheck.files.models import case_of, open_model, outputs_of
+from circlecheck.files.models import ModelLike, case_of, outputs_of, valid_model
 from circlecheck.files.npz import expected_arrays
 from circlecheck.judging.verdicts import CaseResult, Verdict, judge_case
-from circlecheck.oracle import formats
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.expectation import DEFAULT_SETTINGS
 from circlecheck.oracle.cases.spread_outputs import expected_of
-from circlecheck.oracle.ir import Array, Graph, Model
-from circlecheck.oracle.passes import validate
-
-ModelLike = Graph | Model | bytes | str | os.PathLike[str]
+from circlecheck.oracle.ir import Array
 
 
 @dataclass(frozen=True)
@@ -90,10 +84,4 @@ def judge(model: ModelLike, inputs: Arrays, outputs: Arrays, *, signature: str |
 
 
 def _case(subject: ModelLike, inputs: Arrays, signature: str | None) -> Case:
-    if isinstance(subject, str | os.PathLike):
-        model, _ = open_model(Path(subject))
-    else:
-        loaded = formats.read_model(subject) if isinstance(subject, bytes) else subject
-        model = loaded if isinstance(loaded, Model) else Model(loaded)
-        validate(model)
-    return case_of(model, inputs, signature).again(by_spread=True)
+    return case_of(valid_model(subject), inputs, signature).again(by_spread=True)

@@ -29,6 +29,30 @@ def input_shapes(graph: Graph) -> list[Static]:
     return next((shapes for shapes in tries if _fits(graph, shapes)), first)
 
 
+def with_other_sizes(graph: Graph) -> list[Graph]:
+    """The graph pinned to up to two further sets of input shapes that work, one with a batch and one with odd sizes."""
+    if all(is_static(tensor.shape) or tensor.shape is None for tensor in graph.inputs):
+        return []
+    usual, found = input_shapes(graph), []
+    for tries in ((3, None), (2, None)), ((1, 7), (7, 7), (1, 48), (1, 96), (1, 1)):
+        for batch, size in tries:
+            shapes = [_resized(t, shape, batch, size) for t, shape in zip(graph.inputs, usual, strict=True)]
+            if shapes != usual and _fits(graph, shapes):
+                pinned = [
+                    replace(t, shape=shape, shape_hint=None)
+                    for t, shape in zip(graph.inputs, shapes, strict=True)
+                ]
+                found.append(infer_types(graph, pinned))
+                break
+    return found
+
+
+def _resized(tensor: Tensor, usual: Static, batch: int, size: int | None) -> Static:
+    if size is not None:
+        return _filled(tensor, batch, size, usual)
+    return (batch, *usual[1:]) if tensor.shape and tensor.shape[0] is None else usual
+
+
 def _candidates(graph: Graph) -> Iterator[list[Static]]:
     inputs = graph.inputs
     if any(tensor.shape_hint is not None for tensor in inputs):

@@ -60,6 +60,8 @@ _REGIMES = (
     _Regime(_smooth, Range(-2, 2)),
     _Regime(_mostly_low, Range(0, 4)),
 )
+#: Sets of inputs so far apart have the same distribution.
+DISTRIBUTIONS = len(_REGIMES)
 
 
 def seeded_inputs(graph: Graph, seed: int) -> list[Array]:

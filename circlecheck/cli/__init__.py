@@ -15,6 +15,7 @@ from circlecheck.summary.status import BUG, ExitStatus, place_of
 COMMANDS = {
     "fuzz": "check backends on random graphs, and shrink what fails",
     "run": "check backends on a model of yours, end to end and step by step",
+    "compare": "tell whether a converted, optimised or quantized model still computes the same",
     "eval": "write a model's reference outputs with their acceptance intervals",
     "judge": "judge outputs that were made anywhere: a board, a simulator",
     "replay": "run a finding again",

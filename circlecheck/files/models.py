@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from circlecheck.oracle.formats.registry import keep_original
 from circlecheck.oracle.ir import Array, Graph, Model, Tensor
 from circlecheck.oracle.passes import validate
 
+ModelLike = Graph | Model | bytes | str | os.PathLike[str]
+
 
 def open_model(path: Path) -> tuple[Model, bytes]:
     """A valid model, with the bytes of its file."""
@@ -23,6 +26,16 @@ def open_model(path: Path) -> tuple[Model, bytes]:
     except CheckFailure as failure:
         raise InputError(f"{path} is not a valid model: {failure}") from None
     return model, data
+
+
+def valid_model(subject: ModelLike) -> Model:
+    """A model from whatever the Python functions take."""
+    if isinstance(subject, str | os.PathLike):
+        return open_model(Path(subject))[0]
+    loaded = formats.read_model(subject) if isinstance(subject, bytes) else subject
+    model = loaded if isinstance(loaded, Model) else Model(loaded)
+    validate(model)
+    return model
 
 
 def entry_graph(model: Model, signature: str | None) -> Graph:

@@ -28,13 +28,13 @@ def with_remarks(check: OutputCheck, interval: Interval | None) -> OutputCheck:
     if check.problem and actual.size > 1 and (actual == actual.flat[0]).all():
         remark = f"every element is {check.actual.flat[0]!s}"
     elif is_real(check.tensor) and not check.undetermined:
-        remark = _top_class(actual, acceptance.stored_value(interval, dtype).astype(np.float64))
+        remark = top_class(actual, acceptance.stored_value(interval, dtype).astype(np.float64))
         if remark and not check.problem:
             remark += ", a near-tie"
     return replace(check, max_error=largest, remark=remark)
 
 
-def _top_class(actual: Array, reference: Array) -> str:
+def top_class(actual: Array, reference: Array) -> str:
     """The first change of the highest score, for a vector of scores or a batch of them."""
     if not actual.ndim or actual.shape[-1] < 2 or (actual.ndim > 2 and actual.size != actual.shape[-1]):
         return ""

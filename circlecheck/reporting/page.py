@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import base64
-import hashlib
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Mapping, Sized
 from pathlib import Path
 from urllib.parse import quote
-from xml.etree.ElementTree import Element, tostring
+from xml.etree.ElementTree import Element
 
 from circlecheck.findings.text import replay_command
 from circlecheck.judging.verdicts import VERDICTS
-from circlecheck.reporting import changes
+from circlecheck.reporting import changes, html
 from circlecheck.reporting.console import counted
 from circlecheck.reporting.depth_plot import draw_depth
 from circlecheck.reporting.elements import Content, element
@@ -41,30 +39,7 @@ def render(report: Report, folders: Mapping[str, Path]) -> str:
         "reasons": ("What could not be judged", _reasons(report)),
         "export": ("On circlecheck's own ONNX export of the model", _whole_models(report, on_export=True)),
     }
-    sections = {key: section for key, section in sections.items() if section[1]}
-    style, script = (Path(__file__).with_suffix(suffix).read_text("utf-8") for suffix in (".css", ".js"))
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
-    head = element(
-        "head",
-        element("meta", charset="utf-8"),
-        element("meta", http_equiv="Content-Security-Policy", content=policy),
-        element("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        element("title", f"Conformance report: {', '.join(report.backends)}"),
-        element("style", style),
-    )
-    body = element(
-        "body",
-        element("header", element("h1", "Conformance report"), element("p", _origin(report), class_="quiet")),
-        element("nav", (element("a", title, href=f"#{key}") for key, (title, _) in sections.items())),
-        (element("section", element("h2", title), parts, id=key) for key, (title, parts) in sections.items()),
-        element("script", script),
-    )
-    return (
-        "<!doctype html>\n"
-        + tostring(element("html", head, body, lang="en"), "unicode", method="html")
-        + "\n"
-    )
+    return html.document("Conformance report", ", ".join(report.backends), _origin(report), sections)
 
 
 def _origin(report: Report) -> str:
@@ -76,30 +51,14 @@ def _origin(report: Report) -> str:
     )
 
 
-def _table(headings: Iterable[Content], rows: Iterable[Element], kind: str | None = None) -> Element:
-    head = element("thead", element("tr", (element("th", heading, scope="col") for heading in headings)))
-    return element("div", element("table", head, element("tbody", rows), class_=kind), class_="scroll")
-
-
-def _row(heading: Content, *values: Content, **attributes: object) -> Element:
-    return element(
-        "tr", element("th", heading, scope="row"), (element("td", v) for v in values), **attributes
-    )
-
-
 def _chip(status: str, text: str, **attributes: object) -> Element:
     tag = "a" if attributes.get("href") else "span"
     return element(tag, f"{MARKS[status]} {text}", class_=f"chip {status}", **attributes)
 
 
-def _list(lines: Iterable[str]) -> Element | None:
-    items = [element("li", line) for line in lines]
-    return element("ul", items) if items else None
-
-
 def _backends(report: Report) -> list[Content]:
     rows = [
-        _row(
+        html.row(
             [
                 label,
                 " ",
@@ -120,8 +79,8 @@ def _backends(report: Report) -> list[Content]:
         for claim, why in row.dropped.items()
     ]
     return [
-        _table(["Backend", "Result", *VERDICTS, "Elements judged"], rows, "totals"),
-        _list(lines + report.notes),
+        html.table(["Backend", "Result", *VERDICTS, "Elements judged"], rows, "totals"),
+        html.bullets(lines + report.notes),
     ]
 
 
@@ -132,7 +91,9 @@ def _whole_models(report: Report, *, on_export: bool) -> list[Content]:
             if model.on_export != on_export:
                 continue
             parts.append(element("h3", f"{label}: {model.heading}"))
-            parts.append(_list(filter(None, [model.reason, *(output.text for output in model.outputs)])))
+            parts.append(
+                html.bullets(filter(None, [model.reason, *(output.text for output in model.outputs)]))
+            )
             if model.layers:
                 caption = element(
                     "figcaption", "Each layer's error in the step-by-step run, against its spread."
@@ -149,7 +110,9 @@ def _changes(report: Report) -> list[Content]:
     if not report.changes:
         return []
     return [
-        element("details", element("summary", f"{title} ({len(lines)})"), _list(lines), open=_open(lines))
+        element(
+            "details", element("summary", f"{title} ({len(lines)})"), html.bullets(lines), open=_open(lines)
+        )
         for title, lines in changes.sections(report.changes)
     ] or [element("p", changes.nothing_text(report.changes))]
 
@@ -184,7 +147,7 @@ def _matrix(report: Report) -> list[Content]:
             ]
             for label, row in found.items()
         ]
-        rows.append(_row(op, *chips, data_op=op))
+        rows.append(html.row(op, *chips, data_op=op))
     controls = element(
         "div",
         element(
@@ -198,7 +161,7 @@ def _matrix(report: Report) -> list[Content]:
     rest = element(
         "details", element("summary", f"Untested on every backend ({len(untested)})"), ", ".join(untested)
     )
-    return [controls, _table(["Operator", *report.backends], rows, "matrix"), rest if untested else None]
+    return [controls, html.table(["Operator", *report.backends], rows, "matrix"), rest if untested else None]
 
 
 def _findings(report: Report, folders: Mapping[str, Path]) -> list[Content]:
@@ -232,8 +195,8 @@ def _known(report: Report) -> list[Content]:
     for label, backend in report.backends.items():
         for key, entry in backend.known.items():
             met.setdefault((key, entry.reason), []).append(f"{label}: {entry.hits:,}")
-    rows = [_row(key, reason, ", ".join(hits)) for (key, reason), hits in sorted(met.items())]
-    return [_table(["Ledger entry", "Reason", "Hits"], rows)] if rows else []
+    rows = [html.row(key, reason, ", ".join(hits)) for (key, reason), hits in sorted(met.items())]
+    return [html.table(["Ledger entry", "Reason", "Hits"], rows)] if rows else []
 
 
 def _budget(report: Report) -> list[Content]:
@@ -247,7 +210,7 @@ def _budget(report: Report) -> list[Content]:
     used = [backend.cells for backend in report.backends.values()]
     places = sorted({place for each in used for place, cell in each.items() if cell.budget_used})
     rows = [
-        _row(
+        html.row(
             [op, " ", element("span", dtype, class_="quiet")],
             *(bar(each.get((op, dtype))) for each in used),
             data_op=op,
@@ -256,7 +219,7 @@ def _budget(report: Report) -> list[Content]:
     ]
     note = "The largest error seen, as a share of what the element's interval allows. Exact results are left out."
     return (
-        [element("p", note, class_="quiet"), _table(["Operator", *report.backends], rows, "budget")]
+        [element("p", note, class_="quiet"), html.table(["Operator", *report.backends], rows, "budget")]
         if rows
         else []
     )
@@ -266,14 +229,14 @@ def _reasons(report: Report) -> list[Content]:
     parts: list[Content] = []
     for label, backend in report.backends.items():
         if reasons := list(backend.reasons.items()):
-            rows = [_row(f"{count:,}", reason) for reason, count in reasons[:_SHOWN_REASONS]]
+            rows = [html.row(f"{count:,}", reason) for reason, count in reasons[:_SHOWN_REASONS]]
             skipped = tally_text({key: backend.verdicts[key] for key in ("unsupported", "undetermined")})
             more = element("p", "report.json has the rarer reasons.") if len(reasons) > len(rows) else None
             parts.append(
                 element(
                     "details",
                     element("summary", f"{label}: {skipped}"),
-                    _table(["Cases", "Reason"], rows),
+                    html.table(["Cases", "Reason"], rows),
                     more,
                 )
             )
