@@ -15,7 +15,7 @@ from circlecheck.oracle.ops.record import is_quantized
 from circlecheck.oracle.ops.registry import named_operands, traits_of
 from circlecheck.oracle.ops.traits import Range
 from circlecheck.strategies.input_ranges import Ranges, expected_ranges, representable
-from circlecheck.strategies.input_shapes import Static, input_shapes
+from circlecheck.strategies.input_shapes import Static, input_shapes, with_input_shapes
 
 #: Mixed with a model's own strings, so that some lookups miss.
 _WORDS = (b"alpha", b"beta gamma", b"", "na\u00efve".encode(), b"12345")
@@ -88,6 +88,8 @@ def seeded_input_sets(graph: Graph, seed: int, count: int) -> list[list[Array]]:
 
 def usual_set_count(graph: Graph) -> int:
     """How many sets of inputs to try: one for a large model, and more where even the largest input is tiny."""
+    # ONNX files give no hints of their unknown sizes.
+    graph = with_input_shapes(graph) if graph.dialect == "onnx" else graph
     results = [tensor for node in graph.nodes for tensor in node.outputs]
     if sum(map(_elements, results)) > _LARGE_MODEL:
         return 1

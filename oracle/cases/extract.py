@@ -11,7 +11,7 @@ from circlecheck.oracle.cases.expectation import expect
 from circlecheck.oracle.ir import Array, Graph, Model, Node, Tensor, shapes
 from circlecheck.oracle.ir.rewrite import substitute_node
 from circlecheck.oracle.numerics import Interval, acceptance
-from circlecheck.oracle.passes.analysis import ancestors, from_constants
+from circlecheck.oracle.passes.analysis import ancestors, from_constants, spare_results
 
 #: A tensor's contents in one call, if they are known.
 Lookup = Callable[[Tensor], Array | None]
@@ -66,7 +66,7 @@ def extract(graph: Graph, nodes: Sequence[Node], lookups: Sequence[Lookup]) -> C
             new = standing_in[tensor] = replace(tensor, shape_hint=shape)
         feeds[new] = arrays
     wanted = {*graph.outputs, *(tensor for node in graph.nodes if node not in kept for tensor in node.inputs)}
-    used = {tensor for node in nodes for tensor in node.inputs}
+    used = {tensor for node in nodes for tensor in node.inputs} | spare_results(graph)
     outputs = [
         tensor
         for node in nodes

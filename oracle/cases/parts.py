@@ -10,7 +10,7 @@ from circlecheck.oracle.cases.extract import Lookup, extract
 from circlecheck.oracle.cases.spread_jumps import jumps
 from circlecheck.oracle.ir import Graph, Model, Node
 from circlecheck.oracle.ops.registry import traits_of
-from circlecheck.oracle.passes.analysis import ancestors, from_constants
+from circlecheck.oracle.passes.analysis import ancestors, from_constants, spare_results
 
 WINDOW_OPERATORS = 4
 
@@ -27,7 +27,7 @@ def exposed(case: Case) -> Case:
     graph = case.graph
     jumping = filter(jumps, graph.nodes) if graph.dialect == "onnx" else ()
     shown = {tensor for node in jumping for tensor in (*node.inputs, *node.outputs) if tensor}
-    hidden = (from_constants(graph) - shown) | set(graph.outputs)
+    hidden = (from_constants(graph) - shown) | spare_results(graph) | set(graph.outputs)
     further = [
         tensor
         for node in graph.nodes

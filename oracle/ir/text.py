@@ -36,6 +36,8 @@ def format_values(array: Any, limit: int = _SHOWN_VALUES) -> str:
 def _format_option(value: Any) -> str:
     if isinstance(value, Graph):
         return "@" + printable(value.name)
+    if isinstance(value, Tensor):
+        return format_type(value) + ("" if value.data is None else f" {format_values(value.data)}")
     if isinstance(value, tuple | list):
         return "[" + ", ".join(map(_format_option, value)) + "]"
     if isinstance(value, bytes):

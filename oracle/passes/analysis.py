@@ -20,6 +20,19 @@ def from_constants(graph: Graph) -> set[Tensor]:
     return found
 
 
+def spare_results(graph: Graph) -> set[Tensor]:
+    """The results of ONNX nodes that nothing reads, though it reads others of the same node.
+
+    Exporters name such optional results. A runtime need not compute them, so they say nothing of the model.
+    """
+    if graph.dialect != "onnx":
+        return set()
+    read = {*graph.outputs, *(tensor for node in graph.nodes for tensor in node.inputs)}
+    return {
+        t for node in graph.nodes if not read.isdisjoint(node.outputs) for t in node.outputs if t not in read
+    }
+
+
 def ancestors(graph: Graph, tensors: Sequence[Tensor]) -> list[Node]:
     """The nodes that some tensors depend on, in order. A node with side effects is always among them."""
     needed, nodes = set(tensors), []

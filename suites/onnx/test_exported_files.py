@@ -8,8 +8,11 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import circlecheck
+from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.cases.parts import exposed
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.formats import load_model, read_model, write_model
+from circlecheck.strategies.model_inputs import seeded_inputs
 from suites.onnx.models import intervals, opened, parsed, ramp, run_unoptimised
 
 FUNCTIONS = """
@@ -171,3 +174,23 @@ def test_bfloat16_arrays_come_through_an_npz_file(cli, tmp_path):
     assert [
         cli("judge", "m.onnx", "--inputs", "x.npz", "--outputs", y).status for y in ("y.npz", "x.npz")
     ] == [0, 1]
+
+
+def test_seeded_inputs_follow_named_sizes_switches_and_branches():
+    text = """g (float[batch, seq] x, float[2, batch, past] state, float[batch, total] mask, int64 rate) => (float y)
+            <int64 usual = {16000}, int64[1] axis = {1}, float[1, 1, 100] w> {
+        is_usual = Equal (rate, usual)
+        y = If (is_usual) <
+            then_branch = long () => (float a) { row = Unsqueeze (x, axis) a = Conv (row, w) },
+            else_branch = any () => (float b) { b = Unsqueeze (x, axis) }
+        >
+    }"""
+    proto = parsed(text)
+    proto.graph.initializer.append(numpy_helper.from_array(ramp(1, 1, 100), "w"))
+    x, state, mask, rate = seeded_inputs(opened(proto).graph, 0)
+    assert (x.shape, state.shape, mask.shape, rate) == ((1, 128), (2, 1, 128), (1, 256), 16000)
+
+
+def test_a_result_that_nothing_reads_is_not_asked_for():
+    model = opened(parsed("g (float[2] x) => (float[2] y) { d, mask = Dropout (x) y = Relu (d) }", 7))
+    assert [tensor.name for tensor in exposed(Case.of(model, [ramp(2)])).graph.outputs] == ["y", "d"]

@@ -1,6 +1,7 @@
 """ONNX Runtime. Needs only NumPy and the runtime, because repro.py scripts embed this file."""
 
 import os
+import platform
 import re
 from typing import Any
 
@@ -38,6 +39,8 @@ def import_runtime(name: str) -> Any:
 
 class OnnxRuntime:
     format = "onnx"
+    #: On x86 it computes float16 products in float32. ARM has float16 kernels.
+    accumulator = "float32" if platform.machine().lower() in ("x86_64", "amd64") else None
 
     def __init__(self, name: str) -> None:
         self.ort = import_runtime(name)

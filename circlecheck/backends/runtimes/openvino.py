@@ -29,6 +29,8 @@ class OpenVino:
         self.version = openvino.__version__.partition("-")[0]
         self.format = "onnx" if name == "openvino-onnx" else "tflite"
         self.precision = "bfloat16" if name == "openvino-bf16" else None
+        # The precision hint below makes it compute float16 models in float32.
+        self.accumulator = "float32" if name == "openvino-onnx" else None
         self.core = openvino.Core()
         if self.precision and "BF16" not in self.core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
             raise RuntimeError("this CPU has no bfloat16 instructions; use the backend openvino")

@@ -10,7 +10,7 @@ from circlecheck.oracle.dialects.onnx.pointwise import elementwise
 from circlecheck.oracle.ir import Array, Node, Shape
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
-from circlecheck.oracle.ops.rules import broadcast_all, require
+from circlecheck.oracle.ops.rules import broadcast_all, operand, require
 from circlecheck.oracle.ops.traits import Range, declare
 from circlecheck.oracle.semantics import comparisons
 from circlecheck.oracle.semantics.bits import bitwise
@@ -76,6 +76,15 @@ def shift(ctx: Context, x: Interval, y: Interval, *, direction: str) -> Interval
     return bitwise(np.left_shift if direction == "LEFT" else np.right_shift, x, y)
 
 
+def _switch_value(node: Node) -> dict[int, Range]:
+    """A lone integer that is compared with a constant, such as a sample rate, is mostly meant to equal it."""
+    x, y = operand(node, 0), operand(node, 1)
+    if x.shape not in ((), (1,)) or not x.dtype.is_integer or y.data is None or y.data.size != 1:
+        return {}
+    return {0: Range(y.data.item(), y.data.item())}
+
+
+declare("onnx.Equal", domain=_switch_value)
 declare("onnx.Equal onnx.Where", mainstream=True)
 declare("onnx.Less onnx.Greater", kernel_group="onnx.Less")
 declare("onnx.LessOrEqual onnx.GreaterOrEqual", kernel_group="onnx.LessOrEqual")
