@@ -20,7 +20,8 @@ from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.spread_band import Spread, is_real, norm
 from circlecheck.oracle.cases.spread_estimate import directions, spread_of
 from circlecheck.oracle.cases.spread_jumps import jumps, label_tensors, near_ties, operand_band
-from circlecheck.oracle.cases.spread_sampler import GROUP, Sampler, opened
+from circlecheck.oracle.cases.spread_leans import GROUP
+from circlecheck.oracle.cases.spread_sampler import Sampler, opened
 from circlecheck.oracle.cases.spread_steps import step_sizes
 from circlecheck.oracle.interpreter import Values
 from circlecheck.oracle.ir import Array, Node, Tensor

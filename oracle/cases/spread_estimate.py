@@ -48,10 +48,7 @@ def spread_of(
     moves = np.where(known, points - value, 0.0)
     mean, deviation = value + moves.mean(0), np.asarray(moves.std(0, ddof=1))
     size = np.where(known, np.abs(value - zero), 0.0)
-    least: Any = _HALF_STEP if rounded else _NO_STEP
-    if tensor.dtype.is_float:
-        # What is near the smallest normal number may be flushed to zero.
-        least = precision.unit * size + np.where(size < 4 * precision.tiny, precision.tiny, 0.0)
+    least = _least_spread(tensor, size, precision) if rounded else _NO_STEP
     # The least by which two sound results differ, if they do.
     grain = np.maximum(step, 2 * least)
     step = np.where(known, _HALF_STEP * step, 0.0)
@@ -70,6 +67,13 @@ def spread_of(
     low, high = np.asarray(np.minimum(value, mean)), np.asarray(np.maximum(value, mean))
     spread = Spread(value, low, high, deviation, each, total, known, known, probabilities)
     return _rated(spread, zero, norm(size), grain)
+
+
+def _least_spread(tensor: Tensor, size: Array, precision: Precision) -> Any:
+    """One rounding of each element. What is near the smallest normal number may be flushed to zero."""
+    if not tensor.dtype.is_float:
+        return _HALF_STEP
+    return precision.unit * size + np.where(size < 4 * precision.tiny, precision.tiny, 0.0)
 
 
 def _rated(spread: Spread, zero: Any, size: float, grain: Any) -> Spread:

@@ -9,6 +9,7 @@ import numpy as np
 
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.spread_band import is_distribution, is_real
+from circlecheck.oracle.cases.spread_leans import Leans
 from circlecheck.oracle.cases.spread_precision import TypicalSettings
 from circlecheck.oracle.interpreter import Interpreter, Values
 from circlecheck.oracle.ir import Array, Graph, Node, Tensor
@@ -16,10 +17,6 @@ from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.numerics.precision import FLOAT32
 from circlecheck.oracle.ops import Settings
 
-#: In each group of so many samples a node's errors lean once up, down, away from zero and towards it.
-GROUP = 4
-#: Of 256 elements, how many follow their node's lean.
-_FOLLOWERS = 205
 #: Narrow floats move only this share of the way to a bound. Their errors are mostly roundings to nearest, and
 #: moves as generous as float32's would leave no useful spread.
 _NARROW_SHARE = 0.5
@@ -45,9 +42,7 @@ class Sampler(Interpreter):
         self.narrow, self.quantized = bool(settings.precision or settings.budgets), False
         #: Whether nodes give their intervals for now, with nothing moved.
         self.bounding = False
-        self._random = np.random.default_rng([number or 0, 0])
-        self._leans = np.random.default_rng([(number or 0) // GROUP, 1])
-        self._habits: dict[Node | Tensor, tuple[int, np.uint64]] = {}
+        self._leans = Leans(number or 0)
         self._node: Node | None = None
         self._dying: dict[Node, list[Tensor]] = {}
         self._finals: Sequence[Tensor] = ()
@@ -90,6 +85,7 @@ class Sampler(Interpreter):
             return [opened(x, x.lower != x.upper) for x in super().evaluate(node, operands)]
         if all(x is None or x.exact or x.value.dtype == object for x in operands):
             return self._sample(node, operands)
+        # Some operands are open. Sample on their reference values, and open the results that they reach.
         bounds = self.bounds(node, operands)
         points = [x and Interval(x.value) for x in operands]
         own = self.bounds(node, points)
@@ -177,9 +173,8 @@ class Sampler(Interpreter):
             return opened(x, x.lower != x.upper)
         if self.number is None:
             return opened(x, unbounded)
-        zero = tensor.quant.zero_point.flat[0] if tensor and tensor.quant and kind in "iu" else 0
-        # Real kernels round equal values alike, so a flat image's errors do not average out.
-        upward = self._upward(x.value.real, zero, owner, by_value or self.number % 2 == 1)
+        zero = int(tensor.quant.zero_point.flat[0]) if tensor and tensor.quant and kind in "iu" else 0
+        upward = self._leans.upward(x.value.real, zero, owner, by_value)
         moved = np.where(upward, x.upper, x.lower)
         if tensor and self._is_narrow(tensor) and self._only_rounds(owner):
             moved = _NARROW_SHARE * moved + (1 - _NARROW_SHARE) * x.value
@@ -191,26 +186,6 @@ class Sampler(Interpreter):
         overflows = ((x.lower > huge) & np.isposinf(x.upper)) | ((x.upper < -huge) & np.isneginf(x.lower))
         point = x.value * np.inf if self.number and self.number % 2 else x.value
         return x.map(lambda array: np.where(overflows, point, array))
-
-    def _upward(self, value: Array, zero: int, owner: Node | Tensor, by_value: bool) -> Array:
-        """Which elements go to their upper bound. An owner keeps its habits through loops and calls."""
-        assert self.number is not None
-        if owner not in self._habits:
-            lean = self._leans.permutation(GROUP)[self.number % GROUP]
-            self._habits[owner] = lean, self._random.integers(2**64, dtype=np.uint64) | np.uint64(1)
-        lean, key = self._habits[owner]
-        if by_value:
-            bits = value.astype(np.float32).view(np.uint32).astype(np.uint64)
-            bits += key
-            bits *= key
-            follows = bits < np.uint64(_FOLLOWERS << 56)
-        else:
-            follows = (
-                np.frombuffer(self._random.bytes(value.size), np.uint8).reshape(value.shape) < _FOLLOWERS
-            )
-        if lean >= 2:
-            follows = follows ^ (value < zero)
-        return np.asarray(~follows if lean % 2 else follows)
 
 
 def opened(x: Interval, mask: Any) -> Interval:
