@@ -38,6 +38,10 @@ def scaled(result: Interval, x: Interval, y: Interval, precision: Precision) -> 
     chain, size = x.chain or _start(x, result, precision), factor.magnitude()
     grain = chain.grain * _grain(factor) if result.exact else 0.0
     longer = Chain(chain.terms * size, chain.roundings + 1, chain.allowed * size, grain)
+    if factor.exact and chain.grain and np.all(chain.terms <= 2 * chain.grain):
+        # As in an attention mask, (1 - m) * -1e38: each term is the factor itself or nothing, in every form.
+        result.chain = longer
+        return result
     return _linked(result, longer, x, precision)
 
 

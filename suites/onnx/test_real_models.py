@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.onnx_models import figures_of
 from suites.onnx.faulty import AddSubtracts, Sound
-from suites.onnx.models import parsed
+from suites.onnx.models import intervals, opened, parsed
 
 
 @pytest.mark.parametrize(
@@ -68,3 +68,14 @@ def test_outputs_are_judged_past_a_near_tie(cli, tmp_path, factor, passes):
     np.savez(tmp_path / "x.npz", np.linspace(0, 1, 6, dtype=np.float32), np.float32(1 / 3))
     backend = "--backend", "suites.onnx.test_real_models:Nudged", "--backend-option", f"factor={factor}"
     assert (cli("run", "m.onnx", "--inputs", "x.npz", *backend).status == 0) == passes
+
+
+def test_an_attention_mask_leaves_its_zeros_exact():
+    text = """g (float[3] scores, float[3] keep) => (float[3] y) <float one = {1}, float low = {-3.4028235e38}> {
+        hidden = Sub (one, keep)
+        mask = Mul (hidden, low)
+        masked = Add (scores, mask)
+        y = Softmax (masked)
+    }"""
+    (y,) = intervals(opened(parsed(text)), np.float32([1, 1, 5]), np.float32([1, 1, 0]))
+    assert y.value.tolist() == [0.5, 0.5, 0] and (y.upper - y.lower).max() < 1e-4
