@@ -8,7 +8,7 @@ import numpy as np
 
 from circlecheck.oracle.cases.extract import Lookup
 from circlecheck.oracle.ir import Array, DType, Graph, Node, Tensor
-from circlecheck.oracle.ops.record import lead_tensor, type_label
+from circlecheck.oracle.ops.record import lead_tensor, record_at, type_label
 from circlecheck.oracle.ops.registry import record_of, traits_of
 
 #: What every node has, besides its own operands and options.
@@ -95,6 +95,9 @@ class NodeFacts:
             return TensorFacts(tensor, graph, lookup(tensor) if tensor.data is None else tensor.data)
 
         names = vars(self)
+        if newest := record_at(node.op):
+            # An older version of an operator lacks some of these.
+            names.update(dict.fromkeys((*newest.operands, *newest.options)))
         names.update({name: _option(value) for name, value in node.options.items()})
         if packed_options := traits_of(node.op).packed_options:
             names.update(packed_options(node))
