@@ -8,6 +8,7 @@ import numpy as np
 
 from circlecheck.oracle.ir import Array
 from circlecheck.oracle.numerics import Interval, Precision, arithmetic
+from circlecheck.oracle.numerics.precision import FLOAT32
 from circlecheck.oracle.semantics import activations, normalization, products
 
 #: Both operands may be multiplied by a rounded root of the scale, which may itself be a rounded root.
@@ -17,7 +18,8 @@ _SCALING_ROUNDINGS = 6
 def scores(query: Interval, key: Interval, scale: float, precision: Precision) -> Interval:
     """``scale * query @ key.T``, wherever the scale is applied."""
     scaled = arithmetic.corners(np.multiply, query, arithmetic.constant(scale))
-    scaled = scaled.widened(scaled.magnitude() * (_SCALING_ROUNDINGS * precision.unit))
+    # The scale is a float32, even for float64 operands.
+    scaled = scaled.widened(scaled.magnitude() * (_SCALING_ROUNDINGS * max(precision.unit, FLOAT32.unit)))
     result = products.bounded(
         products.matmul(scaled, key.map(lambda array: array.swapaxes(-1, -2))), None, precision
     )

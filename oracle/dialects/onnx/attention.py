@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from circlecheck.oracle.dialects.onnx import types
+from circlecheck.oracle.dialects.onnx.pointwise import wanted_shapes
 from circlecheck.oracle.dialects.onnx.products import require_broadcast_to
 from circlecheck.oracle.dialects.onnx.records import onnx_op
-from circlecheck.oracle.dialects.onnx.schema_rules import wanted_shapes
 from circlecheck.oracle.errors import NotEvaluable
 from circlecheck.oracle.ir import Array, Dim, Dims, DType, Node, Shape, shapes
 from circlecheck.oracle.numerics import Interval, Precision, arithmetic
@@ -99,7 +99,7 @@ def _coarsest(ctx: Context, *dtypes: DType) -> Precision:
     return max(map(ctx.machine.settings.precision_of, dtypes), key=lambda precision: precision.unit)
 
 
-@onnx_op("Attention", shape=_attention_shapes, structural="nonpad_kv_seqlen")
+@onnx_op("Attention", shape=_attention_shapes, known="nonpad_kv_seqlen", integers="nonpad_kv_seqlen")
 def attention_(
     ctx: Context,
     query: Interval,
@@ -160,7 +160,12 @@ def _rotary_shape(node: Node) -> Shape:
     return dims(node, 0)
 
 
-@onnx_op("RotaryEmbedding", shape=_rotary_shape, structural="position_ids")
+def at_positions(cosine: Interval, sine: Interval, positions: Array) -> tuple[Interval, Interval]:
+    require(((positions >= 0) & (positions < cosine.shape[0])).all(), "a position is out of range")
+    return cosine[positions], sine[positions]
+
+
+@onnx_op("RotaryEmbedding", shape=_rotary_shape, known="position_ids", integers="position_ids")
 def rotary_embedding(
     ctx: Context,
     x: Interval,
@@ -172,9 +177,7 @@ def rotary_embedding(
     num_heads: int | None,
 ) -> Interval:
     if positions is not None:
-        ids = positions.value
-        require(((ids >= 0) & (ids < cosine.shape[0])).all(), "a position is out of range")
-        cosine, sine = cosine[ids], sine[ids]
+        cosine, sine = at_positions(cosine, sine, positions.value)
     heads = attention.split_heads(x, num_heads or 1) if len(x.shape) == 3 else x
     result = attention.rotated(heads, cosine[:, None], sine[:, None], ctx.precision, bool(interleaved))
     return attention.join_heads(result) if len(x.shape) == 3 else result

@@ -20,14 +20,13 @@ _T = TypeVar("_T")
 
 
 def _activated(ctx: Context, x: Interval, parameters: Sequence[float | None]) -> Interval:
-    if not ctx["activation"]:
+    name = ctx["activation"]
+    if not name:
         return x
-    if (
-        not x.is_float
-        or None in [*parameters, None, None][: activation_names.parameter_count(ctx["activation"])]
-    ):
+    needed = [*parameters, None, None][: activation_names.parameter_count(name)]
+    if not x.is_float or None in needed:
         raise NotEvaluable("an activation of integers, or without its parameters, has no agreed result")
-    return activation_names.named(ctx["activation"], parameters, ctx.precision)(x)
+    return activation_names.named(ctx, name, parameters)(x)
 
 
 def _conv_shape(node: Node) -> Dims:

@@ -128,7 +128,7 @@ def conv_integer(
     return geometry.channels_first(_as_int32(product))
 
 
-@onnx_op("QLinearMatMul", shape=functools.partial(geometry.matmul_shape, second=3), structural=_PARAMETERS)
+@onnx_op("QLinearMatMul", shape=functools.partial(geometry.matmul_shape, second=3), known=_PARAMETERS)
 def qlinear_matmul(ctx: Context, *operands: Interval) -> Interval:
     a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = operands
     step = positive(_step(a, a_scale, b, b_scale).value)
@@ -138,7 +138,7 @@ def qlinear_matmul(ctx: Context, *operands: Interval) -> Interval:
 _CONV: dict[str, Any] = {
     "shape": functools.partial(geometry.conv_shape, weights=3, bias=8),
     "options": _PADDING,
-    "structural": _PARAMETERS,
+    "known": _PARAMETERS,
 }
 
 
@@ -165,7 +165,7 @@ def _qgemm_dtype(node: Node) -> DType:
     "com.microsoft.QGemm",
     dtype=_qgemm_dtype,
     shape=functools.partial(geometry.gemm_shape, second=3, addend=6),
-    structural=_PARAMETERS,
+    known=_PARAMETERS,
 )
 def qgemm(ctx: Context, *operands: Any, alpha: float) -> Interval:
     a, a_scale, a_zero, b, b_scale, b_zero, c, scale, zero = operands

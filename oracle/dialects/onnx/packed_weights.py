@@ -82,7 +82,9 @@ def _coarse_activations(ctx: Context, a: Interval, level: int) -> Interval | Non
     return dynamic_range.quantized_rows(padded, size)[0][..., :inner]
 
 
-@onnx_op("com.microsoft.MatMulNBits", shape=_nbits_shape, structural="B scales zero_points g_idx")
+@onnx_op(
+    "com.microsoft.MatMulNBits", shape=_nbits_shape, known="B scales zero_points g_idx", integers="g_idx"
+)
 def matmul_nbits(ctx: Context, a: Interval, *operands: Any, bits: int, accuracy_level: int) -> Interval:
     packed, scales, zero_points, block_indices, bias = operands
     if bits not in (2, 4, 8) or ctx["weight_prepacked"] or not packed.value.size:
@@ -121,7 +123,7 @@ def _bnb4_shape(node: Node) -> Dims:
     )
 
 
-@onnx_op("com.microsoft.MatMulBnb4", shape=_bnb4_shape, structural="B absmax")
+@onnx_op("com.microsoft.MatMulBnb4", shape=_bnb4_shape, known="B absmax")
 def matmul_bnb4(ctx: Context, a: Interval, packed: Interval, peaks: Interval, *, quant_type: int) -> Interval:
     shape = ctx["N"], ctx["K"]
     positions = np.arange(shape[0] * shape[1])
@@ -151,7 +153,13 @@ def _gather_shape(node: Node) -> Dims:
     return *table[:axis], *dims(node, 1), *table[axis + 1 :]
 
 
-@onnx_op("com.microsoft.GatherBlockQuantized", shape=_gather_shape, structural="data scales zero_points")
+@onnx_op(
+    "com.microsoft.GatherBlockQuantized",
+    shape=_gather_shape,
+    known="data scales zero_points",
+    integers="indices",
+    lead="scales",
+)
 def gather_block_quantized(
     ctx: Context,
     data: Interval,

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from circlecheck.oracle.dialects.onnx import ports
+from circlecheck.oracle.dialects.onnx.known import exactly
 from circlecheck.oracle.dialects.onnx.products import channels_first, channels_last
 from circlecheck.oracle.dialects.onnx.quantization import positive
 from circlecheck.oracle.dialects.onnx.records import onnx_op, record_at
@@ -35,7 +36,7 @@ _STANDARD = {
 }
 #: The first at which pools drop a window that starts in the padding, as ONNX Runtime's do.
 _OPSET = 22
-_PARAMETERS = " ".join(f"{name}_{part}" for name in "ABCXYxyz" for part in ("scale", "zero_point"))
+_LEADS = {"QLinearConcat": "inputs", "QLinearWhere": "X"}
 
 
 def _operand_places(node: Node) -> tuple[int, ...]:
@@ -74,12 +75,12 @@ def _shape(node: Node) -> Shape:
     return (shape[0], *shape[2:], shape[1]) if shape and _is_channels_last(node) else shape
 
 
-def _quantization(scale: Interval | None, zero_point: Interval | None) -> Quantization:
-    assert scale is not None
-    parts = [scale] if zero_point is None else [scale, zero_point]
+def _quantization(ctx: Context, at: int) -> Quantization:
+    """The scale at a position, with the zero point after it."""
+    scale, zero_point = exactly(ctx, at), exactly(ctx, at + 1)
+    parts = filter(None, (scale, zero_point))
     require(all(each.value.size == 1 for each in parts), "a scale or zero point must have one element")
-    if zero_point is not None and not zero_point.is_point():
-        raise NotEvaluable("a zero point is not determined")
+    assert scale is not None
     return Quantization(positive(scale.value).item(), zero_point.value.item() if zero_point else 0)
 
 
@@ -88,10 +89,10 @@ def _as_group(ctx: Context, *operands: Any) -> Interval:
     tensors, values = [], []
     for index in _operand_places(node):
         is_scaled = layout is not None and index in layout[0]
-        quant = _quantization(*operands[index + 1 : index + 3]) if is_scaled else None
+        quant = _quantization(ctx, index + 1) if is_scaled else None
         tensors.append(Tensor("", operand(node, index).dtype, operands[index].shape, quant))
         values.append(channels_first(operands[index]) if _is_channels_last(node) else operands[index])
-    quant = _quantization(*operands[layout[1] : layout[1] + 2]) if layout else None
+    quant = _quantization(ctx, layout[1]) if layout else None
     record, standard = _standard(node, tensors, Tensor("", ctx.dtype, None, quant))
     if record.reference is None:
         raise NotEvaluable(record.reason)
@@ -101,7 +102,7 @@ def _as_group(ctx: Context, *operands: Any) -> Interval:
 
 
 for _name in _STANDARD:
-    onnx_op(f"com.microsoft.{_name}", shape=_shape, structural=_PARAMETERS)(_as_group)
+    onnx_op(f"com.microsoft.{_name}", shape=_shape, lead=_LEADS.get(_name))(_as_group)
 
 declare("com.microsoft.QLinearAdd com.microsoft.QLinearMul", kernel_group="QLinearAdd")
 declare("com.microsoft.QLinearSoftmax com.microsoft.QLinearConcat", axis_options=("axis",))

@@ -10,6 +10,7 @@ import onnx
 from onnx.defs import OpSchema
 
 from circlecheck.oracle.dialects.onnx import fallbacks, schema_rules
+from circlecheck.oracle.dialects.onnx.known import with_known
 from circlecheck.oracle.dialects.onnx.runtime_schemas import LAST_OPSETS, SIGNATURES, runtime_schema
 from circlecheck.oracle.ir.dialects import split_name
 from circlecheck.oracle.numerics import Interval
@@ -34,19 +35,23 @@ class _OnnxOp(Op):
         return super().evaluate(ctx, operands)
 
 
-def onnx_op(op_type: str, *, since: int = 1, **fields: Any) -> Callable[[_F], _F]:
+def onnx_op(op_type: str, *, since: int = 1, known: str = "", **fields: Any) -> Callable[[_F], _F]:
     """Define an operator's reference, from opset ``since`` until a later definition.
 
     One outside the standard domain goes by its full name, as ``com.microsoft.Gelu``.
 
     ``fields`` are those of ``Op``, and replace what is derived; ``options`` and ``structural`` may name what
     only some versions have. With ``quantized="real"`` the operator forms QDQ groups. The reference gets its
-    keyword's own default for an attribute that a version lacks.
+    keyword's own default for an attribute that a version lacks. It gets the operands in ``known``, such as scales
+    or positions, exact; where they are not determined the node is unevaluated.
     """
 
     def register(reference: _F) -> _F:
         name = op_type if "." in op_type else full_name("", op_type)
-        _DEFINITIONS.setdefault(name, {})[since] = reference, fields
+        versions = _DEFINITIONS.setdefault(name, {})
+        if since in versions:
+            raise AssertionError(f"{name} is defined twice from opset {since}")
+        versions[since] = (with_known(reference, known) if known else reference), fields
         return reference
 
     return register
@@ -104,7 +109,8 @@ def _record(name: str, version: int) -> Op:
     if schema_rules.has_subgraphs(schema) and not fields["operands"].endswith("captured*"):
         fields["options"][CAPTURES] = 0
     formal = [operand.name for operand in schema.inputs]
-    fields["structural"] = " ".join(each for each in given.get("structural", "").split() if each in formal)
+    for role in "structural", "integers":
+        fields[role] = " ".join(each for each in given.get(role, "").split() if each in formal)
     record = _OnnxOp(name, version=version, **fields)
     if reference is not None:
         record(reference)

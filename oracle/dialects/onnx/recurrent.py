@@ -16,7 +16,7 @@ from circlecheck.oracle.errors import NotEvaluable
 from circlecheck.oracle.numerics import Interval, Precision, arithmetic
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.options import Choice
-from circlecheck.oracle.ops.rules import require
+from circlecheck.oracle.ops.rules import operand, require
 from circlecheck.oracle.semantics.recurrent import steps
 from circlecheck.oracle.semantics.recurrent.cells import Cell, Gate, Weights
 from circlecheck.oracle.semantics.recurrent.custom import CustomCell, DynamicCell
@@ -25,7 +25,8 @@ from circlecheck.oracle.semantics.recurrent.steps import Affine, State
 _RECORD: dict[str, Any] = {
     "shape": result_shapes,
     "options": {"direction": Choice("forward", "reverse", "bidirectional")},
-    "structural": "sequence_lens",
+    "known": "sequence_lens W_scale W_zero_point R_scale R_zero_point",
+    "integers": "sequence_lens",
 }
 #: ``run(direction, x, state, times)`` gives the state after each time.
 _Run = Callable[[int, Interval, State, range], Iterable[State]]
@@ -44,6 +45,9 @@ def _parameters(ctx: Context, option: str, takers: list[bool]) -> list[float | N
 
 def _cells(ctx: Context, defaults: Sequence[str], kind: type[CustomCell] = CustomCell) -> list[CustomCell]:
     """A cell for each direction."""
+    # The first result may be left out, and then has no type.
+    ctx.dtype = operand(ctx.node, 0).dtype
+    ctx.precision = ctx.machine.settings.precision_of(ctx.dtype)
     count, directions = len(defaults), 2 if ctx["direction"] == "bidirectional" else 1
     names = list(ctx["activations"] or (*defaults, *defaults))
     require(len(names) in (count * directions, count * 2), f"needs {count} activations for each direction")
@@ -51,7 +55,7 @@ def _cells(ctx: Context, defaults: Sequence[str], kind: type[CustomCell] = Custo
     counts = [activation_names.parameter_count(name) for name in names]
     alphas = _parameters(ctx, "activation_alpha", [each > 0 for each in counts])
     betas = _parameters(ctx, "activation_beta", [each > 1 for each in counts])
-    functions = [_function(*each, ctx.precision) for each in zip(names, alphas, betas, strict=True)]
+    functions = [_function(ctx, *each) for each in zip(names, alphas, betas, strict=True)]
     clip = math.inf if ctx["clip"] is None else ctx["clip"]
     if not clip > 0:
         raise NotEvaluable("a clip that is not positive has no agreed meaning")
@@ -63,10 +67,10 @@ def _cells(ctx: Context, defaults: Sequence[str], kind: type[CustomCell] = Custo
     ]
 
 
-def _function(name: str, alpha: float | None, beta: float | None, precision: Precision) -> Function:
+def _function(ctx: Context, name: str, alpha: float | None, beta: float | None) -> Function:
     if name.lower() == "tanh":
-        return Cell(precision).tanh
-    return activation_names.named(name, (alpha, beta), precision)
+        return Cell(ctx.precision).tanh
+    return activation_names.named(ctx, name, (alpha, beta))
 
 
 def _unrolled(
@@ -183,7 +187,7 @@ def _dequantized(stored: Interval, scale: Interval, zero_point: Interval) -> Int
     return arithmetic.corners(np.multiply, centred, Interval(step)).map(lambda array: array.swapaxes(1, 2))
 
 
-@onnx_op(DYNAMIC_LSTM, **{**_RECORD, "structural": "sequence_lens W_scale W_zero_point R_scale R_zero_point"})
+@onnx_op(DYNAMIC_LSTM, **_RECORD)
 def dynamic_quantize_lstm(ctx: Context, x: Interval, w: Interval, r: Interval, *rest: Any) -> list[Interval]:
     *others, w_scale, w_zero, r_scale, r_zero = rest
     if others[1] is not None and (others[1].value != len(x.value)).any():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from circlecheck.oracle.dialects.onnx.schema_rules import wanted_shapes
+from circlecheck.oracle.dialects.onnx.pointwise import wanted_shapes
 from circlecheck.oracle.ir import Dim, Dims, Node, Shape, Tensor, shapes
 from circlecheck.oracle.ops.rules import dims, operand, optional, require
 from circlecheck.oracle.ops.traits import declare

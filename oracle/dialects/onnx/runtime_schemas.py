@@ -96,6 +96,19 @@ _MICROSOFT = {
         input_zero_point?:T1 weight_zero_point?:T2 past?:T3 -> output:T3 present?:T3;
         {_HEADS} past_present_share_buffer:int do_rotary:int;
         T1={_BYTES} T2={_BYTES} T3=float|float16 T4=int32""",
+    "MultiHeadAttention": f"""query:T key?:T value?:T bias?:T key_padding_mask?:M attention_bias?:T past_key?:T
+        past_value?:T past_sequence_length?:M cache_indirection?:M
+        -> output:T present_key?:T present_value?:T qk?:QK; {_HEADS}; T={_NARROW} QK={_NARROW} M=int32""",
+    "GroupQueryAttention": f"""query:T key?:T value?:T past_key?:C past_value?:C seqlens_k:M
+        total_sequence_length:M cos_cache?:T sin_cache?:T position_ids?:int64 attention_bias?:T head_sink?:T
+        k_scale?:float v_scale?:float q_norm_weight?:T k_norm_weight?:T query_seqlens?:M
+        -> output:T present_key?:C present_value?:C output_qk?:T;
+        num_heads:int! kv_num_heads:int! scale:float softcap:float causal=1 local_window_size=-1 do_rotary:int
+        rotary_interleaved:int smooth_softmax=-1 qk_output=0 sliding_window_cache=0 kv_cache_bit_width:int
+        k_quant_type='NONE' v_quant_type='NONE' qk_norm_epsilon=1e-6 q_norm_epsilon:float k_norm_epsilon:float;
+        T={_NARROW} C={_NARROW}|{_BYTES}|float8e4m3fn M=int32""",
+    "RotaryEmbedding": f"""input:T position_ids:M cos_cache:T sin_cache:T -> output:T; num_heads:int scale:float
+        rotary_embedding_dim:int interleaved:int is_packed_batching:int; T={_NARROW} M=int64""",
     "EmbedLayerNormalization": """input_ids:T1 segment_ids?:T1 word_embedding:T position_embedding:T
         segment_embedding?:T gamma:T beta:T mask?:T1 position_ids?:T1
         -> output:T mask_index?:T1 embedding_sum?:T; epsilon=1e-12 mask_index_type:int;

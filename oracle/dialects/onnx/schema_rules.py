@@ -50,11 +50,6 @@ def output_shapes(schema: OpSchema, node: Node) -> list[Shape]:
     return [shape for _, shape in _inferred(schema, node)]
 
 
-def wanted_shapes(node: Node, every: list[Shape]) -> list[Shape]:
-    """Of the shapes of all that an operator can give, those of a node's outputs."""
-    return [None if is_omitted(tensor) else shape for tensor, shape in zip(node.outputs, every, strict=False)]
-
-
 def bound_types(schema: OpSchema, node: Node) -> dict[str, DType]:
     """The type that each type parameter has in a node's operands, where they tell."""
     bound: dict[str, DType] = {}

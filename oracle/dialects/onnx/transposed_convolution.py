@@ -11,6 +11,7 @@ import numpy as np
 from circlecheck.oracle.dialects.onnx import groups
 from circlecheck.oracle.dialects.onnx import products as geometry
 from circlecheck.oracle.dialects.onnx.records import onnx_op
+from circlecheck.oracle.errors import NotEvaluable
 from circlecheck.oracle.ir import Array, Dims, Node, shapes
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops.context import Context
@@ -45,6 +46,14 @@ def _forward_window(sizes: Sequence[int], kernel: Sequence[int], options: Mappin
     return along
 
 
+def _is_size_disputed(node: Node, index: int, axis: Axis) -> bool:
+    """Whether the text of ``auto_pad`` and ONNX's shape inference give an axis different sizes."""
+    if node.options["output_shape"] or not node.options["auto_pad"].startswith("SAME"):
+        return False
+    extra = node.options["output_padding"]
+    return axis.span < axis.stride or bool(extra and extra[index])
+
+
 def _shape(node: Node) -> Dims:
     filters = dims(node, 1)
     require(len(filters) >= 3, f"W must have rank 3 or more, but has shape {shapes.format_shape(filters)}")
@@ -62,17 +71,17 @@ def _shape(node: Node) -> Dims:
         [size or 1 for size in sizes], [1 if k is None else k for k in kernel], node.options
     )
     counts = []
-    for size, taps, axis in zip(sizes, kernel, along, strict=True):
+    for index, (size, taps, axis) in enumerate(zip(sizes, kernel, along, strict=True)):
         is_known = bool(node.options["output_shape"]) or (size is not None and taps is not None)
         require(not is_known or axis.size > 0, "its pads leave nothing of the result")
-        counts.append(axis.size if is_known else None)
+        counts.append(axis.size if is_known and not _is_size_disputed(node, index, axis) else None)
     return batch, outputs, *counts
 
 
 def _first_pads(total: int, auto_pad: str, opset: int) -> tuple[int, int]:
     """The padding at the start of an axis, by each of two readings, which mostly agree."""
     lesser, greater = total // 2, total - total // 2
-    if total == -1 and not auto_pad.startswith("SAME"):
+    if total == -1:
         # One more than the windows reach, as in ONNX's own tests.
         return 0, 0
     by_formula = lesser if auto_pad == "SAME_UPPER" else greater
@@ -100,6 +109,10 @@ def conv_transpose(
     ctx: Context, x: Interval, w: Interval, b: Interval | None, *, auto_pad: str, group: int
 ) -> Interval:
     along = _forward_window(x.shape[2:], w.shape[2:], ctx.node.options)
+    if any(_is_size_disputed(ctx.node, *each) for each in enumerate(along)):
+        raise NotEvaluable(
+            "the size is disputed if auto_pad meets output_padding, or a stride beyond the kernel"
+        )
     readings = [tuple(axis.before for axis in along)]
     if ctx["output_shape"] or auto_pad.startswith("SAME"):
         pads = [_first_pads(axis.after, auto_pad, ctx.op.version or 0) for axis in along]
