@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from circlecheck.oracle.errors import NotEvaluable, RuleViolation
+from circlecheck.oracle.errors import CheckFailure, NotEvaluable, RuleViolation
 from circlecheck.oracle.interpreter import Interpreter
 from circlecheck.oracle.ir import Array, DType, Graph, Node, Tensor, shapes
 from circlecheck.oracle.ir.text import printable
@@ -40,7 +40,7 @@ class _Inference:
     """Infers a subgraph once for each way it is called, so that shared ones stay shared."""
 
     def __init__(self) -> None:
-        self._done: dict[tuple[Any, ...], Graph] = {}
+        self._done: dict[tuple[Any, ...], Graph | CheckFailure] = {}
 
     def infer(self, graph: Graph, inputs: Sequence[Tensor] | None, *, keep_declared: bool) -> Graph:
         inputs = graph.inputs if inputs is None else inputs
@@ -52,8 +52,14 @@ class _Inference:
         if key not in self._done:
             # What a graph declares holds only for the inputs that it declares.
             holds = all(shapes.refines(a.shape, b.shape) for a, b in zip(inputs, graph.inputs, strict=True))
-            self._done[key] = self._graph(graph, inputs, keep_declared and holds)
-        return self._done[key]
+            try:
+                self._done[key] = self._graph(graph, inputs, keep_declared and holds)
+            except CheckFailure as refusal:
+                # A branch that fails is tried again without shapes, at every level of nesting.
+                self._done[key] = refusal
+        if isinstance(result := self._done[key], CheckFailure):
+            raise result
+        return result
 
     def _graph(self, graph: Graph, inputs: Sequence[Tensor], keep_declared: bool) -> Graph:
         renamed = {

@@ -7,6 +7,7 @@ import pytest
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.expectation import expect
 from circlecheck.oracle.dialects.onnx import fallbacks
+from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.formats import read_model, write_model
 from circlecheck.oracle.formats.registry import encode
 from circlecheck.oracle.interpreter import Interpreter
@@ -71,6 +72,15 @@ def test_a_branch_that_is_not_taken_need_not_fit():
     model = opened(proto)
     assert values(model, np.array(False), ramp(2, 3)) == [(2 * ramp(2, 3)).tolist()]
     assert expect(Case.of(model, [np.array(True), ramp(2, 3)])).undefined
+
+
+def test_a_fault_under_many_branches_is_refused_without_trying_every_path():
+    body = "r0 = Add (x, p)"
+    for level in range(1, 28):
+        then = f"then_branch = t{level} () => (float r{level - 1}) {{ {body} }}"
+        body = f"r{level} = If (p) <{then}, else_branch = e{level} () => (float s) {{ s = Neg (x) }}>"
+    with pytest.raises(InputError, match="must have one type"):
+        opened(parsed(f"g (bool p, float x) => (float r27) {{ {body} }}"))
 
 
 SCAN = """g (float[{0}2] s0, float[{0}2, 2] xs, float[2] c) => (float[{0}2] s, float[{0}2, 2] ys) {{
