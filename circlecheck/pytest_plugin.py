@@ -32,6 +32,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("circlecheck").addoption
     add(
         "--circlecheck-backend",
+        "--circlecheck-converter",
         action="append",
         dest="circlecheck_backends",
         metavar="B",
@@ -65,10 +66,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Generator[None, None, None]:
-    """Take ``--backend`` if it is given and, with the project's conftest.py loaded, nobody else does."""
+    """Take ``--backend`` or ``--converter`` if it is given and, with conftest.py loaded, nobody else does."""
     yield
-    if any(word.partition("=")[0] == "--backend" for word in parser.parse_known_and_unknown_args(args)[1]):
-        parser.getgroup("circlecheck").addoption("--backend", action="append", dest="circlecheck_backends")
+    unknown = {word.partition("=")[0] for word in parser.parse_known_and_unknown_args(args)[1]}
+    for flag in sorted(unknown & {"--backend", "--converter"}):
+        parser.getgroup("circlecheck").addoption(flag, action="append", dest="circlecheck_backends")
 
 
 def pytest_configure(config: pytest.Config) -> None:

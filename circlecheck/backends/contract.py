@@ -61,6 +61,8 @@ class BackendInfo:
     defaults: Mapping[str, str] = field(default_factory=dict)
     remedies: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     has_run_file: bool = False
+    #: What it writes, if it is a converter.
+    output_format: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "algorithms", tuple(sorted(self.algorithms)))
@@ -81,6 +83,8 @@ class Outcome:
     outputs: list[list[np.ndarray]] = field(default_factory=list)
     message: str = ""
     offloaded: bool | None = None
+    #: What a converter made, once its target has read that.
+    conversion: Any = None
 
 
 def describe(backend: Any, label: str) -> BackendInfo:
@@ -95,7 +99,12 @@ def describe(backend: Any, label: str) -> BackendInfo:
 
     require(isinstance(member("name"), str) and member("name"), 'give it a name, such as name = "my-npu"')
     require(member("format") in FORMATS, f"its format is {member('format')!r}; use {_choices(FORMATS)}")
-    require(callable(member("run")), "give it a method run(self, model, inputs)")
+    output_format = member("output_format") if is_converter(backend) else None
+    require(is_converter(backend) or callable(member("run")), "give it a method run(self, model, inputs)")
+    require(
+        output_format in FORMATS or not is_converter(backend),
+        f"its output_format is {output_format!r}; use {_choices(FORMATS)}",
+    )
     precision = None if member("precision") == "float32" else member("precision")
     require(precision in (None, *PRECISIONS), f"its precision is {precision!r}; use {_choices(PRECISIONS)}")
     accumulator, algorithms = member("accumulator"), member("algorithms") or ()
@@ -144,12 +153,17 @@ def describe(backend: Any, label: str) -> BackendInfo:
         has_accepts=callable(member("accepts")),
         has_load=callable(member("load")),
         has_run_file=callable(member("run_file")),
+        output_format=output_format,
         baseline=member("baseline"),
         accumulator=accumulator,
         algorithms=tuple(algorithms),
         defaults=dict(defaults),
         remedies={what: dict(options) for what, options in remedies.items()},
     )
+
+
+def is_converter(backend: Any) -> bool:
+    return callable(getattr(backend, "convert", None)) and not callable(getattr(backend, "run", None))
 
 
 def are_options(options: object) -> bool:

@@ -67,19 +67,44 @@ BUILTINS: dict[str, Builtin] = {
 }
 
 
+def _tool(adapter: str, package: str) -> Runtime:
+    return Runtime(f"converters:{adapter}", package, (package,), f"pip install {package}")
+
+
+CONVERTERS: dict[str, Builtin] = {
+    name: Builtin(runtime, name, format, description)
+    for name, runtime, format, description in [
+        ("onnxsim", _tool("OnnxSim", "onnxsim"), "onnx", "ONNX Simplifier"),
+        ("onnxslim", _tool("OnnxSlim", "onnxslim"), "onnx", "OnnxSlim"),
+        ("onnxscript", _tool("OnnxScript", "onnxscript"), "onnx", "ONNX Script's optimiser"),
+        ("onnxoptimizer", _tool("OnnxOptimizer", "onnxoptimizer"), "onnx", "ONNX Optimizer"),
+        ("onnx-version-converter", _tool("VersionConverter", "onnx"), "onnx", "onnx's version converter"),
+        (
+            "onnxruntime-offline",
+            _tool("OfflineOnnxRuntime", "onnxruntime"),
+            "onnx",
+            "ONNX Runtime's saved graph",
+        ),
+        ("tf2onnx", _tool("Tf2Onnx", "tf2onnx"), "tflite", "tf2onnx from .tflite; needs TensorFlow"),
+    ]
+}
+#: All that has a name of its own.
+NAMED = BUILTINS | CONVERTERS
+
+
 def default_backends(dialect: str | None = None) -> list[str]:
     return [name for name in DEFAULT_BACKENDS if dialect != "onnx" or may_read_onnx(name)]
 
 
 def may_read_onnx(name: str) -> bool:
     """As far as can be told without starting a backend."""
-    return name not in BUILTINS or BUILTINS[name].format == "onnx"
+    return name not in NAMED or NAMED[name].format == "onnx"
 
 
-def list_backends() -> list[dict[str, Any]]:
-    """Built-in and entry-point backends, without importing any. An entry point's format is unknown (None)."""
+def list_backends(*, converters: bool = False) -> list[dict[str, Any]]:
+    """Built-in and entry-point backends, or the built-in converters. An entry point's format is unknown (None)."""
     rows: list[dict[str, Any]] = []
-    for name, (runtime, _, format, description) in BUILTINS.items():
+    for name, (runtime, _, format, description) in (CONVERTERS if converters else BUILTINS).items():
         installed = _is_installed(runtime)
         rows.append(
             {
@@ -91,7 +116,7 @@ def list_backends() -> list[dict[str, Any]]:
                 "install": runtime.install,
             }
         )
-    for name, entry in _entry_points().items():
+    for name, entry in ({} if converters else _entry_points()).items():
         rows.append(
             {
                 "name": name,
@@ -107,8 +132,8 @@ def list_backends() -> list[dict[str, Any]]:
 
 def locate(name: str) -> tuple[str, str, tuple[str, ...]]:
     """The module, class and arguments behind a name. Imports nothing, so a bad name fails at once."""
-    if name in BUILTINS:
-        runtime, argument, _, _ = BUILTINS[name]
+    if name in NAMED:
+        runtime, argument, _, _ = NAMED[name]
         if not _is_installed(runtime):
             raise InputError(
                 f"backend {name} needs {runtime.distributions[0]}, which is not installed: {runtime.install}"
@@ -117,6 +142,12 @@ def locate(name: str) -> tuple[str, str, tuple[str, ...]]:
         return f"{__package__}.runtimes.{module}", attribute, (argument,)
     if name == RECORDED:
         raise InputError("this finding was made from a folder of results; name a backend with --backend")
+    if name.startswith(COMMAND_PREFIX) and "{converted" in name:
+        return (
+            f"{__package__}.runtimes.converter_command",
+            "ConverterCommand",
+            (name.removeprefix(COMMAND_PREFIX),),
+        )
     if name.startswith(COMMAND_PREFIX):
         return f"{__package__}.runtimes.command", "Command", (name.removeprefix(COMMAND_PREFIX),)
     if ":" in name:
@@ -131,7 +162,7 @@ def locate(name: str) -> tuple[str, str, tuple[str, ...]]:
     entries = _entry_points()
     if name in entries:
         return entries[name].module, entries[name].attr or "", ()
-    close = difflib.get_close_matches(name.lower(), [*BUILTINS, *entries], n=3)
+    close = difflib.get_close_matches(name.lower(), [*NAMED, *entries], n=3)
     hint = f"did you mean {' or '.join(close)}? " if close else ""
     raise InputError(
         f"unknown backend {name!r}; {hint}`circlecheck backends` lists the names, "
@@ -161,6 +192,8 @@ def import_backend(name: str) -> Callable[[], Any]:
         raise InputError(f"backend {name} is not a class; name the class, not an instance of it")
     if name in BUILTINS and hasattr(module, "import_runtime"):
         module.import_runtime(name)
+    if name in CONVERTERS:
+        module.import_tool(name)
     if name.startswith(COMMAND_PREFIX):  # now, so that it counts against no case's time limit
         reader = "onnx" if "{model.onnx}" in name else "circlecheck.oracle.formats.tflite.reader"
         importlib.import_module(reader)

@@ -45,7 +45,15 @@ def add_backends(
         help=f"a built-in name, package.module:Class or cmd:COMMAND; repeatable (default: {default})",
     )
     parser.add_argument(
+        "--converter",
+        action="append",
+        dest="backend",
+        metavar="C",
+        help="an optimiser or converter to check in a backend's place, named as one is; repeatable",
+    )
+    parser.add_argument(
         "--backend-option",
+        "--converter-option",
         action="append",
         default=[],
         metavar="KEY=VALUE",

@@ -37,6 +37,7 @@ def execute(args: argparse.Namespace) -> int:
     from circlecheck.cli.console import finish
     from circlecheck.oracle.files import ensure_writable
     from circlecheck.oracle.formats.registry import FORMATS
+    from circlecheck.pipeline.conversion_check import check_conversion
     from circlecheck.pipeline.model_check import check_model
     from circlecheck.pipeline.pipeline import Pipeline
     from circlecheck.summary.summary import Details, Summary
@@ -56,8 +57,9 @@ def execute(args: argparse.Namespace) -> int:
             required = bool(args.backend) or FORMATS[target.info.format].dialect == dialect
             summary.backends[label] = Tally.of(target.info, required=required)
             pipeline = Pipeline(target, ledger)
+            check = check_conversion if target.info.output_format else check_model
             for cases in entry_points:
-                summary.add(label, check_model(pipeline, cases), args.out)
+                summary.add(label, check(pipeline, cases), args.out)
             pipeline.groups.annotate(summary.findings.values())
     summary.seconds = time.monotonic() - started
     summary.save(args.out)

@@ -27,7 +27,7 @@ from circlecheck.comparing.samples import (
 )
 from circlecheck.judging.whole_model_remarks import top_class
 from circlecheck.oracle.errors import InputError
-from circlecheck.oracle.ir import Model, Tensor, shapes
+from circlecheck.oracle.ir import Array, Model, Tensor, shapes
 from circlecheck.oracle.ir.text import printable
 from circlecheck.oracle.ops.record import is_quantized
 
@@ -59,8 +59,9 @@ class Comparer:
         self.lossy = is_lossy(before.graph, after.graph)
         draw = calibrated_samples if self.lossy else seeded_samples
         self._seeded = functools.cache(lambda graph: list(draw(graph, seed)))
-        #: The stretch of the difference, once one is found.
+        #: The stretch of the difference, once one is found, and BEFORE's inputs that led there.
         self.parting: Parting | None = None
+        self.parting_inputs: Sequence[Array] | None = None
         ports = Ports(before, after, requested or {})
         best = None
         for inputs in ports.input_pairings():
@@ -114,7 +115,7 @@ class Comparer:
         for runs in self._counted_runs(comparison):
             result = first_parting(runs.before, runs.after, self.inputs, inner, self.outputs)
             if result.parting:
-                self._part(comparison, result.parting, runs.label)
+                self._part(comparison, result.parting, runs)
                 comparison.layers = self._layers(runs, inner)
                 break
             # Zeros in, zeros out, says little of a model that cannot be judged otherwise.
@@ -130,22 +131,24 @@ class Comparer:
             losses.add(runs.before, runs.after)
         comparison.layers = losses.layers(self.first.before, self.first.after)
         if faulty := next((layer for layer in comparison.ranked_layers if layer.cause), None):
-            self._part(comparison, losses.parting(faulty), self.first.label)
+            self._part(comparison, losses.parting(faulty), self.first)
+        if not self._samples and any(layer.clipping for layer in comparison.layers):
+            comparison.notes.append("Seeded values may clip where real ones do not; give some with --inputs.")
         why = (
             unevaluated(self.first.before, self.first.after)
             or "the oracle has no values for a layer before it"
         )
         return dict.fromkeys(self.outputs if losses.has_gaps else (), why)
 
-    def _part(self, comparison: Comparison, parting: Parting, label: str) -> None:
-        self.parting, stretch = parting, parting.stretch
+    def _part(self, comparison: Comparison, parting: Parting, runs: Runs) -> None:
+        self.parting, self.parting_inputs, stretch = parting, runs.before.inputs, parting.stretch
         comparison.difference = Difference(
             parting.outcome.message,
             stretch.pair.before.name,
             stretch.pair.after.name,
             [node.op for node in stretch.before.nodes],
             [node.op for node in stretch.after.nodes],
-            label,
+            runs.label,
             parting.outcome.error,
         )
 

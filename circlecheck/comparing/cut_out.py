@@ -19,7 +19,7 @@ from circlecheck.oracle.ir.rewrite import substitute
 def write_cut_out(parting: Parting, formats: tuple[str, str], out: Path) -> tuple[str, str]:
     """Write both sides with the input that shows the difference. Gives the folder, and a command that compares them."""
     stretch = parting.stretch
-    cases = [_standalone(parting.before), _standalone(parting.after)]
+    cases = [standalone(parting.before), standalone(parting.after)]
     files, names = {"inputs.npz": npz_bytes(numbered(cases[0].inputs))}, []
     for stem, case, preferred in zip(("before", "after"), cases, formats, strict=True):
         format, data = native(case, preferred)
@@ -45,7 +45,7 @@ def write_cut_out(parting: Parting, formats: tuple[str, str], out: Path) -> tupl
     return str(folder), shlex.join(words)
 
 
-def _standalone(case: Case) -> Case:
+def standalone(case: Case) -> Case:
     """A stretch as a model of its own, with the shapes that it was fed."""
     graph = case.graph
     pinned: dict[Tensor, Tensor] = {

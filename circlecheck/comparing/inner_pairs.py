@@ -75,7 +75,10 @@ def lossy_pairs(before: Run, after: Run) -> list[Pair]:
         if better is None or len(better.pairs) <= len(best.pairs) + 1:
             break
         best = better
-    return sorted(best.pairs.values(), key=lambda pair: list(results).index(pair.after))
+    pairs = {
+        pair.before: pair for pair in reversed(best.suspects(alone=True)) if is_narrow(pair.after)
+    } | best.pairs
+    return sorted(pairs.values(), key=lambda pair: list(results).index(pair.after))
 
 
 class _Partners:
@@ -116,9 +119,10 @@ class _Guided(PointInterpreter):
         self._misses: list[Pair | None] = []
         self.run(after.graph, after.inputs)
 
-    def suspects(self) -> list[Pair]:
-        """The results with only a distant partner, where the next has no near one either."""
-        return [pair for pair, following in itertools.pairwise(self._misses) if pair and following]
+    def suspects(self, *, alone: bool = False) -> list[Pair]:
+        """The results with only a distant partner: all, or those where the next has no near one either."""
+        neighbours = itertools.pairwise([*self._misses, None])
+        return [pair for pair, following in neighbours if pair and (alone or following)]
 
     def step(self, node: Node, values: Mapping[Tensor, Interval]) -> Values:
         results = super().step(node, values)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from circlecheck.comparing.record import Layer
 from circlecheck.comparing.runs import Run, rms
 from circlecheck.comparing.stretches import Cutter, Stretch
 from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.ir import Array
 
 #: Calibration clips outliers on purpose, and seeded inputs are not what it saw. Clipping is a fault beyond this share
 #: of a layer's values: over the user's samples, or on every seeded one.
@@ -38,7 +39,6 @@ class LayerLosses:
         self._losses: dict[Pair, list[LayerLoss]] = defaultdict(list)
         #: For each pair, its stretch on the sample on which it erred most.
         self._worst: dict[Pair, Parting] = {}
-        self._pair_of: dict[int, Pair] = {}
 
     def add(self, before: Run, after: Run) -> None:
         cutter, is_first = Cutter(before.graph, after.graph), not self._losses
@@ -56,7 +56,9 @@ class LayerLosses:
             self._losses[pair].append(loss)
             self._keep_if_worst(stretch, feeds, loss)
 
-    def _keep_if_worst(self, stretch: Stretch, feeds: tuple[list, list], loss: LayerLoss) -> None:
+    def _keep_if_worst(
+        self, stretch: Stretch, feeds: tuple[list[Array], list[Array]], loss: LayerLoss
+    ) -> None:
         worst = self._worst.get(stretch.pair)
         if worst is None or loss.error > worst.outcome.error:
             cases = Case.of(stretch.before, feeds[0]), Case.of(stretch.after, feeds[1])
@@ -93,12 +95,20 @@ class LayerLosses:
                 rows[pair] = self._row(
                     Layer(pair.before.name, pair.after.name, op_of.get(pair.before, ""), total), losses
                 )
-                self._pair_of[id(rows[pair])] = pair
+        self._blame_sources(rows)
         lossiest = sorted(rows, key=lambda pair: (not rows[pair].cause, -(rows[pair].error or 0.0)))
         for pair in lossiest[: max(_FEWEST_EFFECTS, int(_EFFECT_BUDGET / max(before.elements, 1)))]:
             if (difference := self._losses[pair][0].difference) is not None:
                 rows[pair].effect = effect_on_outputs(before, pair, difference)
         return list(rows.values())
+
+    def _blame_sources(self, rows: Mapping[Pair, Layer]) -> None:
+        """A wrong scale makes one tensor clip or coarse, and the bias of the layer that reads it wrong."""
+        usual = np.median([row.error or 0.0 for row in rows.values()]) if rows else 0.0
+        for pair in [pair for pair, row in rows.items() if row.cause]:
+            for row in filter(None, map(rows.get, self._worst[pair].stretch.sources)):
+                if row.remark and not row.cause and (row.error or 0.0) > BEYOND * usual:
+                    row.cause, row.remark = f"{row.remark}, and the next layer is wrong too", ""
 
     def _row(self, layer: Layer, losses: Sequence[LayerLoss]) -> Layer:
         error, expected, clipping = np.transpose(
@@ -120,6 +130,6 @@ class LayerLosses:
         return layer
 
     def parting(self, layer: Layer) -> Parting:
-        parting = self._worst[self._pair_of[id(layer)]]
+        parting = next(each for pair, each in self._worst.items() if pair.after.name == layer.after)
         parting.outcome = parting.outcome._replace(message=f"{layer.after}: {layer.cause}")
         return parting

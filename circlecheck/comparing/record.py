@@ -85,8 +85,7 @@ class Comparison(Struct, kw_only=True):
 
     @property
     def ranked_layers(self) -> list[Layer]:
-        """Of a lossy conversion: those with a fault first, and then by their effect on the outputs."""
-        measured = [layer for layer in self.layers if layer.error is not None]
-        return sorted(
-            measured, key=lambda layer: (not layer.cause, -(layer.effect or 0.0), -(layer.error or 0.0))
-        )
+        """Of a lossy conversion: those with a fault, from the first on, and then by their effect on the outputs."""
+        sound = [layer for layer in self.layers if layer.error is not None and not layer.cause]
+        sound.sort(key=lambda layer: (layer.effect or 0.0, layer.error), reverse=True)
+        return [layer for layer in self.layers if layer.cause] + sound

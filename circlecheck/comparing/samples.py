@@ -63,6 +63,11 @@ def seeded_samples(graph: Graph, seed: int) -> Iterator[Sample]:
     yield from (Sample("usual values", arrays) for arrays in usual)
     for resized in with_other_sizes(graph):
         yield Sample("other sizes", seeded_input_sets(resized, seed + 1, 1)[0])
+    yield from edge_samples(graph, usual[0], seed)
+
+
+def edge_samples(graph: Graph, usual: Sequence[Array], seed: int) -> Iterator[Sample]:
+    """Zeros, negative values, ties and the like, in the shapes of a usual sample."""
     rng, ranges = np.random.default_rng(seed), expected_ranges(graph)
     bounded = {tensor for tensor, valid in ranges.valid.items() if valid.high - valid.low < _MOST_INDICES}
     indices = {tensor for tensor in bounded if not tensor.dtype.is_float and tensor.quant is None}
@@ -71,16 +76,13 @@ def seeded_samples(graph: Graph, seed: int) -> Iterator[Sample]:
             to_stored(tensor, change(to_real(tensor, array), rng))
             if is_comparable(tensor) and tensor not in indices
             else array
-            for tensor, array in zip(graph.inputs, usual[0], strict=True)
+            for tensor, array in zip(graph.inputs, usual, strict=True)
         ]
         yield Sample(label, arrays)
     if any(tensor.dtype.is_integer and tensor.quant is None for tensor in graph.inputs):
         yield Sample(
             "small integers",
-            [
-                _signed(t, x, rng) if t not in indices else x
-                for t, x in zip(graph.inputs, usual[0], strict=True)
-            ],
+            [_signed(t, x, rng) if t not in indices else x for t, x in zip(graph.inputs, usual, strict=True)],
         )
 
 

@@ -52,6 +52,14 @@ class EarlierCase(Struct):
     times: int = 1
 
 
+class ConvertedPorts(Struct):
+    """For each input of a converted model, and each output of the original: its partner's position, and the order
+    of the original's axes in the converted one. ``None`` if they could not be paired."""
+
+    inputs: list[tuple[int, tuple[int, ...] | None]] | None = None
+    outputs: list[tuple[int, tuple[int, ...] | None]] | None = None
+
+
 class Unshrunk(Struct):
     """What was unusual about a failure before it was shrunk."""
 
@@ -93,6 +101,9 @@ class FindingRecord(Struct, kw_only=True):
     graph: str
     #: For a backend that reads ONNX, the text of the very file that it was given.
     onnx: str = ""
+    #: For a converter, the text of what it made.
+    converted: str = ""
+    converted_ports: ConvertedPorts | None = None
     calls: list[CallRecord]
     types: ArrayTypes = field(default_factory=ArrayTypes)
     earlier: list[EarlierCase] = []

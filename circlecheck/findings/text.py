@@ -59,6 +59,8 @@ def describe(folder: str, record: FindingRecord) -> str:
     lines = record.graph.splitlines()
     if len(lines) > _GRAPH_LINES:
         lines[_GRAPH_LINES - 1 :] = [f"... and {len(lines) - _GRAPH_LINES + 1} more lines in report.md"]
+    if converted := record.converted.splitlines()[:_GRAPH_LINES]:
+        lines += ["became", *converted]
     lines += record.message.splitlines()[:_MESSAGE_LINES]
     lines += filter(None, (record.reason, remedy_text(record)))
     lines += [", ".join(_facts(record)), f"$ {replay_command(folder)}"]
@@ -89,6 +91,7 @@ def bug_report(record: FindingRecord) -> str:
         _escaped(remedy_text(record)),
         "## The model",
         *_model_paragraphs(record),
+        *(["## What it became", _fenced(record.converted)] if record.converted else []),
         "## What happens",
         _fenced(record.message),
         "## To reproduce",

@@ -21,6 +21,7 @@ from circlecheck.findings.record import (
     BackendRecord,
     Blame,
     CallRecord,
+    ConvertedPorts,
     EarlierCase,
     FindingRecord,
     Origin,
@@ -96,12 +97,14 @@ def write_up(
         name, more = _case_files(earlier, info.format, stem, f"{stem}.npz")
         record.earlier.append(EarlierCase(name, f"{stem}.npz", _calls(earlier), len(list(run))))
         files |= more
+    if info.output_format:
+        files |= _conversion_files(target, case, record)
     if not target.can_rerun:
         files |= input_files(case.inputs)
     files |= {
         "expected.npz": npz_bytes(_expected(case, target.settings)),
         "actual.npz": npz_bytes(numbered([output.actual for output in result.outputs])),
-        "repro.py": repro_script(spec, result.verdict).encode(),
+        "repro.py": repro_script(spec, result.verdict, info.output_format).encode(),
         "finding.json": to_json(record, indent=1).encode() + b"\n",
         "report.md": bug_report(record).encode(),
     }
@@ -121,6 +124,27 @@ def _case_files(case: Case, format: str, stem: str, inputs_file: str) -> tuple[s
     if is_converted(case, format):
         files[f"{stem}.{format}"] = encode(case, format)
     return f"{stem}.{suffix}", files
+
+
+def _conversion_files(target: Target, case: Case, record: FindingRecord) -> dict[str, bytes]:
+    """What a converter writes for a case, if anything. The record gets its text, and how the ports are paired."""
+    outcome = target.execute(case, full_timeout=True) if record.verdict != "timeout" else None
+    record.converted_ports = ports = ConvertedPorts()
+    if outcome is None or outcome.conversion is None:
+        return {}
+    if outcome.status == "ok":
+        graph, fed = (
+            outcome.conversion.model.graph,
+            {pair.after: pair for pair in outcome.conversion.comparer.inputs},
+        )
+        # An input without a partner is one that nothing reads.
+        pairs = [fed.get(tensor) for tensor in graph.inputs]
+        if all(pairs):
+            ports.inputs = [(case.graph.inputs.index(pair.before), pair.axes) for pair in pairs if pair]
+        ports.outputs = [(graph.outputs.index(pair.after), pair.axes) for pair in outcome.conversion.pairs]
+    if outcome.conversion.model:
+        record.converted = repr(outcome.conversion.model.graph)
+    return {f"converted.{target.info.output_format}": outcome.conversion.data}
 
 
 def _onnx_text(case: Case, format: str) -> str:
@@ -157,7 +181,7 @@ def _expected(case: Case, settings: Settings) -> dict[str, Array]:
 def _blame(target: Target, result: CaseResult, operators: int) -> Blame:
     # An operator on a sequence cannot run without others that make it and show it.
     on_sequences = any(tensor.dtype.element for tensor in result.case.graph.tensors())
-    if operators != 1 and not on_sequences:
+    if target.info.output_format or (operators != 1 and not on_sequences):
         return "optimiser"
     baseline = target.baseline if result.verdict != "timeout" else None
     return "optimiser" if baseline and baseline.check(result.case).verdict == "pass" else "operator"

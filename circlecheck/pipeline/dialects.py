@@ -22,7 +22,8 @@ def reads_onnx(target: Target) -> bool:
 
 def default_dialect(target: Target, config: Config) -> str:
     """ONNX for a backend that reads it, unless its ``accepts`` or a user's ledger may speak of Circle's names."""
-    is_bound_to_circle = target.spec.name not in BUILTINS and (target.info.has_accepts or config.ledgers)
+    is_native = target.spec.name in BUILTINS or target.info.output_format
+    is_bound_to_circle = not is_native and (target.info.has_accepts or config.ledgers)
     return "onnx" if reads_onnx(target) and not is_bound_to_circle else "circle"
 
 

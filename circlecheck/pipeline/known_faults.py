@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from circlecheck.backends import BackendSpec
-from circlecheck.backends.registry import BUILTINS
+from circlecheck.backends.registry import CONVERTERS, NAMED
 from circlecheck.files.npz import load_npz
 from circlecheck.findings.folder import load_case
 from circlecheck.findings.ledger_tools.verification import reproduce
@@ -88,7 +88,7 @@ class KnownFaults:
         target = self._target
         if not (entry.is_built_in and target.can_rerun) or target.spec.name in entry.backends:
             return []
-        return [name for name in entry.backends if BUILTINS[name].format == target.info.format]
+        return [name for name in entry.backends if _is_alike(name, target)]
 
     def _inherits(self, entry: KnownFault) -> bool:
         result, problem = reproduce(entry, self._target)
@@ -111,3 +111,10 @@ class KnownFaults:
     def _note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
+
+
+def _is_alike(host: str, target: Target) -> bool:
+    """Whether a built-in reads the target's format, and is a converter just if that is."""
+    return NAMED[host].format == target.info.format and (host in CONVERTERS) == bool(
+        target.info.output_format
+    )

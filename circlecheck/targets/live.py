@@ -16,6 +16,7 @@ from circlecheck.judging.verdicts import CaseResult
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.errors import InputError, NotExportable
 from circlecheck.oracle.formats.registry import FORMATS, encode
+from circlecheck.targets.conversion import evaluated, judge_conversion
 from circlecheck.targets.target import History, Rounding, Target
 
 _BASELINE_IDLE_SECONDS = 30.0
@@ -87,6 +88,11 @@ class LiveTarget(Target):
         self._process_suspect |= result.verdict == "mismatch"
         return result
 
+    def judge(self, case: Case, outcome: Outcome) -> CaseResult:
+        if outcome.conversion and outcome.status == "ok":
+            return judge_conversion(outcome.conversion, case, outcome.outputs[0], self.settings)
+        return super().judge(case, outcome)
+
     def execute(self, case: Case, *, full_timeout: bool = False) -> Outcome:
         if case.earlier:
             self.restart()
@@ -137,6 +143,8 @@ class LiveTarget(Target):
             # A file's weights may be of any size, so it is never kept.
             size = _HISTORY_BYTES + 1 if self._own_file(case) else len(encode(case, self.info.format))
             self._history.append(case, size)
+        if self.info.output_format and outcome.status == "ok":
+            return evaluated(case, outcome.outputs[0][0].tobytes())
         if outcome.offloaded is False:
             return Outcome("unsupported", message="fell back to the CPU, so nothing was tested")
         return outcome

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from circlecheck.backends.contract import BackendSpec, are_options, describe
+from circlecheck.backends.contract import BackendSpec, are_options, describe, is_converter
 from circlecheck.backends.process import wire
 from circlecheck.oracle.errors import InputError
 
@@ -121,6 +121,8 @@ def _answer(
 def _run(
     backend: Any, model: bytes, inputs: list[list[np.ndarray]], signatures: list[str | None]
 ) -> list[list[np.ndarray]]:
+    if is_converter(backend):
+        return [[_converted(backend, model, signatures)]]
     if signatures == [None]:
         return [_checked(_as_arrays(backend, backend.run(model, inputs[0])))]
     if not callable(getattr(backend, "load", None)):
@@ -131,6 +133,15 @@ def _run(
         result = session.run(arrays) if signature is None else session.run(arrays, signature)
         results.append([array.copy() for array in _checked(result)])  # the next call may reuse the buffers
     return results
+
+
+def _converted(converter: Any, model: bytes, signatures: list[str | None]) -> np.ndarray:
+    if signatures != [None]:
+        raise NotImplementedError("a converter is checked on one call of the main graph")
+    result = converter.convert(model)
+    if not isinstance(result, bytes | bytearray | memoryview):
+        raise _BadResult(f"convert() returned {_kind(result)}; it must return the model's bytes")
+    return np.frombuffer(result, np.uint8)
 
 
 def _as_arrays(backend: Any, result: object) -> object:

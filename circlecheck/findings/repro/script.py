@@ -18,6 +18,8 @@ _SYMPTOMS = {
 }
 #: The one adapter that needs circlecheck itself, and so cannot be embedded.
 _NOT_STANDALONE = "circlecheck.backends.runtimes.lrn"
+#: The runtime that runs what a converter wrote, by its format.
+_RUNS_CONVERTED = {"onnx": "onnxruntime-noopt", "tflite": "litert-builtin", "circle": "litert-builtin"}
 
 _HEADER = '''\
 """Shows a fault: {symptom}.
@@ -35,18 +37,24 @@ _DECLARED_OUTPUTS = """\
 """
 
 
-def repro_script(spec: BackendSpec, kind: str) -> str:
-    """The script for a finding of this kind: "mismatch", "crash" or "timeout"."""
+def repro_script(spec: BackendSpec, kind: str, output_format: str | None = None) -> str:
+    """The script for a finding of this kind: "mismatch", "crash" or "timeout". A converter has an output format."""
     recorded = spec.name == registry.RECORDED
     module, attribute, arguments = (
         (f"{__package__}.recorded", "Recorded", ()) if recorded else registry.locate(spec.name)
     )
-    is_command = spec.name.startswith(registry.COMMAND_PREFIX)
+    is_command = spec.name.startswith(registry.COMMAND_PREFIX) and not output_format
     embedded = recorded or (bool(arguments) and module != _NOT_STANDALONE)
     imports: set[str] = set()
     bodies: dict[str, str] = {}
     if embedded:
         _embed(module, imports, bodies)
+    returned = "backend"
+    if output_format:
+        runtime_module, runtime, (name,) = registry.locate(_RUNS_CONVERTED[output_format])
+        returned = f"ConvertAndRun(backend, {runtime}({name!r}))"
+        _embed(runtime_module, imports, bodies)
+        _embed(f"{__package__}.converted", imports, bodies)
     _embed(f"{__package__}.main", imports, bodies)
     maker = "def make_backend():\n"
     if not arguments and not recorded:
@@ -61,7 +69,7 @@ def repro_script(spec: BackendSpec, kind: str) -> str:
         maker += f"    backend.configure({dict(spec.options)!r})\n"
     if is_command:
         maker += _DECLARED_OUTPUTS
-    maker += "    return backend"
+    maker += f"    return {returned}"
     seconds = min(float(spec.timeout), 1e8)
     ending = f'if __name__ == "__main__":\n    sys.exit(main(make_backend, {kind!r}, {seconds!r}))'
     header = _HEADER.format(symptom=_SYMPTOMS[kind])
