@@ -76,7 +76,11 @@ class LayerLosses:
                 stretch = cutter.stretch(later, [*self._inputs, *rest])
                 feeds = stretch.feeds(before, after)
                 loss = layer_loss(stretch, feeds) if feeds else None
-                if loss and loss.cause and self._lasts(later, rest, cutter, before, after, depth - 1):
+                if (
+                    loss
+                    and (loss.cause or loss.is_suspect)
+                    and self._lasts(later, rest, cutter, before, after, depth - 1)
+                ):
                     return True
         return False
 

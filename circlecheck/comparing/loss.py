@@ -53,6 +53,11 @@ class LayerLoss:
     #: AFTER's result less BEFORE's, in BEFORE's layout.
     difference: Array | None = None
 
+    @property
+    def is_suspect(self) -> bool:
+        """Whether the error is more than rounding and clipping explain, if not by enough to be a finding."""
+        return self.error > np.hypot(BEYOND / 2 * self.expected, 1.1 * self.clipping)
+
 
 def layer_loss(stretch: Stretch, feeds: tuple[list[Array], list[Array]]) -> LayerLoss | None:
     """``None`` where the oracle cannot tell."""

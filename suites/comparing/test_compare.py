@@ -10,7 +10,6 @@ import pytest
 
 import circlecheck
 from circlecheck import GraphBuilder, Quantization, compare, save_model
-from circlecheck.oracle.formats import to_onnx
 from circlecheck.oracle.ir.rewrite import substitute
 from suites.whole_models import models
 
@@ -37,7 +36,7 @@ def test_a_real_conversion_between_formats_agrees(shared):
 @pytest.mark.parametrize(
     ("before", "after", "sample"),
     [
-        (lambda g, x: g.log(g.add(g.square(x), 1e-10)), lambda g, x: g.log(g.square(x)), "zeros"),
+        (lambda g, x: g.log(g.add(g.square(x), 1e-25)), lambda g, x: g.log(g.square(x)), "zeros"),
         (lambda g, x: g.relu6(x), lambda g, x: g.relu(x), "large values"),
         (lambda g, x: g.greater(x, 0.5), lambda g, x: g.greater_equal(x, 0.5), "ties"),
         (
@@ -85,9 +84,10 @@ def test_ports_are_paired_though_renamed_reordered_dropped_and_transposed():
 
 
 def test_within_onnx_swapped_inputs_are_a_difference():
-    before, after = (
-        to_onnx(graph(lambda g, a, b: g.sub(a, b), [3], [3], names=names)) for names in ("xy", "yx")
-    )
+    def subtraction(names):
+        return graph(lambda g, a, b: g.op("onnx.Sub", a, b), [3], [3], names=names)
+
+    before, after = subtraction("xy"), subtraction("yx")
     assert compare(before, after).verdict == "differ"
 
 

@@ -35,7 +35,7 @@ class OurExport(Rewrites):
 
 class OurSpecialization(Rewrites):
     def rewrite(self, graph):
-        return specialize_function(graph, constant_folding=True)
+        return specialize_function(graph)
 
 
 class OurFloat16(Rewrites):
@@ -108,7 +108,7 @@ def test_a_built_in_optimisers_fault_names_its_pass():
     pytest.importorskip("onnxoptimizer")
     g = GraphBuilder()
     padded = g.op("onnx.Pad", g.input("x", "float32", [1, 1, 2]), np.int64([0, 0, 1, 0, 0, 1]))
-    pooled = g.op("onnx.MaxPool", padded, kernel_shape=(2,))
+    pooled = g.op("onnx.MaxPool", padded, kernel_shape=(2,))[0]
     case = Case.of(read_model(to_onnx(g.build(pooled))), [np.float32([[[-1, -2]]])])
     with Checker("onnxoptimizer", known_faults=False) as checker:
         assert checker.check(case).verdict == "mismatch"
