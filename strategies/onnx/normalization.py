@@ -122,7 +122,10 @@ def skip_layer(d: Draft, op: str, kind: Kind) -> None:
     skip = d.fresh(kind, shared if d.source.chance(0.2) else shape, domain=FINITE)
     count = 2 if op == "com.microsoft.SkipLayerNormalization" else 1
     optional = [_parameter(d, kind, shape[-1:]) if d.source.chance(0.6) else None for _ in range(count)]
-    d.emit(op, x, skip, _parameter(d, kind, shape[-1:]), *without_trailing_gaps(optional), **_epsilon(d, op))
+    options = _epsilon(d, op)
+    if op == "com.microsoft.SkipLayerNormalization" and d.source.chance(0.3):
+        options["declared"] = results(kind.dtype, DType.FLOAT32, DType.FLOAT32, kind.dtype)
+    d.emit(op, x, skip, _parameter(d, kind, shape[-1:]), *without_trailing_gaps(optional), **options)
 
 
 @typed_generator("MeanVarianceNormalization", weight=0.15)
