@@ -86,6 +86,7 @@ class Checker:
         """The counts so far, with the fields of summary.json. It lists the findings that have been saved."""
         self._pipeline.groups.annotate(self._summary.findings.values())
         self._summary.backends[self.name].add_refusals(self._supports.take_refusals())
+        self._summary.backends[self.name].lost = self._target.lost
         return self._summary.completed()
 
     def supports(self, op: str, dtype: str | None = None) -> bool:

@@ -234,7 +234,8 @@ def _never_judged(summary: Summary) -> list[str]:
     return [
         label
         for label, tally in summary.backends.items()
-        if tally.required and not tally.judged_cases and (tally.unjudged_cases or tally.refused_in_probe)
+        if tally.lost
+        or (tally.required and not tally.judged_cases and (tally.unjudged_cases or tally.refused_in_probe))
     ]
 
 

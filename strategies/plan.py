@@ -65,7 +65,7 @@ def select_recipes(
     if opset:
         recipes = [recipe for recipe in recipes if all(record_at(op, opset) for op in recipe.ops)]
     if dtypes is not None:
-        labels = {_type_label(label) for label in dtypes}
+        labels = {type_named(label) for label in dtypes}
         recipes = [r for r in recipes if r.kind.dtype.label in labels or r.kind.type_label in labels]
     if not recipes:
         raise InputError(
@@ -74,8 +74,20 @@ def select_recipes(
     return recipes
 
 
-def _type_label(text: str) -> str:
+_TYPE_NICKNAMES = {
+    **{f"{prefix}{bits}": f"float{bits}" for prefix in ("f", "fp") for bits in (16, 32, 64)},
+    **{f"{name[0]}{bits}": f"{name}{bits}" for name in ("int", "uint") for bits in (8, 16, 32, 64)},
+    "half": "float16",
+    "float": "float32",
+    "double": "float64",
+    "bf16": "bfloat16",
+}
+
+
+def type_named(text: str) -> str:
+    """The label of a type as people type it, such as ``fp32``."""
     label = str(text).strip().lower()
+    label = _TYPE_NICKNAMES.get(label, label)
     return label if label in ("qint8", "quint8", "qint16") else DType.of(label).label
 
 

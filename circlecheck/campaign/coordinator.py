@@ -33,8 +33,10 @@ def run_campaign(
     deadline = started + (state.seconds or math.inf)
     limit = math.inf if state.cases is None else state.cases
     pending: deque[tuple[Chunk, Pending]] = deque()
-    with contextlib.closing(_open_pool(state, jobs, scheduler)) as pool:
-        state.save()
+    with contextlib.ExitStack() as ending:
+        pool = ending.enter_context(contextlib.closing(_open_pool(state, jobs, scheduler)))
+        state.begin()
+        ending.callback(state.save)
         handed_out, saved = summary.cases, time.time()
         while not interrupted():
             while handed_out < limit and len(pending) < pool.width:
@@ -56,9 +58,8 @@ def run_campaign(
                 saved = time.time()
             progress(new_findings)
             # Cases count only without gaps, so that a resumed campaign equals one that was never stopped.
-            if summary.cases < chunk.stop:
+            if summary.cases < chunk.stop or any(tally.lost for tally in summary.backends.values()):
                 break
-    state.save()
 
 
 def _open_pool(state: State, jobs: int, scheduler: str | None) -> Pool:
@@ -66,7 +67,7 @@ def _open_pool(state: State, jobs: int, scheduler: str | None) -> Pool:
     job = Job(state.config)
     state.config = job.config
     infos = {label: target.info for label, target in job.targets.by_label.items()}
-    state.summary.merge(job.empty_summary())
+    state.adopt(job.empty_summary())
     most = min((info.max_jobs for info in infos.values() if info.max_jobs), default=None)
     jobs = min(jobs, most or jobs)
     if jobs == 1 and scheduler is None:

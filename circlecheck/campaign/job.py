@@ -20,7 +20,10 @@ from circlecheck.pipeline.pipeline import Pipeline, may_have_overrun
 from circlecheck.pipeline.report import CaseReport, Reason
 from circlecheck.summary.summary import Summary
 from circlecheck.summary.tally import Tally
-from circlecheck.targets.live import LiveTargets
+from circlecheck.targets.live import LiveTarget, LiveTargets
+
+#: How long after the campaign's time a failure may still be shrunk.
+_GRACE_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
@@ -82,10 +85,11 @@ class Job:
         for generator in self._generators:
             generator.steer(chunk.steering)
         for pipeline in self._pipelines.values():
-            pipeline.groups = groups
+            pipeline.groups, pipeline.deadline = groups, chunk.deadline + _GRACE_SECONDS
 
         def stopped() -> bool:
-            return interrupted() or (time.time() >= chunk.deadline and chunk.start + summary.cases > 0)
+            is_late = time.time() >= chunk.deadline and chunk.start + summary.cases > 0
+            return interrupted() or is_late or any(tally.lost for tally in summary.backends.values())
 
         while (index := chunk.start + summary.cases) < chunk.stop and not stopped():
             corrupted: set[str] = set()
@@ -99,8 +103,19 @@ class Job:
         for generator in self._generators:
             for label, target in generator.targets.items():
                 target.release_idle_baseline()
+                if target.lost:
+                    self._keep_last_failure(label, target, result)
                 summary.backends[label].add_refusals(generator.support[label].take_refusals())
         return result
+
+    def _keep_last_failure(self, label: str, target: LiveTarget, result: ChunkResult) -> None:
+        """Write up the crash after which a backend no longer starts, if it was a probe's and so is not counted."""
+        tally = result.summary.backends[label]
+        tally.lost = target.lost
+        if target.last_failure and not tally.count("crash", "timeout"):
+            report = self._pipelines[label].finish(target.judge(*target.last_failure))
+            result.summary.add(label, report)
+            result.failures += [NewFailure(fault.group, fault.finding) for fault in report.new_faults]
 
     def _next_batch(self, remaining: range) -> list[Trials]:
         indices = remaining[: self._batch_size]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import multiprocessing
 import os
 import signal
 import sys
 import threading
+import uuid
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
@@ -45,18 +47,28 @@ class Inline:
         self._job.close()
 
 
-_here = threading.local()
+#: The jobs that wait in this process for their next chunk, by the run that they belong to.
+_idle: dict[str, list[Job]] = {}
 
 
-def _run_here(config: Config, chunk: Chunk) -> ChunkResult:
-    """Each thread of each process keeps its job, and so its workers, from one chunk to the next."""
-    job = getattr(_here, "job", None)
-    if job is None or job.config != config:
-        if job:
+def _run_here(run: str, config: Config, chunk: Chunk) -> ChunkResult:
+    """A job keeps its workers from one chunk to the next, but not for another run: the build may have changed."""
+    idle = _idle.setdefault(run, [])
+    try:
+        job = idle.pop()
+    except IndexError:
+        job = Job(config)
+    try:
+        return job.run(chunk)
+    finally:
+        idle.append(job)
+        if run not in _idle:
             job.close()
-        _here.job = None
-        _here.job = job = Job(config)
-    return job.run(chunk)
+
+
+def _close_jobs(run: str) -> None:
+    for job in _idle.pop(run, ()):
+        job.close()
 
 
 def _become_job_process() -> None:
@@ -64,8 +76,9 @@ def _become_job_process() -> None:
         multiprocessing.parent_process().join()  # type: ignore[union-attr]
         os._exit(1)
 
+    # A signal to the whole process group is the coordinator's to act on.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGTERM, lambda number, frame: None)
     threading.Thread(target=leave_with_parent, daemon=True).start()
 
 
@@ -81,7 +94,7 @@ class Processes:
     def submit(self, chunk: Chunk) -> Pending:
         lost = CirclecheckError("a job's process was killed, perhaps for lack of memory; go on with --resume")
         try:
-            future = self._executor.submit(_run_here, self._config, chunk)
+            future = self._executor.submit(_run_here, "local", self._config, chunk)
         except BrokenProcessPool:
             raise lost from None
 
@@ -97,7 +110,7 @@ class Processes:
 
     def close(self) -> None:
         for process in set(multiprocessing.active_children()) - self._others:
-            process.terminate()
+            process.kill()
         self._executor.shutdown()
 
 
@@ -115,14 +128,16 @@ class Dask:
             raise InputError(
                 f"no Dask scheduler answers at {address}; start one with `dask scheduler`"
             ) from None
-        self._config, self._most_jobs = config, most_jobs
+        self._config, self._most_jobs, self._run = config, most_jobs, uuid.uuid4().hex
 
     @property
     def width(self) -> int:
         return self._most_jobs or 4 * max(1, sum(self._client.nthreads().values()))
 
     def submit(self, chunk: Chunk) -> Pending:
-        future = self._client.submit(_run_here, self._config, chunk, pure=False, priority=-chunk.start)
+        future = self._client.submit(
+            _run_here, self._run, self._config, chunk, pure=False, priority=-chunk.start
+        )
 
         def result(interrupted: Callable[[], bool]) -> ChunkResult | None:
             while not interrupted():
@@ -141,4 +156,6 @@ class Dask:
         return result
 
     def close(self) -> None:
+        with contextlib.suppress(OSError):  # the cluster may be gone
+            self._client.run(_close_jobs, self._run, on_error="ignore")
         self._client.close()

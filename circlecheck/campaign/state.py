@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,6 +24,8 @@ FORMAT_VERSION = 1
 _OFTEN_ENOUGH = 2
 #: A point is retired on so many times the evidence that made it unproductive.
 _RETIRING = 5
+#: Joins the versions of a backend that was upgraded during a campaign.
+_THEN = ", then "
 
 
 class _StoredState(Struct, kw_only=True):
@@ -49,6 +52,37 @@ class State:
     steerings: dict[int, Steering] = field(default_factory=lambda: {0: Steering()})
     #: The file that it was resumed from.
     path: Path | None = None
+
+    def adopt(self, empty: Summary) -> None:
+        """Take in the backends as they are now, which on resuming need not be as they were."""
+        for label, tally in self.summary.backends.items():
+            tally.lost = ""
+            now = empty.backends.get(label)
+            if now and now.version != tally.version.rpartition(_THEN)[2]:
+                cases = self.summary.cases
+                self.summary.notes.append(
+                    f"{label} was {tally.version} for {cases:,} cases, and is now {now.version}."
+                )
+                tally.version += _THEN + now.version
+        self.summary.merge(empty)
+
+    def begin(self) -> None:
+        """Save for the first time. An earlier campaign with the same options is kept aside."""
+        path = self._own_path()
+        if self.path is None and path.exists():
+            aside = path.with_suffix(
+                f".{time.strftime('%Y%m%d-%H%M%S', time.localtime(path.stat().st_mtime))}.old"
+            )
+            path.rename(aside)
+            self.summary.notes.append(
+                f"This campaign starts anew; --resume would have gone on. To do that, rename {aside} to {path.name}."
+            )
+        self.save()
+
+    def _own_path(self) -> Path:
+        """A file for each campaign: two that share a folder never write each other's."""
+        digest = hashlib.sha256(to_json(self.config).encode()).hexdigest()[:12]
+        return self.path or self.out / "campaigns" / f"{digest}.json"
 
     def fold(self, chunk: ChunkResult) -> list[Finding]:
         """Add the next cases in order, and give the new findings.
@@ -99,9 +133,7 @@ class State:
             causes=self.groups.by_cause,
             steerings=list(self.steerings.values()),
         )
-        # A file for each campaign: two that share a folder never write each other's.
-        digest = hashlib.sha256(to_json(self.config).encode()).hexdigest()[:12]
-        write_document(self.path or self.out / "campaigns" / f"{digest}.json", stored, indent=None)
+        write_document(self._own_path(), stored, indent=None)
         summary.save(self.out)
 
     @classmethod

@@ -5,21 +5,27 @@ from __future__ import annotations
 import argparse
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from circlecheck.backends import BackendSpec
     from circlecheck.ledger import Ledger
 
 DEFAULT_OUT = Path("circlecheck-out")
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+DEFAULT_MEMORY_MB = 4096
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def duration(text: str) -> float:
-    match = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*([smhd]?)", text.strip().lower())
-    if not match or not float(match[1]):
-        raise argparse.ArgumentTypeError(f"{text!r} is no duration; write one like 90s, 10m or 8h")
-    return float(match[1]) * _UNITS[match[2]]
+    """Seconds, from text such as ``90``, ``10m``, ``10 min`` or ``1h30m``."""
+    part = (
+        r"(\d+\.?\d*|\.\d+)\s*(?:(s)(?:ec(?:ond)?s?)?|(m)(?:in(?:ute)?s?)?|(h)(?:rs?|ours?)?|(d)(?:ays?)?)\s*"
+    )
+    spelt = text.strip().lower() + ("s" if re.fullmatch(r"[\d.]+", text.strip()) else "")
+    seconds = sum(float(number) * _UNITS["".join(unit)] for number, *unit in re.findall(part, spelt))
+    if re.sub(part, "", spelt) or not seconds:
+        raise argparse.ArgumentTypeError(f"{text!r} is no duration; write one like 90s, 10m or 1h30m")
+    return seconds
 
 
 def positive(text: str) -> int:
@@ -28,11 +34,16 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def names(text: str) -> tuple[str, ...]:
-    found = tuple(re.findall(r"[^,\s]+", text))
-    if not found:
-        raise argparse.ArgumentTypeError("the list is empty; separate names by commas")
-    return found
+class Names(argparse.Action):
+    """A list separated by commas, to which the option adds each time that it is given."""
+
+    def __call__(
+        self, parser: object, args: argparse.Namespace, text: Any, option: str | None = None
+    ) -> None:
+        found = re.findall(r"[^,\s]+", text)
+        if not found:
+            raise argparse.ArgumentError(self, "the list is empty; separate names by commas")
+        setattr(args, self.dest, (*(getattr(args, self.dest) or ()), *found))
 
 
 def add_backends(
@@ -69,9 +80,9 @@ def add_backends(
     parser.add_argument(
         "--memory",
         type=int,
-        default=4096,
+        default=DEFAULT_MEMORY_MB,
         metavar="MB",
-        help="a backend's memory cap; 0 for none (default: 4096)",
+        help="a backend's memory cap; 0 for none (default: %(default)s)",
     )
     add_rounding(parser)
 
@@ -113,7 +124,7 @@ def add_operators(parser: argparse.ArgumentParser, default_dialect: str = "each 
         help=f"whose operators the graphs have (default: that of --ops, or else {default_dialect})",
     )
     parser.add_argument("--opset", type=positive, metavar="N", help="the opset of ONNX graphs (default: any)")
-    parser.add_argument("--ops", type=names, metavar="ADD,MUL", help="use only these operators")
+    parser.add_argument("--ops", action=Names, metavar="ADD,MUL", help="use only these operators")
 
 
 def add_sizes(parser: argparse.ArgumentParser) -> None:

@@ -41,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     arguments.add_operators(parser, "circle")
     add(
         "--dtypes",
-        type=arguments.names,
+        action=arguments.Names,
         metavar="float32,int8",
         help="only these; qint8 is quantized int8 alone",
     )

@@ -11,20 +11,22 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from circlecheck.cli import arguments
 from circlecheck.summary.status import ExitStatus
 
 if TYPE_CHECKING:
+    from circlecheck.backends import BackendSpec
     from circlecheck.campaign.state import State
     from circlecheck.findings.folder import Finding
 
-_DEFAULT_CASES = 1000
+_DEFAULT_CASES, _DEFAULT_TIMEOUT = 1000, 10
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    arguments.add_backends(parser, timeout=10)
+    arguments.add_backends(parser, timeout=_DEFAULT_TIMEOUT)
     add = parser.add_argument
     add(
         "--cases",
@@ -37,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     arguments.add_operators(parser)
     add(
         "--dtypes",
-        type=arguments.names,
+        action=arguments.Names,
         metavar="float32,int8",
         help="only these; qint8 is quantized int8 alone",
     )
@@ -106,16 +108,36 @@ def _state(args: argparse.Namespace) -> State:
             raise InputError(
                 f"the campaign in {args.out} was started with other {name}; leave that option out"
             )
+    state.config = structs.replace(
+        state.config, backends=tuple(_resumed(spec, args) for spec in state.config.backends)
+    )
     if args.cases or args.time:
         state.cases, state.seconds = args.cases, args.time
     return state
+
+
+def _resumed(spec: BackendSpec, args: argparse.Namespace) -> BackendSpec:
+    """A campaign's backend with the limits that are given now. Its options may not change."""
+    from circlecheck.oracle.errors import InputError
+
+    if args.backend_option and args.resume:
+        asked = arguments.backend_specs(
+            argparse.Namespace(**vars(args) | {"backend": args.backend or [spec.name]})
+        )
+        if any(each.name == spec.name and each.options != spec.options for each in asked):
+            raise InputError(
+                f"the campaign in {args.out} was started with other options for {spec.name}; leave them out"
+            )
+    timeout = spec.timeout if args.timeout == _DEFAULT_TIMEOUT else args.timeout
+    memory_mb = spec.memory_mb if args.memory == arguments.DEFAULT_MEMORY_MB else args.memory
+    return replace(spec, timeout=timeout, memory_mb=memory_mb)
 
 
 def _given_options(args: argparse.Namespace) -> dict[str, Any]:
     """The fields of the campaign's configuration that the command line sets."""
     from circlecheck.oracle.ops.registry import find_op
     from circlecheck.strategies.dialects import chosen_dialect
-    from circlecheck.strategies.plan import select_recipes
+    from circlecheck.strategies.plan import select_recipes, type_named
 
     dialect = chosen_dialect(args.ops, args.dialect, args.opset)
     if dialect:
@@ -126,7 +148,7 @@ def _given_options(args: argparse.Namespace) -> dict[str, Any]:
         "dialect": dialect,
         "opset": args.opset,
         "ops": args.ops and tuple(sorted({find_op(name, dialect or "circle").name for name in args.ops})),
-        "dtypes": args.dtypes and tuple(sorted(name.lower() for name in args.dtypes)),
+        "dtypes": args.dtypes and tuple(sorted({type_named(name) for name in args.dtypes})),
         "max_ops": args.max_ops,
         "sizes": args.sizes,
         "built_in_ledger": False if args.no_ledger else None,
@@ -190,7 +212,7 @@ def _progress(state: State) -> Iterator[Callable[[list[Finding]], None]]:
             for finding in new_findings:
                 bar.write(f"found {title(finding.record)}", file=sys.stderr)
             left = {"left": f"{max(0, state.seconds - summary.seconds):.0f}s"} if state.seconds else {}
-            bar.set_postfix({"findings": len(summary.findings), **left}, renew_findings=False)
+            bar.set_postfix({"findings": len(summary.findings), **left}, refresh=False)
             bar.update(summary.cases - bar.n)
 
         yield update

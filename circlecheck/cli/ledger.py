@@ -23,7 +23,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     catalogue.add_argument("--out", type=Path, required=True, metavar="DIR")
     only = catalogue.add_mutually_exclusive_group()
-    only.add_argument("--id", type=arguments.names, metavar="FAULT", help="only these faults, with no index")
+    only.add_argument(
+        "--id", action=arguments.Names, metavar="FAULT", help="only these faults, with no index"
+    )
     only.add_argument("--index", action="store_true", help="only the index, which needs no backend")
     arguments.add_ledger(catalogue)
     add = actions.add_parser("add", help="make an entry of a finding, after checking that it explains it")
@@ -33,8 +35,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add.add_argument("--id", required=True, help="a short name, such as litert-rsqrt-of-zero")
     add.add_argument("--reason", required=True, help="what goes wrong, and why")
-    add.add_argument("--ops", type=arguments.names, metavar="ADD|SUB,*", help="default: the finding's")
-    add.add_argument("--symptom", type=arguments.names, metavar="values,shape", help="default: the finding's")
+    add.add_argument("--ops", action=arguments.Names, metavar="ADD|SUB,*", help="default: the finding's")
+    add.add_argument(
+        "--symptom", action=arguments.Names, metavar="values,shape", help="default: the finding's"
+    )
     add.add_argument(
         "--when", metavar="EXPR", help="a condition on the node (default: what shrinking has shown)"
     )

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import json
+import os
+import threading
+import time
 from collections.abc import Iterator
 
 import msgspec
@@ -20,9 +23,17 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    threading.Thread(target=_leave_with_parent, args=(os.getppid(),), daemon=True).start()
     register_profiles()
     settings.load_profile(config.getoption("suite_profile"))
     config.stash[CONFIG] = msgspec.convert(json.loads(config.getoption("suite_config")), Config)
+
+
+def _leave_with_parent(parent: int) -> None:
+    """End this process, and with it the backends', once the command that started it has been killed."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import replace
 
 from circlecheck.backends.contract import ALGORITHMS
@@ -11,6 +12,7 @@ from circlecheck.findings.write_up import write_up
 from circlecheck.judging.symptom import family, symptom
 from circlecheck.judging.verdicts import CaseResult, judge_case
 from circlecheck.ledger import Ledger
+from circlecheck.oracle.cases.case import Case
 from circlecheck.pipeline.triage import is_indivisible
 from circlecheck.shrinking.isolate import find_core
 from circlecheck.shrinking.shrinker import Shrunk, shrink
@@ -20,13 +22,20 @@ from circlecheck.targets.target import Target
 _RERUNS = 3
 
 
-def investigate(target: Target, ledger: Ledger, core: CaseResult, origin: Origin) -> Finding:
+class _CannotGoOn(Exception):
+    pass
+
+
+def investigate(target: Target, ledger: Ledger, core: CaseResult, origin: Origin, deadline: float) -> Finding:
     """Shrink a core, run it again to tell stable from flaky, and write it up."""
     if not target.can_rerun:
         return write_up(target, core, origin=origin, reason=_algorithm_remark(target, core))
     if is_indivisible(core):
         return write_up(target, core, stable=is_stable(target, core), origin=origin)
-    shrunk = _shrink(target, ledger, core)
+    try:
+        shrunk = _shrink(target, ledger, core, deadline)
+    except _CannotGoOn as stop:
+        return write_up(target, core, origin=origin, reason=f"It is not shrunk, since {stop}.")
     if shrunk.result is not core and export_problem(target, shrunk.result.case):
         shrunk = replace(shrunk, result=core)
     stable = is_stable(target, shrunk.result)
@@ -65,15 +74,20 @@ def is_stable(target: Target, failure: CaseResult) -> bool:
     return all(family(symptom(rerun)) == family(symptom(failure)) for rerun in reruns)
 
 
-def _shrink(target: Target, ledger: Ledger, core: CaseResult) -> Shrunk:
+def _shrink(target: Target, ledger: Ledger, core: CaseResult, deadline: float) -> Shrunk:
+    def check(case: Case) -> CaseResult:
+        if target.lost or time.time() > deadline:
+            raise _CannotGoOn("the backend no longer starts" if target.lost else "the time was up")
+        return target.check(case)
+
     def is_new(result: CaseResult) -> bool:
         return not ledger.explain(result)
 
-    shrunk = shrink(target.check, core, is_new)
+    shrunk = shrink(check, core, is_new)
     nodes = shrunk.result.case.graph.nodes
     if len(nodes) > 1 and core.verdict != "timeout":
         # Shrinking may have left an operator with nothing to do.
         fewer = find_core(target, shrunk.result).result
         if len(fewer.case.graph.nodes) < len(nodes) and is_new(fewer):
-            return shrink(target.check, fewer, is_new)
+            return shrink(check, fewer, is_new)
     return shrunk

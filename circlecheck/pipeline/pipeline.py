@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -42,6 +43,8 @@ class Pipeline:
         self.target, self.known = target, KnownFaults(ledger, target)
         self.ledger = self.known.ledger
         self.groups = FaultGroups()
+        #: The time since the epoch from which failures are written up without being shrunk.
+        self.deadline = math.inf
         self._failure_numbers = itertools.count()
 
     def check(self, case: Case, origin: Origin | None = None) -> CaseReport:
@@ -50,6 +53,8 @@ class Pipeline:
 
     def finish(self, result: CaseResult, origin: Origin | None = None) -> CaseReport:
         """The second half of ``check``, for a caller that runs and judges several cases together."""
+        if result.verdict == "unsupported" and self.target.lost:
+            return replace(plain_report(result, ()), lost=self.target.lost)
         if result.verdict == "unsupported":
             return self._refusal(result)
         if not result.failed:
@@ -95,7 +100,8 @@ class Pipeline:
             return True
         self.target.restart()
         # A copy, so that the history of the first failure is kept.
-        return self.target.check(core.case.again(), full_timeout=True).verdict == core.verdict
+        again = self.target.check(core.case.again(), full_timeout=True)
+        return again.verdict == core.verdict or bool(self.target.lost)
 
     def _group(self, core: Core, origin: Origin) -> New:
         """Put a failure into a fault group. Shrink it if none fits, and otherwise the rarer, the larger the group."""
@@ -113,7 +119,8 @@ class Pipeline:
         if origin.node is not None:
             origin.node = [node.name for node in core.nodes]
         return replace(
-            self._placed(result, investigate(self.target, self.ledger, result, origin)), nodes=nodes
+            self._placed(result, investigate(self.target, self.ledger, result, origin, self.deadline)),
+            nodes=nodes,
         )
 
     def _placed(self, core: CaseResult, finding: Finding) -> New:

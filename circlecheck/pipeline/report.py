@@ -79,6 +79,8 @@ class CaseReport:
     reasons: Sequence[Reason] = ()
     #: Sentences for the reader, each to follow the backend's name.
     notes: Sequence[str] = ()
+    #: Why the backend no longer starts, if that kept it from running the case.
+    lost: str = ""
     #: For a user's model, what came of its final outputs.
     whole: WholeModel | None = None
 

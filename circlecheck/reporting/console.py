@@ -65,7 +65,8 @@ def _results(summary: Summary, labels: Sequence[str], notes: str, per_operator: 
     )
     if per_operator:
         parts += [_operators(label, tally) for label, tally in tallies.items()]
-    parts.append("\n".join(filter(None, [notes, *(_rounding(*item) for item in tallies.items())])))
+    roundings = [_rounding(label, tally, per_operator) for label, tally in tallies.items()]
+    parts.append("\n".join(filter(None, [notes, *roundings])))
     parts += [_whole_model(label, model) for label, tally in tallies.items() for model in tally.models]
     return [*parts, verdict_table(summary, labels)]
 
@@ -107,18 +108,17 @@ def _operators(label: str, tally: Tally) -> str:
     return table(rows)
 
 
-def _rounding(label: str, tally: Tally) -> str:
-    """Which fixed-point rounding a backend follows, if any result has told."""
+def _rounding(label: str, tally: Tally, in_detail: bool) -> str:
+    """Which fixed-point rounding a backend follows, if enough results have told; in detail, the counts in any case."""
     counts = sorted(tally.rounding.items(), key=lambda item: -item[1])
-    if not counts:
-        return ""
-    method, count = counts[0]
-    if method == "neither" or len(counts) > 1:
-        listing = ", ".join(f"{method} {count:,}" for method, count in counts)
-        return f"{label} keeps to neither fixed-point rounding bit for bit (telling results: {listing})."
-    if count < _CONVINCING:
-        return f"{label} matches {method} rounding so far, on too few telling results ({count}) to be sure."
-    return f"{label} follows {method} rounding bit for bit (in all {count:,} telling results)."
+    if len(counts) == 1 and counts[0][0] != "neither" and counts[0][1] >= _CONVINCING:
+        return f"{label} follows {counts[0][0]} rounding bit for bit in its quantized results."
+    listing = ", ".join(f"{method} {count:,}" for method, count in counts)
+    return (
+        f"Where single and double rounding differ, {label} followed: {listing}."
+        if in_detail and counts
+        else ""
+    )
 
 
 def _conclusion(summary: Summary) -> str:
@@ -137,9 +137,13 @@ def _conclusion(summary: Summary) -> str:
         )
     known = f" Met {counted(len(summary.known), 'known fault')} (`circlecheck ledger list`)."
     lines = [f"{verdict} ({work}).{known if summary.known else ''}"]
+    if summary.command == "fuzz" and summary.exit_status == ExitStatus.OK:
+        lines.append(
+            "Next: `circlecheck run MODEL` checks a model of yours, and `fuzz --time 10m` looks deeper."
+        )
     for label in summary.unjudged_backends:
         tally = summary.backends[label]
-        reasons = tally.reasons or tally.refused_in_probe
+        reasons = [tally.lost] if tally.lost else tally.reasons or tally.refused_in_probe
         lines.append(f"  {label} went unjudged: {printable(next(iter(reasons), 'no case was run'))}")
     for label, tally in summary.backends.items():
         lines += [f"  {label}: {claim}: {printable(why)}" for claim, why in tally.dropped.items()]

@@ -104,7 +104,8 @@ class Summary(Struct, kw_only=True):
         """The backends that keep the run from being green although nothing new was found on them."""
         if not self.count("pass", "known", *FAILURES):
             return list(self.backends)
-        return [label for label, tally in self.backends.items() if tally.required and tally.mostly_unjudged]
+        tallies = self.backends.items()
+        return [label for label, tally in tallies if tally.lost or (tally.required and tally.mostly_unjudged)]
 
     @property
     def internal_error_notes(self) -> list[str]:

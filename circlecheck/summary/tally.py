@@ -92,6 +92,8 @@ class Tally(Struct, kw_only=True):
     refused_in_probe: dict[str, str] = {}
     #: The operators that it claims, or that an earlier run saw it support, and that it always refuses.
     dropped: dict[str, str] = {}
+    #: Why it stopped starting in the middle of the run, if it did.
+    lost: str = ""
     verdicts: dict[Verdict, int] = field(default_factory=no_verdicts)
     elements: Elements = field(default_factory=Elements.none)
     cells: dict[str, Cell] = {}
@@ -120,6 +122,7 @@ class Tally(Struct, kw_only=True):
     def add(self, report: CaseReport) -> None:
         """Count one case. A failure counts against the operators of its cores alone."""
         self.verdicts[report.verdict] += 1
+        self.lost = self.lost or report.lost
         for measurement in report.measurements:
             self._add_measurement(measurement)
         cells, reasons = list(report.cells), list(report.reasons)
@@ -155,6 +158,7 @@ class Tally(Struct, kw_only=True):
         self.dropped |= other.dropped
         self.models += other.models
         self.required |= other.required
+        self.lost = self.lost or other.lost
         for name, cell in other.cells.items():
             self._cell(name).merge(cell)
         for reason, count in other.reasons.items():

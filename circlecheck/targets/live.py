@@ -38,6 +38,8 @@ class LiveTarget(Target):
         self.worker = Worker(spec)
         #: Whether cases get a short time limit, so that a backend that hangs does not eat the campaign.
         self.hangs = False
+        #: The latest crash or hang, of a probe too.
+        self.last_failure: tuple[Case, Outcome] | None = None
         self._slowest = 0.0
         #: Whether the present process has given a wrong result, and so may have corrupted its memory.
         self._process_suspect = False
@@ -62,6 +64,10 @@ class LiveTarget(Target):
         return self.worker.info
 
     @property
+    def lost(self) -> str:
+        return self.worker.lost
+
+    @property
     def baseline(self) -> LiveTarget | None:
         if self._baseline is None and self.info.baseline:
             spec = replace(self.spec, name=self.info.baseline, options={})
@@ -84,7 +90,8 @@ class LiveTarget(Target):
         result = super().check(case, full_timeout=full_timeout)
         if suspect and result.verdict == "crash":
             self.restart()
-            result = super().check(case, full_timeout=full_timeout)
+            afresh = super().check(case, full_timeout=full_timeout)
+            result = result if self.lost else afresh
         self._process_suspect |= result.verdict == "mismatch"
         return result
 
@@ -109,6 +116,8 @@ class LiveTarget(Target):
         self, case: Case, *, full_timeout: bool = False, options: Mapping[str, str] | None = None
     ) -> Outcome | None:
         """Start a case, so that several backends can work at once; or refuse it. Follow ``None`` by ``collect``."""
+        if self.lost:
+            return Outcome("unsupported", message=self.lost)
         try:
             model = self._own_file(case) or encode(case, self.info.format)
         except NotExportable as refusal:
@@ -131,6 +140,7 @@ class LiveTarget(Target):
         start, process = time.monotonic(), self.worker.generation
         outcome = self.worker.collect()
         if outcome.status in ("crash", "timeout"):
+            self.last_failure = case, outcome
             self.hangs |= outcome.status == "timeout"
             self._history_of[case] = History(
                 self._history.cases(), self.worker.spec.timeout == self.spec.timeout

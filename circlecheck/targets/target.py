@@ -58,6 +58,11 @@ class Target(ABC):
         )
 
     @property
+    def lost(self) -> str:
+        """Why it can run nothing more; empty while it can."""
+        return ""
+
+    @property
     def baseline(self) -> Target | None:
         """The same runtime with its optimiser off, if there is one."""
         return None

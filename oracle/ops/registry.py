@@ -28,6 +28,10 @@ def find_op(name: str, dialect: str = "circle") -> Op:
             spellings.setdefault(op.name.rpartition(".")[2].upper(), op)
     if typed.upper() in spellings:
         return spellings[typed.upper()]
+    # Conv2D and FullyConnected, as frameworks spell CONV_2D and FULLY_CONNECTED.
+    for spelling, op in spellings.items():
+        if spelling.replace("_", "") == typed.upper().replace("_", "").replace("-", ""):
+            return op
     import difflib
 
     close = difflib.get_close_matches(typed.upper(), spellings, 1)

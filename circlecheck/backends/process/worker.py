@@ -36,6 +36,8 @@ class Worker:
         self._greeted = False
         #: How many of its processes have ended in a run or retired after one.
         self.generation = 0
+        #: Why it no longer starts, if it did before: a crash may leave a device wedged.
+        self.lost = ""
         self._request: bytes | None = None  # submitted, and not yet answered
         self._outcomes: deque[Outcome] = deque()
         self._accepted: dict[tuple[str, str], bool] = {}
@@ -149,7 +151,8 @@ class Worker:
         if "error" in greeting:
             self.close()
             raise InputError(greeting["error"])
-        self._info = self._info or BackendInfo(**greeting["info"])
+        texts = {key: " ".join(_clean(greeting["info"][key]).split()) for key in ("name", "version")}
+        self._info = self._info or BackendInfo(**greeting["info"] | texts)
         self._greeted = True
         return link
 
@@ -173,6 +176,11 @@ class Worker:
             reply = {"status": "timeout", "message": f"no result within {self.spec.timeout:g} s"}
         except Died as death:
             reply = {"status": "crash", "message": f"the backend's process {death}"}
+        except InputError as error:
+            if self._info is None:
+                raise
+            self.lost = str(error)
+            return {"status": "unsupported", "message": self.lost}, []
         except BaseException:  # Ctrl-C amid a message leaves the channel out of step
             self.close()
             raise
