@@ -104,13 +104,15 @@ def _resampled(ctx: Context, x: Interval, reading: Sequence[tuple[Stretch, Place
 
 def _nearest(ctx: Context, x: Interval, axis: int, stretch: Stretch, place: Placement) -> Interval:
     count = stretch.new or 0
-    roundings = [ctx.node.options.get("nearest_mode", "floor")]
-    if "nearest_mode" not in ctx.node.options and stretch.scale < 1:
-        # Opset 10 names no rule. ONNX's own test of it rounds up when it shrinks; others round down.
-        roundings.append("ceil")
+    rules = [(ctx.node.options.get("nearest_mode", "floor"), place)]
+    if "nearest_mode" not in ctx.node.options:
+        # No rule is named before opset 11. These agree when the scale is a whole number.
+        rules.append(("round_prefer_floor", place._replace(shift=0.5, offset=-0.5)))
+        if stretch.scale < 1:
+            rules.append(("ceil", place))
     choices = {}
-    for rounding in roundings:
-        for positions in place.exact(count), *place.in_float32(count):
+    for rounding, at in rules:
+        for positions in at.exact(count), *at.in_float32(count):
             pixels = (
                 _ROUNDINGS[rounding](positions.astype(np.float64)).clip(0, stretch.old - 1).astype(np.intp)
             )
