@@ -101,7 +101,7 @@ def _state(args: argparse.Namespace) -> State:
         if args.resume and args.seed is None:
             raise InputError(f"{args.out} holds no campaign to resume; check --out, or leave out --resume")
         specs = arguments.backend_specs(args, given.get("dialect"))
-        config = Config(specs, secrets.randbelow(10**6), dialect="circle", backends_named=bool(args.backend))
+        config = Config(specs, secrets.randbelow(10**6), dialect=None, backends_named=bool(args.backend))
         state = State(structs.replace(config, **given), args.out, cases=_DEFAULT_CASES)
     for name, value in given.items():
         if _by_name(value) != _by_name(getattr(state.config, name)):

@@ -91,7 +91,7 @@ def _config(args: argparse.Namespace) -> Config:
         select_recipes(args.ops, None, dialect, args.opset)  # refuses an operator that cannot be generated
     config = Config(
         arguments.backend_specs(args, dialect),
-        dialect=dialect or "circle",
+        dialect=dialect,
         opset=args.opset,
         ops=args.ops and tuple(find_op(name, dialect or "circle").name for name in args.ops),
         built_in_ledger=not args.no_ledger,

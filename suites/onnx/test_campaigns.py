@@ -10,6 +10,7 @@ from hypothesis import given, settings
 
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.formats.registry import encode
+from circlecheck.oracle.ir.dialects import dialect_of
 from circlecheck.strategies import graphs, operators
 from circlecheck.strategies.dot_products import dot_product_case, dot_product_complaint
 from circlecheck.strategies.onnx_sums import COUNTERPARTS
@@ -36,6 +37,11 @@ class OnlyOpset13(Sound):
 class OnlyConv(Sound):
     def accepts(self, op, dtype):
         return op in ("onnx.Conv", "CONV_2D") and dtype == "float32"
+
+
+class Willing(Sound):
+    def accepts(self, op, dtype):
+        return True
 
 
 def backend(name):
@@ -66,6 +72,52 @@ def test_accepts_gets_native_names(cli):
         "fuzz", *backend("OnlyConv"), "--dialect", "onnx", "--cases", 10, "--seed", 1, "--json"
     ).json
     assert operators_run(summary, "OnlyConv") == {"onnx.Conv"}
+
+
+def dialects_run(summary):
+    backends = summary["backends"]
+    return {label: {dialect_of(op) for op in operators_run(summary, label)} for label in backends}
+
+
+BOOLEANS = "--dtypes", "bool", "--max-ops", 1, "--sizes", "small", "--seed", 1, "--json"
+
+
+def test_each_backend_gets_its_own_dialect_and_keeps_it(cli):
+    backends = (
+        "--backend",
+        "onnxruntime-noopt",
+        "--backend",
+        "litert-ref",
+        *backend("Sound"),
+        *backend("Willing"),
+    )
+    expected = {
+        "onnxruntime-noopt": {"onnx"},
+        "litert-ref": {"circle"},
+        "Sound": {"onnx"},
+        "Willing": {"circle"},
+    }
+    summary = cli("fuzz", *backends, *BOOLEANS, "--cases", 4).json
+    assert dialects_run(summary) == expected
+    assert [sum(tally["verdicts"].values()) for tally in summary["backends"].values()] == [4] * 4
+    assert dialects_run(cli("fuzz", "--resume", "--cases", 8, "--json").json) == expected
+    assert "other dialect" in cli("fuzz", "--resume", "--dialect", "circle").err
+
+
+def test_a_users_ledger_keeps_the_users_backend_on_circle(cli):
+    faulty = "--backend", "suites.onnx.faulty:AddSubtracts"
+    options = "--ops", "onnx.Add", "--dtypes", "float32", "--max-ops", 1, "--cases", 3, "--seed", 1
+    assert cli("fuzz", *faulty, *options, "--write-ledger", "mine.toml").status == 1
+    both = *faulty, "--backend", "onnxruntime-noopt"
+    summary = cli("fuzz", *both, *BOOLEANS, "--cases", 3, "--ledger", "mine.toml").json
+    assert dialects_run(summary) == {"AddSubtracts": {"circle"}, "onnxruntime-noopt": {"onnx"}}
+    assert any("--dialect onnx" in note for note in summary["notes"])
+
+
+@pytest.mark.parametrize("choice", [("--dialect", "circle"), ("--ops", "LOGICAL_AND"), ("--ops", "Equal")])
+def test_circle_is_still_exported_when_asked_for(cli, choice):
+    summary = cli("fuzz", *backend("Sound"), *choice, *BOOLEANS, "--cases", 3).json
+    assert dialects_run(summary) == {"Sound": {"circle"}}
 
 
 def test_onnx_leaves_out_the_default_backends_that_cannot_read_it(cli):
