@@ -50,6 +50,8 @@ def fuzz(backend, *options, operators=OPERATORS):
         arguments = [
             "--backend",
             backend,
+            "--dialect",
+            "circle",
             "--max-ops",
             operators,
             "--seed",

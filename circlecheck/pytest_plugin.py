@@ -130,7 +130,7 @@ def _skip_other_dialect(item: pytest.Item, checker: Checker) -> None:
         if not reads_onnx(checker._target):
             pytest.skip("the backend does not read ONNX")
         if run.dialect is None and default_dialect(checker._target, run) != "onnx":
-            pytest.skip("the backend has accepts() or a ledger; ask with --circlecheck-dialect onnx")
+            pytest.skip("the backend's default is Circle; ask with --circlecheck-dialect onnx")
 
 
 @pytest.fixture(scope="session")

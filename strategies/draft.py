@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ import numpy as np
 from circlecheck.oracle.errors import NotEvaluable
 from circlecheck.oracle.interpreter import Interpreter
 from circlecheck.oracle.ir import Array, DType, Graph, Node, Quantization, Tensor
+from circlecheck.oracle.limits import MAX_TENSOR_ELEMENTS
 from circlecheck.oracle.numerics import Interval, acceptance
 from circlecheck.oracle.ops.context import UNCALIBRATED
 from circlecheck.oracle.ops.nodes import make_node
@@ -158,8 +160,9 @@ class Draft:
         dims = self.shape_of(other)
 
         def fits(candidate: Static) -> bool:
-            pairs = zip(reversed(dims), reversed(candidate), strict=False)
-            return len(candidate) <= max_rank and all(a == b or a == 1 or b == 1 for a, b in pairs)
+            pairs = list(itertools.zip_longest(reversed(dims), reversed(candidate), fillvalue=1))
+            broadcasts = len(candidate) <= max_rank and all(a == b or a == 1 or b == 1 for a, b in pairs)
+            return broadcasts and math.prod(map(max, pairs)) <= MAX_TENSOR_ELEMENTS
 
         style = self.source.integer(0, 9)
         if style >= 6:

@@ -146,7 +146,7 @@ def describe(backend: Any, label: str) -> BackendInfo:
         version="" if version is None else str(version),
         precision=precision,
         budgets={
-            str(op).upper(): {term: float(budget.get(term, 0)) for term in BUDGET_TERMS}
+            _operator_name(op): {term: float(budget.get(term, 0)) for term in BUDGET_TERMS}
             for op, budget in budgets.items()
         },
         max_jobs=jobs,
@@ -168,6 +168,11 @@ def is_converter(backend: Any) -> bool:
 
 def are_options(options: object) -> bool:
     return isinstance(options, Mapping) and all(isinstance(x, str) for pair in options.items() for x in pair)
+
+
+def _operator_name(op: object) -> str:
+    """Circle's names may be written in any case. ONNX's have a domain, and are taken as they are."""
+    return str(op) if "." in str(op) else str(op).upper()
 
 
 def _is_budget(budget: object) -> bool:

@@ -21,10 +21,13 @@ def reads_onnx(target: Target) -> bool:
 
 
 def default_dialect(target: Target, config: Config) -> str:
-    """ONNX for a backend that reads it, unless its ``accepts`` or a user's ledger may speak of Circle's names."""
-    is_native = target.spec.name in BUILTINS or target.info.output_format
-    is_bound_to_circle = not is_native and (target.info.has_accepts or config.ledgers)
-    return "onnx" if reads_onnx(target) and not is_bound_to_circle else "circle"
+    """ONNX for a backend that reads it, unless its ``accepts``, budgets or ledger may speak of Circle's names."""
+    if not reads_onnx(target):
+        return "circle"
+    if target.spec.name in BUILTINS or target.info.output_format:
+        return "onnx"
+    has_circle_budgets = any(dialect_of(op) == "circle" for op in target.info.budgets)
+    return "circle" if target.info.has_accepts or config.ledgers or has_circle_budgets else "onnx"
 
 
 def with_dialects(config: Config, targets: Iterable[Target]) -> Config:

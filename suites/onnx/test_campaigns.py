@@ -44,6 +44,15 @@ class Willing(Sound):
         return True
 
 
+class SloppyAdd(Sound):
+    def __init__(self):
+        super().__init__()
+        self.budgets = {"onnx.Add": {"relative": 0.01}}
+
+    def run(self, model, inputs):
+        return [array * np.float32(1.001) for array in super().run(model, inputs)]
+
+
 def backend(name):
     return "--backend", f"{__name__}:{name}"
 
@@ -118,6 +127,11 @@ def test_a_users_ledger_keeps_the_users_backend_on_circle(cli):
 def test_circle_is_still_exported_when_asked_for(cli, choice):
     summary = cli("fuzz", *backend("Sound"), *choice, *BOOLEANS, "--cases", 3).json
     assert dialects_run(summary) == {"Sound": {"circle"}}
+
+
+def test_a_budget_may_name_an_onnx_operator(cli):
+    options = "--ops", "onnx.Add", "--dtypes", "float32", "--max-ops", 1, "--cases", 5, "--seed", 1
+    assert cli("fuzz", *backend("SloppyAdd"), *options).status == 0
 
 
 def test_onnx_leaves_out_the_default_backends_that_cannot_read_it(cli):

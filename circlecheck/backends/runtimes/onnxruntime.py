@@ -23,7 +23,8 @@ PASSES = """
     MatmulTransposeFusion MatMulAddFusion GatherSliceToSplitFusion GatherToSliceFusion ReshapeFusion
     SliceConcatToSpaceToDepthFusion NchwcTransformer NhwcTransformer DoubleQDQPairsRemover
     WeightBiasQuantization WhereDummyDq QDQPropagationTransformer QDQSelectorActionTransformer
-    QDQS8ToU8Transformer QDQFinalCleanupTransformer DivMulFusion EliminateSlice ExpandElimination
+    QDQS8ToU8Transformer Avx2WeightS8ToU8Transformer QDQFinalCleanupTransformer
+    DivMulFusion EliminateSlice ExpandElimination
     NoopElimination PreShapeNodeElimination UnsqueezeElimination EliminateDropout CastElimination EliminateIdentity
     TransposeOptimizer;TransposeOptimizer_CPUExecutionProvider CommonSubexpressionElimination
     ConstantSharing ConstantFolding
