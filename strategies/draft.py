@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -277,7 +277,7 @@ class Draft:
         declared: Any = (),
         quant: Any = None,
         intermediates: Any = (),
-        options: Mapping[str, Any] | None = None,
+        options: Any = None,
         **named: Any,
     ) -> Any:
         """Add and evaluate a node. Gives its output, or the list of them if the operator may have several.

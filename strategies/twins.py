@@ -17,14 +17,7 @@ _FLAGS = ("keep_dims", "exclusive", "reverse", "approximate")
 _FACTORS = ("alpha", "beta")
 _OTHER_ACTIVATION = {"NONE": "RELU", "RELU": "NONE", "RELU6": "RELU", "RELU_N1_TO_1": "NONE"}
 _ORDERED = ("SUB", "LESS", "GREATER", "LESS_EQUAL", "GREATER_EQUAL", "CONCATENATION", "PACK")
-_ORDERED += (
-    "onnx.Sub",
-    "onnx.Less",
-    "onnx.Greater",
-    "onnx.LessOrEqual",
-    "onnx.GreaterOrEqual",
-    "onnx.Concat",
-)
+_ONNX_ORDERED = ("Sub", "Less", "Greater", "LessOrEqual", "GreaterOrEqual", "Concat")
 _ONNX_FLAGS = ("keepdims", "exclusive", "reverse", "select_last_index", "count_include_pad", "upper")
 _ONNX_FACTORS = ("alpha", "beta", "gamma", "epsilon")
 
@@ -49,7 +42,7 @@ def twin(d: Draft) -> None:
         if tensor.dtype.is_float or not is_onnx
     ]
     operands, options = list(node.inputs), dict(node.options)
-    if node.op in _ORDERED and d.source.chance(0.4):
+    if node.op.removeprefix("onnx.") in _ORDERED + _ONNX_ORDERED and d.source.chance(0.4):
         operands.reverse()
     elif changes and d.source.chance(0.8):
         place, value = d.source.choice(changes)

@@ -108,8 +108,8 @@ class FaultGroups:
                 return cause
         if USED_PROCESS in new.needs:
             return None
-        cause = self._in_shared_code(new) or self._with_any_partner(new.backend, new.ops, new.symptom_class)
-        return cause if cause and self.by_cause[cause].remedy == new.remedy else None
+        wider = self._in_shared_code(new) or self._with_any_partner(new.backend, new.ops, new.symptom_class)
+        return wider if wider and self.by_cause[wider].remedy == new.remedy else None
 
     def _in_shared_code(self, new: FaultSignature) -> str | None:
         """An option that many operators get wrong, or one complaint from many, lies in code that they share."""

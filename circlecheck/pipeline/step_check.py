@@ -235,7 +235,8 @@ def _one_at_a_time(pipeline: Pipeline, case: Case) -> tuple[Actual | None, set[N
     graph = case.graph
     actual = dict(zip(graph.inputs, case.inputs, strict=True))
     lookup, hidden = lookup_with_constants(graph, actual), from_constants(graph)
-    stand_in, not_run = StandIn(lookup), set()
+    stand_in = StandIn(lookup)
+    not_run: set[Node] = set()
     for node in graph.nodes:
         if not hidden.isdisjoint(node.outputs):
             continue

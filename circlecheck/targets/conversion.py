@@ -127,7 +127,6 @@ def compare_whole(case: Case, comparer: Comparer) -> tuple[CaseResult, Compariso
         inputs = comparer.parting_inputs
         failing = case if inputs is None else Case.of(case.model, inputs).again(by_spread=True)
         return CaseResult("mismatch", failing, reason=difference.message), comparison
-    verdict = "pass" if comparison.verdict == "agree" else "undetermined"
-    return CaseResult(
-        verdict, case, reason="" if verdict == "pass" else " ".join(comparison.notes)
-    ), comparison  # type: ignore[arg-type]
+    if comparison.verdict == "agree":
+        return CaseResult("pass", case), comparison
+    return CaseResult("undetermined", case, reason=" ".join(comparison.notes)), comparison

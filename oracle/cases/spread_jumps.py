@@ -37,7 +37,7 @@ def operand_band(tensor: Tensor | None, runs: Runs, settings: Settings) -> Inter
         return opened(first, np.True_)
     band = spread.band(tensor, THRESHOLD * spread.each).undetermined_where(~spread.known)
     # An infinite mask stays what it is.
-    keep = ~spread.known & np.logical_and.reduce([run and run.lower == first.upper for run in runs])
+    keep = ~spread.known & np.logical_and.reduce([run.lower == first.upper for run in runs if run])
     return Interval.combine(lambda a, b: np.where(keep, a, b), first, band)
 
 

@@ -58,7 +58,7 @@ def window_arg_max(x: Interval, window: Window, labels: Array) -> Interval:
     return (
         result
         if x.finite
-        else result.undetermined_where(window.slide(x.maybe_nan(), lambda p: p.any(2), False))
+        else result.undetermined_where(window.slide(x.maybe_nan(), lambda p: np.asarray(p.any(2)), False))
     )
 
 

@@ -99,12 +99,12 @@ def at_points(x: Interval, along: Sequence[Taps], precision: Precision) -> Inter
     terms = (
         (
             x[(images, *(pixels for pixels, _ in choice))],
-            math.prod(weights for _, weights in choice)[..., None],
+            np.expand_dims(math.prod(weights for _, weights in choice), -1),
         )
         for choice in choices
     )
-    gain = math.prod(np.abs(taps.weights).sum(0) for taps in along)[..., None]
-    shift = sum(taps.shift for taps in along)[..., None] * gain**2  # type: ignore[index]
+    gain = np.expand_dims(math.prod(np.abs(taps.weights).sum(0) for taps in along), -1)
+    shift = np.expand_dims(sum(taps.shift for taps in along), -1) * gain**2
     count = math.prod(len(taps.weights) - 1 for taps in along) + len(along)
     return _mixed(terms, (gain, shift), count, sum(taps.roundings for taps in along), precision)
 

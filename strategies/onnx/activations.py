@@ -21,8 +21,8 @@ from circlecheck.strategies.onnx.operands import (
 )
 from circlecheck.strategies.values import MODERATE
 
-_GATES = {"alpha": (1.702, 0.5, 2.0, -1.0)}
-_GELUS = {"approximate": ("tanh",)}
+_GATES: dict[str, Sequence[Any]] = {"alpha": (1.702, 0.5, 2.0, -1.0)}
+_GELUS: dict[str, Sequence[Any]] = {"approximate": ("tanh",)}
 #: Thresholds are mostly halves, which the data often equals.
 _ATTRIBUTES: dict[str, dict[str, Sequence[Any]]] = {
     "LeakyRelu": {"alpha": (0.1, 0.2, 0.5, 0.0, 1.0, 2.0, -0.5)},

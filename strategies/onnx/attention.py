@@ -59,7 +59,7 @@ def _mask(d: Draft, dtype: DType, scores: Static) -> Tensor:
     outer = [1 if source.chance(0.4) else size for size in scores[:2]][source.integer(0, 2) :]
     shape = (*outer, 1 if source.chance(0.1) else scores[2], scores[3])
     seen = rng.random(shape) < 0.7
-    style = source.choice(("bool", "bool", "bias", -np.inf, dtype.min, -1e4))
+    style: Any = source.choice(("bool", "bool", "bias", -np.inf, dtype.min, -1e4))
     if style not in ("bool", -np.inf) or source.chance(0.7):
         seen[..., 0] = True
     if style == "bool":

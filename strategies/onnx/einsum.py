@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from circlecheck.oracle.ir import Tensor
 from circlecheck.strategies import kinds
 from circlecheck.strategies.draft import Draft, Reject
 from circlecheck.strategies.kinds import Kind
@@ -48,7 +49,7 @@ def einsum(d: Draft, op: str, kind: Kind) -> None:
     if labels:
         sizes[d.source.choice(labels)] = (common or d.width(17, 50, 1025),)
     batch = d.shape(0, 2, empty=False, elements=6)
-    operands = []
+    operands: list[Tensor] = []
     for term in terms:
         own = tuple(1 if d.source.chance(0.2) else size for size in batch)
         shape = tuple(size for label in term for size in sizes.get(label, own))

@@ -95,7 +95,7 @@ def fused_conv(d: Draft, op: str, kind: Kind) -> None:
     options |= {"activation": name, "activation_params": _CONV_ACTIVATIONS[name] or None}
     if d.source.chance(0.3):
         shape = stored.trial(d, "onnx.Conv", [x, filters], options).shape
-        d.emit(op, x, filters, *(bias or [None]), d.operand(kind, shape), **options)
+        d.emit(op, x, filters, bias[0] if bias else None, d.operand(kind, shape), **options)
     else:
         d.emit(op, x, filters, *bias, **options)
 

@@ -105,7 +105,7 @@ def dequantize_weights(d: Draft, op: str, kind: Kind) -> None:
     quant = Quantization(0.01 + d.source.fraction(), d.source.choice((0, 3)))
     (scale, *zero_point), options = _operands(d, op, x, quant, dtype, DType.FLOAT32)
     signs = d.source.rng().choice((-1, 1), d.shape_of(scale)) if d.source.chance(0.3) else 1
-    d.emit(op, x, d.constant(scale.data * signs, DType.FLOAT32), *zero_point, **options)
+    d.emit(op, x, d.constant(np.asarray(scale.data) * signs, DType.FLOAT32), *zero_point, **options)
 
 
 @generator("onnx.DynamicQuantizeLinear", kinds=(FLOAT32,))

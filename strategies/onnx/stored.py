@@ -75,7 +75,7 @@ def trial(d: Draft, op: str, operands: Sequence[Tensor | None], options: Mapping
             raise Reject
         if any(tensor and tensor.quant for tensor in operands):
             result.quant = UNCALIBRATED
-            d.interpreter.evaluate(node, [tensor and d.values[tensor] for tensor in operands])
+            d.interpreter.evaluate(node, [d.values[tensor] if tensor else None for tensor in operands])
     except (NodeValidationFailure, NotEvaluable):
         raise Reject from None
     return result

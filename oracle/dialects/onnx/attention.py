@@ -64,7 +64,7 @@ def _attention_shapes(node: Node) -> list[Shape]:
 def _visible(ctx: Context, shape: tuple[int, ...], past: int, lengths: Interval | None) -> Array:
     """Which keys each query may see, by its position alone."""
     queries, keys = shape[-2:]
-    key, offset = np.arange(keys), past
+    key, offset = np.arange(keys), np.asarray(past)
     visible: Any = np.True_
     if lengths is not None:
         require(not past, "nonpad_kv_seqlen cannot go with past_key")
@@ -149,7 +149,7 @@ def _rotary_shape(node: Node) -> Shape:
     batch, _, positions, width = _by_heads(node, 0, "num_heads")
     rotated = node.options["rotary_embedding_dim"] or width
     require((rotated or 0) % 2 == 0, f"cannot rotate an odd width of {rotated}")
-    require(width is None or 0 <= rotated <= width, f"cannot rotate {rotated} of a width of {width}")
+    require(width is None or 0 <= (rotated or 0) <= width, f"cannot rotate {rotated} of a width of {width}")
     rows: Dims = (batch, positions)
     if optional(node, 3):
         shapes.merge(dims(node, 3, 2), rows)

@@ -42,7 +42,8 @@ def parsed(text: str, operands: list[Dims]) -> Equation:
     left, arrow, right = text.replace(" ", "").partition("->")
     terms = left.split(",")
     require(len(terms) == len(operands), f"its equation has {len(terms)} terms for {len(operands)} operands")
-    labelled, sizes = [], {}
+    labelled = []
+    sizes: dict[str, int | None] = {}
     for term, shape in zip(terms, operands, strict=True):
         labels = _labels(term, len(shape) - len(term.replace("...", "")))
         require(len(labels) == len(shape), f"the term {term!r} does not fit a rank of {len(shape)}")

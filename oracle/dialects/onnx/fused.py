@@ -31,7 +31,7 @@ def _activated(ctx: Context, x: Interval, parameters: Sequence[float | None]) ->
 
 def _conv_shape(node: Node) -> Dims:
     result, addend = geometry.conv_shape(node), optional(node, 3)
-    return shapes.merge(result, addend and addend.shape) or result
+    return shapes.merge(result, addend.shape if addend else None) or result
 
 
 @onnx_op("com.microsoft.FusedConv", shape=_conv_shape, options={"auto_pad": geometry.AUTO_PAD})

@@ -57,7 +57,7 @@ def _padded(pixels: Array, size: int, padding_mode: str, align_corners: int) -> 
 
 
 def _nearest(ctx: Context, image: Interval, along: list[_Positions], pads: list[Any]) -> Interval:
-    choices, is_wild = [], np.False_
+    choices, is_wild = [], np.zeros((), bool)
     for (positions, drift), pad, size in zip(along, pads, image.shape[1:], strict=False):
         if ctx["padding_mode"] == "reflection":
             # A tie goes to the even pixel, before or after the position is reflected.

@@ -43,7 +43,7 @@ def stacked(trips: Sequence[Interval], result: Tensor, axis: int = 0) -> Interva
         return Interval.combine(lambda *arrays: np.stack(arrays, axis), *trips)
     if result.shape is None or None in result.shape or not result.dtype.is_numeric:
         raise NotEvaluable("with no trip, nothing tells the shape of a stacked output")
-    empty = np.zeros((0, *result.shape), result.dtype.numpy)  # type: ignore[arg-type]
+    empty = np.zeros((0, *result.shape), result.dtype.numpy)  # type: ignore[type-var]
     return Interval.of(np.moveaxis(empty, 0, axis), result.dtype)
 
 

@@ -65,7 +65,7 @@ def wanted_shapes(node: Node, every: Sequence[Shape]) -> list[Shape]:
     return [None if is_omitted(tensor) else shape for tensor, shape in zip(node.outputs, every, strict=False)]
 
 
-def has_axis(node: Node) -> Shape:
+def has_axis(node: Node) -> tuple[int | None, ...]:
     """The first operand's shape, which must have the node's ``axis``."""
     shape = dims(node)
     shapes.normalize_axis(node.options["axis"], len(shape))

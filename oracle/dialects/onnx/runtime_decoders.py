@@ -29,7 +29,7 @@ def _rotary_shape(node: Node) -> Shape:
 def _rotated(
     ctx: Context, heads: Interval, tables: Any, positions: Array, interleaved: int | None
 ) -> Interval:
-    cosine, sine = at_positions(*tables, positions)
+    cosine, sine = at_positions(tables[0], tables[1], positions)
     require(2 * cosine.shape[-1] <= heads.shape[-1], "its tables are wider than half a head")
     return attention.rotated(heads, cosine[:, None], sine[:, None], ctx.precision, bool(interleaved))
 
@@ -89,7 +89,7 @@ def _grouped_shapes(node: Node) -> list[Shape]:
     require(total is None or len(total) == 1, "total_sequence_length must have one element")
     # A cache with room to spare keeps its length.
     cache = batch, shared, None if past is None or total is None else max(past, total[0]), width
-    return wanted_shapes(node, [result, cache, cache, (batch, heads, queries, total and total[0])])
+    return wanted_shapes(node, [result, cache, cache, (batch, heads, queries, total[0] if total else None)])
 
 
 def _cache(past: Interval | None, new: Interval, starts: Array, shape: tuple[int, ...]) -> Interval:

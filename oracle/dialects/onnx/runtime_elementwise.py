@@ -88,7 +88,7 @@ def _image_shape(node: Node) -> Shape:
 
 @onnx_op("ImageScaler", shape=_image_shape)
 def image_scaler(ctx: Context, x: Interval, *, scale: float, bias: tuple[float, ...] | None) -> Interval:
-    shift = attribute(ctx, np.reshape(np.float32(bias or ()), (-1, 1, 1)))
+    shift = attribute(ctx, np.reshape(np.array(bias or (), np.float32), (-1, 1, 1)))
     return moments.affine(x, None, attribute(ctx, scale), shift, ctx.precision)
 
 

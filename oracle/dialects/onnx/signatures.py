@@ -54,4 +54,6 @@ def _attribute(text: str) -> OpSchema.Attribute:
         name, default = text.split("=")
         return OpSchema.Attribute(name, onnx.helper.make_attribute(name, ast.literal_eval(default)))
     name, kind = text.split(":")
-    return OpSchema.Attribute(name, OpSchema.AttrType[kind.rstrip("!").upper()], required=kind.endswith("!"))
+    return OpSchema.Attribute(
+        name, getattr(OpSchema.AttrType, kind.rstrip("!").upper()), required=kind.endswith("!")
+    )

@@ -131,7 +131,7 @@ def pad(
 
 def _crop_amounts(node: Node, sizes: Dims) -> _ByAxis:
     """A crop as negative pads. ``scale`` is the height and the width that it keeps."""
-    border, kept = node.options["border"] or (), node.options["scale"]
+    border, kept = list(node.options["border"] or ()), node.options["scale"]
     require(len(border) == 4 and min(border) >= 0, "border must have four entries, none of them negative")
     left, top, right, bottom = border
     if not kept:

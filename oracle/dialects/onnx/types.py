@@ -8,7 +8,9 @@ import onnx
 
 from circlecheck.oracle.ir import Array, DType, Shape, Tensor
 
-_SPELLINGS = {dtype: dtype.name.replace("_", "") for dtype in DType if dtype is not DType.DYNAMIC}
+_SPELLINGS: dict[DType, str] = {
+    dtype: dtype.name.replace("_", "") for dtype in DType if dtype is not DType.DYNAMIC
+}
 _SPELLINGS |= {DType.FLOAT32: "FLOAT", DType.FLOAT64: "DOUBLE"}
 #: The code of each element type that both sides know. Optional values and maps are ``VARIANT``.
 CODES: dict[DType, int] = {

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from circlecheck.oracle.ir import DType, Tensor
@@ -147,6 +149,7 @@ def constant_operands(d: Draft, kind: Kind) -> Tensor:
     constant = d.fresh(kind, d.shape(1, 4, empty=False), domain=GENTLE, constant=True)
     rank = len(d.shape_of(constant))
     axis = axis_of(d, d.source.integer(0, rank - 1), rank)
+    options: Any
     op, options = d.source.choice(
         (
             ("Exp", {}),

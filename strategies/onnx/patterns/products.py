@@ -244,8 +244,8 @@ def transposed_matmul(d: Draft, kind: Kind) -> Tensor:
         perm = d.source.choice((d.source.permutation(rank), [*range(1, rank), 0]))
     x = emit(d, "Transpose", x, perm=tuple(perm))
     (*batch, rows, columns), is_first = d.shape_of(x), d.source.chance(0.5)
-    shape = (columns, d.dim(1, 9)) if is_first else (d.dim(1, 9), rows)
-    shape = d.source.choice(((*batch, *shape), shape, (columns if is_first else rows,)))
+    matrix = (columns, d.dim(1, 9)) if is_first else (d.dim(1, 9), rows)
+    shape = d.source.choice(((*batch, *matrix), matrix, (columns if is_first else rows,)))
     other = d.fresh(kind, shape, domain=TAME)
     return emit(d, "MatMul", *((x, other) if is_first else (other, x)))
 
