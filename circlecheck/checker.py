@@ -6,10 +6,11 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from circlecheck.api import Judgement
 from circlecheck.backends import BackendSpec
+from circlecheck.backends.contract import plain_data
 from circlecheck.files.matching import conformed
 from circlecheck.findings.folder import Finding
 from circlecheck.findings.record import FindingRecord
@@ -35,6 +36,7 @@ class Checker:
     :param known_faults: whether the faults of public runtimes that come with the package count as known.
     :param memory_mb: what the backend may allocate; 0 for no cap.
     :param opset: the only opset of the ONNX graphs that strategies make when ``supported_by`` this checker.
+    :param limits: what the hardware takes, besides the limits that the backend declares.
     """
 
     def __init__(
@@ -48,9 +50,11 @@ class Checker:
         rounding: Rounding = None,
         memory_mb: int = 4096,
         opset: int | None = None,
+        limits: Mapping[str, Any] | None = None,
     ) -> None:
         ledger = Ledger.load(ledgers, built_in=known_faults)
-        self._target = LiveTarget(BackendSpec(backend, options or {}, timeout, memory_mb), rounding)
+        spec = BackendSpec(backend, options or {}, timeout, memory_mb, limits=plain_data(limits or {}))
+        self._target = LiveTarget(spec, rounding)
         self._pipeline = Pipeline(self._target, ledger)
         self._supports = Support(self._target, opset=opset)
         self._summary = Summary(command="suite", backends={self.name: Tally.of(self._target.info)})

@@ -148,6 +148,7 @@ def circlecheck_backend(request: pytest.FixtureRequest) -> Checker:
             checkers[name] = Checker(
                 name,
                 options=spec.options,
+                limits=spec.limits,
                 timeout=spec.timeout,
                 ledgers=run.ledgers,
                 known_faults=run.built_in_ledger,

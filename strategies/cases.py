@@ -48,6 +48,16 @@ def generate(
     scale: Scale = SMALL,
 ) -> Case | None:
     """A case of up to ``size`` operators, or ``None`` in the rare event that no attempt fitted."""
+    case = _generate(source, plan, size, odds, first, scale)
+    if case and plan.limits.problem(case):
+        # A size was left open, an operand was made variable, or a subgraph was put together by hand.
+        case = _generate(source, plan, size, PLAIN, first, scale)
+    return None if case and plan.limits.problem(case) else case
+
+
+def _generate(
+    source: Source, plan: Plan, size: int, odds: Odds, first: Recipe | None, scale: Scale
+) -> Case | None:
     with np.errstate(all="ignore"):
         has_signatures = plan.dialect == "circle"
         if has_signatures and size > 1 and first is None and source.chance(odds.signatures):

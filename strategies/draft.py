@@ -10,17 +10,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from circlecheck.oracle.errors import NotEvaluable
+from circlecheck.oracle.errors import CheckFailure, NotEvaluable
 from circlecheck.oracle.interpreter import Interpreter
 from circlecheck.oracle.ir import Array, DType, Graph, Node, Quantization, Tensor
 from circlecheck.oracle.limits import MAX_TENSOR_ELEMENTS
 from circlecheck.oracle.numerics import Interval, acceptance
 from circlecheck.oracle.ops.context import UNCALIBRATED
 from circlecheck.oracle.ops.nodes import make_node
-from circlecheck.oracle.ops.record import is_quantized, lead_tensor, record_at
-from circlecheck.strategies import shapes, values
+from circlecheck.oracle.ops.record import Op, is_quantized, lead_tensor, record_at
+from circlecheck.strategies import fitting, shapes, values
 from circlecheck.strategies.kinds import Kind
-from circlecheck.strategies.scales import SMALL, Scale
+from circlecheck.strategies.limits import Table
+from circlecheck.strategies.measures import channel_axis
+from circlecheck.strategies.scales import LIMITED, SMALL, Scale
 from circlecheck.strategies.source import Source, Weights
 from circlecheck.strategies.values import ANY, Domain
 
@@ -84,6 +86,28 @@ class Draft:
         self.interpreter.calibrate = functools.partial(_calibrate, source)
         self._counter: list[int] = parent._counter if parent else [0]
 
+    # Limits
+
+    @property
+    def limits(self) -> Table:
+        """Those of the operator that is being generated."""
+        return self.plan.limits.of(self.recipe.name) if self.plan.limits and self.recipe else {}
+
+    @property
+    def ceiling(self) -> Scale:
+        """The sizes beyond which a node is turned down. Limits may demand more than the draft's scale gives."""
+        return LIMITED if "channels" in self.limits else self.scale
+
+    def fit(self, value: Any, *measures: str) -> Any:
+        """A drawn value, or one that the limits on some measures allow."""
+        return fitting.fit(self.source, self.limits, value, *measures) if self.plan.limits else value
+
+    def fit_shape(self, shape: Static, channels: int | None = None) -> Static:
+        if not (self.plan.limits and self.recipe):
+            return shape
+        axis = channel_axis(min(self.recipe.ops), len(shape)) if channels is None else channels
+        return fitting.fit_shape(self.source, self.limits, shape, axis, self.scale.results)
+
     # Shapes and options
 
     def dim(self, low: int = 1, high: int = shapes.MAX_ELEMENTS) -> int:
@@ -91,9 +115,11 @@ class Draft:
 
     def shape(self, min_rank: int = 0, max_rank: int = shapes.MAX_RANK, **limits: Any) -> Static:
         """A shape at the draft's scale, unless ``elements`` limits it."""
+        if self.plan.limits:
+            min_rank, max_rank = fitting.fit_ranks(self.source, self.limits, min_rank, max_rank)
         if self.scale.is_deployed and "elements" not in limits:
-            return shapes.deployed_shape(self.source, self.scale, min_rank, max_rank)
-        return shapes.shape(self.source, min_rank, max_rank, **limits)
+            return self.fit_shape(shapes.deployed_shape(self.source, self.scale, min_rank, max_rank))
+        return self.fit_shape(shapes.shape(self.source, min_rank, max_rank, **limits))
 
     def repeated_shape(self, min_rank: int, max_rank: int, times: int, elements: int) -> Static:
         """A shape that a tensor holds ``times`` over. In a small draft it has at most ``elements``."""
@@ -223,7 +249,7 @@ class Draft:
         constant: bool = False,
     ) -> Tensor:
         """A new input or constant with drawn data."""
-        if math.prod(shape) > 4 * self.scale.results:
+        if math.prod(shape) > 4 * self.ceiling.results:
             raise Reject
         if kind.quantized and quant is None:
             quant = values.quantization(self.source, kind.dtype, domain)
@@ -292,11 +318,11 @@ class Draft:
         record = record_at(op, opset)
         assert record is not None, op
         declared = [(dtype, None)] if dtype else declared
-        node = make_node(record, operands, {**(options or {}), **named}, self._name("t"), declared, opset)
+        node = self._node(record, operands, {**(options or {}), **named}, declared, opset)
         node.intermediates = intermediates
         lead = lead_tensor(node)
         for tensor in node.outputs:
-            if tensor.shape and math.prod(size or 1 for size in tensor.shape) > self.scale.results:
+            if tensor.shape and math.prod(size or 1 for size in tensor.shape) > self.ceiling.results:
                 raise Reject
             if quant is not None and tensor is node.outputs[0]:
                 tensor.quant = quant
@@ -306,6 +332,22 @@ class Draft:
                     tensor.quant = values.resembling(self.source, lead) or UNCALIBRATED
         self.add(node)
         return node.outputs[0] if record.outputs == 1 else node.outputs
+
+    def _node(
+        self,
+        record: Op,
+        operands: Sequence[Tensor | None],
+        options: dict[str, Any],
+        declared: Any,
+        opset: int | None,
+    ) -> Node:
+        if not self.plan.limits:
+            return make_node(record, operands, options, self._name("t"), declared, opset)
+        options = fitting.fit_options(self.source, self.plan.limits.of(record.name), record, options)
+        try:
+            return make_node(record, operands, options, self._name("t"), declared, opset)
+        except CheckFailure:  # what was fitted to the limits need not fit the rest of the node
+            raise Reject from None
 
     def add(self, node: Node) -> None:
         """Evaluate a finished node, and keep it if its results are defined and mostly determined."""

@@ -44,3 +44,20 @@ SMALL_INTS = (INT8, UINT8, INT16, UINT32)
 QUANTIZED = (QINT8, QUINT8, QINT16)
 NUMBERS = FLOATS + INTS + SMALL_INTS + QUANTIZED
 EVERY = (*NUMBERS, BOOL)
+
+
+_TYPE_NICKNAMES = {
+    **{f"{prefix}{bits}": f"float{bits}" for prefix in ("f", "fp") for bits in (16, 32, 64)},
+    **{f"{name[0]}{bits}": f"{name}{bits}" for name in ("int", "uint") for bits in (8, 16, 32, 64)},
+    "half": "float16",
+    "float": "float32",
+    "double": "float64",
+    "bf16": "bfloat16",
+}
+
+
+def type_named(text: str) -> str:
+    """The label of a type as people type it, such as ``fp32``."""
+    label = str(text).strip().lower()
+    label = _TYPE_NICKNAMES.get(label, label)
+    return label if label in ("qint8", "quint8", "qint16") else DType.of(label).label

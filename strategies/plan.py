@@ -8,13 +8,14 @@ import functools
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 from circlecheck.oracle.errors import InputError
-from circlecheck.oracle.ir import DType, Node
+from circlecheck.oracle.ir import Node
 from circlecheck.oracle.ops.record import lead_tensor, record_at, type_label
 from circlecheck.oracle.ops.registry import find_op, record_of
 from circlecheck.strategies import generators  # noqa: F401 (registers the recipes)
 from circlecheck.strategies.dialects import chosen_dialect
 from circlecheck.strategies.draft import Draft, Reject
-from circlecheck.strategies.kinds import FLOAT32, INT32, Kind
+from circlecheck.strategies.kinds import FLOAT32, INT32, Kind, type_named
+from circlecheck.strategies.limits import NO_LIMITS, Limits
 from circlecheck.strategies.recipes import Recipe, recipes_of
 from circlecheck.strategies.scales import SMALL
 from circlecheck.strategies.source import Weights
@@ -74,23 +75,6 @@ def select_recipes(
     return recipes
 
 
-_TYPE_NICKNAMES = {
-    **{f"{prefix}{bits}": f"float{bits}" for prefix in ("f", "fp") for bits in (16, 32, 64)},
-    **{f"{name[0]}{bits}": f"{name}{bits}" for name in ("int", "uint") for bits in (8, 16, 32, 64)},
-    "half": "float16",
-    "float": "float32",
-    "double": "float64",
-    "bf16": "bfloat16",
-}
-
-
-def type_named(text: str) -> str:
-    """The label of a type as people type it, such as ``fp32``."""
-    label = str(text).strip().lower()
-    label = _TYPE_NICKNAMES.get(label, label)
-    return label if label in ("qint8", "quint8", "qint16") else DType.of(label).label
-
-
 class Plan:
     """Picks recipes so that each node mostly takes the one before as an operand.
 
@@ -100,6 +84,7 @@ class Plan:
     :param screen: decides on each node before it is evaluated.
     :param once: stop after one recipe. Subgraphs are then filled with plain arithmetic.
     :param opsets: those that an ONNX graph may have; by default, those that runtimes have caught up with.
+    :param limits: what every node stays within.
     """
 
     #: Room for the nodes that one recipe may add beyond its fewest, such as a weight's DEQUANTIZE.
@@ -115,8 +100,10 @@ class Plan:
         screen: Callable[[Draft, Node], bool] | None = None,
         once: bool = False,
         opsets: Collection[int] | None = None,
+        limits: Limits = NO_LIMITS,
     ) -> None:
-        self.recipes = list(recipes)
+        self.limits = limits
+        self.recipes = list(filter(limits.allow, recipes)) or list(recipes)
         self.dialect = self.recipes[0].dialect
         self.ops = None if ops is None else frozenset(find_op(name, self.dialect).name for name in ops)
         self.opsets = opsets
@@ -144,6 +131,8 @@ class Plan:
                 return False
         if self.opsets is not None and draft.opset not in self.opsets:
             return False
+        if self.limits and self.limits.breach(node):
+            return False
         if self._usable and draft.recipe and draft.recipe.is_pattern:
             # A pattern varies its operators, so its own probe has not met them all.
             alone = _single_operators(self.dialect).get((node.op, type_label(lead_tensor(node))))
@@ -164,7 +153,7 @@ class Plan:
                 budget -= 1
                 failures += 1
                 continue
-            if failures > _DEPLOYED_FAILURES:
+            if failures > _DEPLOYED_FAILURES + (_DRAWS if self.limits else 0):
                 draft.scale = SMALL
             draft.lenient = not draft.nodes and not draft.depth and failures > 8
             if self._attempt(draft, recipe, goal):

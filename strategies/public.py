@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Protocol
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 from hypothesis import reject
@@ -17,6 +17,7 @@ from circlecheck.oracle.ops.registry import find_op
 from circlecheck.strategies import shapes, values
 from circlecheck.strategies.cases import PLAIN, USUAL, generate
 from circlecheck.strategies.dialects import chosen_dialect
+from circlecheck.strategies.limits import Limits
 from circlecheck.strategies.plan import Plan, select_recipes
 from circlecheck.strategies.recipes import Recipe
 from circlecheck.strategies.scales import SMALL, Scale, Sizes, check_sizes, scale_at
@@ -30,6 +31,9 @@ _TWO_BYTES = st.binary(min_size=2, max_size=2)
 class _Support(Protocol):
     @property
     def opsets(self) -> Sequence[int]: ...
+
+    @property
+    def limits(self) -> Limits: ...
 
     def __call__(self, recipe: Recipe) -> bool: ...
 
@@ -85,12 +89,14 @@ def operators(
     sizes: Sizes = "small",
     dialect: str | None = None,
     opset: int | None = None,
+    limits: Mapping[str, Any] | None = None,
 ) -> st.SearchStrategy[Case]:
     """Cases of one of these operators (any, if none is named), with all its options.
 
     Weights may come through a DEQUANTIZE, as in real models. Shrinks towards tiny tensors and defaults.
     ``sizes`` gives some cases (``"mixed"``) or all (``"deployed"``) a long axis or a large tensor.
     The operators are Circle's, unless ``dialect`` is ``"onnx"`` or their names or an ``opset`` call for that.
+    Every node is within ``limits``, and within those that ``supported_by`` declares.
     """
     dialect = chosen_dialect(ops, dialect, opset) or "circle"
     names = {find_op(name, dialect).name for name in ops}
@@ -100,7 +106,7 @@ def operators(
         select_recipes(ops, None, dialect, opset)  # names an operator that the opset lacks
     if not recipes:
         raise InputError(f"there is no generator for {', '.join(sorted(names))} in the chosen dtypes")
-    return of_recipes(recipes, supported_by, sizes, opset)
+    return of_recipes(recipes, supported_by, sizes, opset, limits)
 
 
 def of_recipes(
@@ -108,10 +114,17 @@ def of_recipes(
     supported_by: Backend | None = None,
     sizes: Sizes = "small",
     opset: int | None = None,
+    limits: Mapping[str, Any] | None = None,
 ) -> st.SearchStrategy[Case]:
     check_sizes(sizes)
     usable = supported_by._supports if supported_by else None
-    plan = Plan(recipes, usable=usable, once=True, opsets=_opsets(recipes, supported_by, opset))
+    plan = Plan(
+        recipes,
+        usable=usable,
+        once=True,
+        opsets=_opsets(recipes, supported_by, opset),
+        limits=_limits(limits, supported_by),
+    )
     room = max(recipe.size for recipe in recipes) + Plan.SPARE_NODES
 
     @st.composite
@@ -134,11 +147,12 @@ def graphs(
     sizes: Sizes = "small",
     dialect: str | None = None,
     opset: int | None = None,
+    limits: Mapping[str, Any] | None = None,
 ) -> st.SearchStrategy[Case]:
     """Valid graphs with their inputs: fan-out, shared constants, several outputs, control flow.
 
     ``dynamic`` adds unknown dimensions, shapes fed at run time, repeated calls and several signatures.
-    ``sizes``, ``dialect`` and ``opset`` are as for ``operators``.
+    ``sizes``, ``dialect``, ``opset`` and ``limits`` are as for ``operators``.
     Shrinks towards ``min_ops`` operators on tiny tensors.
     """
     if not 1 <= min_ops <= max_ops:
@@ -147,7 +161,13 @@ def graphs(
     chosen = _names(ops)
     usable = supported_by._supports if supported_by else None
     recipes = select_recipes(chosen, _names(dtypes), dialect, opset)
-    plan = Plan(recipes, ops=chosen, usable=usable, opsets=_opsets(recipes, supported_by, opset))
+    plan = Plan(
+        recipes,
+        ops=chosen,
+        usable=usable,
+        opsets=_opsets(recipes, supported_by, opset),
+        limits=_limits(limits, supported_by),
+    )
 
     @st.composite
     def graph(draw: st.DrawFn) -> Case:
@@ -165,6 +185,10 @@ def _opsets(recipes: Sequence[Recipe], backend: Backend | None, opset: int | Non
     if opset:
         return [opset]
     return backend._supports.opsets if backend and recipes[0].dialect == "onnx" else None
+
+
+def _limits(given: Mapping[str, Any] | None, backend: Backend | None) -> Limits:
+    return Limits.parse(given) + (backend._supports.limits if backend else Limits())
 
 
 def _scale(source: Source, sizes: Sizes) -> Scale:

@@ -30,6 +30,8 @@ SMALL = Scale("small", 1500, 12_000, 6000)
 LONG = Scale("long", 13_000, 60_000, 60_000)
 #: A tensor has more elements than 16 bits can count.
 LARGE = Scale("large", 280_000, 850_000, 300_000)
+#: The most that a limit on channels may call for.
+LIMITED = Scale("limited", 280_000, 850_000, 600_000)
 LARGE_TENSOR = 2**16
 
 #: The shares of cases that are large and that are long.

@@ -27,15 +27,15 @@ def units(d: Draft, terms: int, positions: int) -> int:
     terms, positions = max(terms, 1), max(positions, 1)
     usual = max(1, min(65, SMALL.weights // terms, 2000 // positions))
     most = min(shapes.LONGEST, d.scale.weights // terms, _MAX_PRODUCTS // (terms * positions))
-    return d.width(usual, positions, most)
+    return d.fit(d.width(usual, positions, most), "size", "channels")
 
 
 def weights(d: Draft, kind: Kind, shape: Static, axis: int, *, per_channel: float = 0.65) -> Tensor:
     """Mostly a constant. Integer weights are symmetric, with scales along ``axis`` or one for all."""
     dtype = _TYPES.get(kind.variant)
     if dtype is None and not kind.quantized:
-        return d.operand(kind, shape, constant=0.88)
-    if math.prod(shape) > 4 * d.scale.weights:
+        return d.operand(kind, shape, constant=1.0 if d.fit(False, "constant_weights") else 0.88)
+    if math.prod(shape) > 4 * d.ceiling.weights:
         raise Reject
     dtype = dtype or (DType.UINT8 if kind.dtype is DType.UINT8 else DType.INT8)
     quant = values.quantization(d.source, dtype)
@@ -47,7 +47,7 @@ def weights(d: Draft, kind: Kind, shape: Static, axis: int, *, per_channel: floa
         quant = Quantization(scale, 0, axis % len(shape) if scale.size > 1 else 0)
         # The specification leaves the most negative value out, which lets kernels pair products in 16 bits.
         data = np.maximum(data, -dtype.max) if dtype.bits >= 8 else data
-    variable = not kind.variant and d.source.chance(0.04)
+    variable = not kind.variant and d.source.chance(0.04) and not d.fit(False, "constant_weights")
     return d.input(data, dtype, quant) if variable else d.constant(data, dtype, quant)
 
 
@@ -58,7 +58,9 @@ def bias(
     if d.source.chance(omit):
         return None
     if x.quant is None or filters.quant is None:
-        return d.operand(Kind(x.dtype), (channels,), constant=0.92)
+        return d.operand(
+            Kind(x.dtype), (channels,), constant=1.0 if d.fit(False, "constant_weights") else 0.92
+        )
     wide = x.dtype.bits > 8 and not d.source.chance(narrow)
     size = 2.0 ** (x.dtype.bits + filters.dtype.bits - 3) * d.source.choice((0.0, 1.0, 1.0, 0.01, 0.1, 8.0))
     data = (d.source.rng().standard_normal(channels) * size).clip(-(2**30), 2**30)

@@ -36,6 +36,10 @@ def image(d: Draft, kind: Kind, rank: int = 4) -> Tensor:
 
 
 def image_shape(d: Draft, rank: int = 4) -> Static:
+    return d.fit_shape(_drawn_image(d, rank), rank - 1)
+
+
+def _drawn_image(d: Draft, rank: int) -> Static:
     if d.scale.is_deployed:
         return _large_image(d, rank) if d.scale is LARGE else _long_image(d, rank)
     dims = [d.source.weighted(_BATCHES)]
@@ -71,13 +75,14 @@ def window(
     """A window that fits ``sizes``; if ``transposed``, one that takes that many positions."""
     source = d.source
     same, square = source.chance(0.55), source.chance(0.45)
+    same = d.fit("SAME" if same else "VALID", "padding").upper() == "SAME"
     along: list[CircleAxis] = []
     for size in sizes:
         if not (square and along):
-            drawn = source.weighted(_KERNELS), source.weighted(_STRIDES)
-            dilation = source.weighted(_DILATIONS) if dilated else 1
+            drawn = d.fit(source.weighted(_KERNELS), "kernel"), d.fit(source.weighted(_STRIDES), "stride")
+            dilation = d.fit(source.weighted(_DILATIONS), "dilation") if dilated else 1
         kernel, stride = drawn if len(sizes) < 3 else (min(drawn[0], 3), min(drawn[1], 3))
-        axis = CircleAxis(size, 1 if pointwise else kernel, stride, dilation, same)
+        axis = CircleAxis(size, d.fit(1, "kernel") if pointwise else kernel, stride, dilation, same)
         if transposed:
             # Several sizes convolve to the same one; models mostly take the one that the stride scales to.
             spare = source.integer(0, stride - 1) if source.chance(0.4) else 0

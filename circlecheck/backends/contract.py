@@ -1,22 +1,32 @@
 """What a backend must offer, and the records that pass between it and the checker."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from circlecheck.oracle.errors import InputError
-from circlecheck.oracle.formats import registry
 
-FORMATS = tuple(registry.FORMATS)
+#: Spelt out, since a worker may have no package but NumPy.
+FORMATS = ("tflite", "circle", "onnx")
 PRECISIONS = ("float16", "bfloat16")
 ACCUMULATORS = ("float32", *PRECISIONS)
 ALGORITHMS = ("fft", "winograd")
 BUDGET_TERMS = ("absolute", "relative", "steps")
 
+#: An option that starts so sets a member of any backend, and does not reach its `configure`.
+DECLARE = "declare."
+_DECLARABLE: dict[str, Callable[[str], object]] = {
+    **dict.fromkeys(("name", "version", "precision", "accumulator"), str),
+    "algorithms": lambda text: text.lower().replace(",", " ").split(),
+    "max_jobs": int,
+}
+
 Status = Literal["ok", "unsupported", "crash", "timeout"]
+#: A node that ran on the CPU: its position in the main graph, or in ONNX its name and its operator.
+FallenNode = int | tuple[str, str]
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,8 @@ class BackendSpec:
     memory_mb: int = 4096
     #: Whether the backend's `defaults` come before `options`, so that it runs as its users get it.
     with_defaults: bool = False
+    #: What the hardware takes, besides the `limits` that the backend declares.
+    limits: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "options", dict(self.options))
@@ -63,6 +75,7 @@ class BackendInfo:
     has_run_file: bool = False
     #: What it writes, if it is a converter.
     output_format: str | None = None
+    limits: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "algorithms", tuple(sorted(self.algorithms)))
@@ -85,6 +98,7 @@ class Outcome:
     offloaded: bool | None = None
     #: What a converter made, once its target has read that.
     conversion: Any = None
+    fell_back: Sequence[FallenNode] = ()
 
 
 def describe(backend: Any, label: str) -> BackendInfo:
@@ -139,6 +153,8 @@ def describe(backend: Any, label: str) -> BackendInfo:
         callable(member("configure")) or not (defaults or remedies),
         "defaults and remedies need a method configure(self, options)",
     )
+    limits = member("limits") or {}
+    require(isinstance(limits, Mapping), 'limits must look like {"kernel": [1, 3]}')
     version = member("version")() if callable(member("version")) else member("version")
     return BackendInfo(
         name=backend.name,
@@ -159,7 +175,33 @@ def describe(backend: Any, label: str) -> BackendInfo:
         algorithms=tuple(algorithms),
         defaults=dict(defaults),
         remedies={what: dict(options) for what, options in remedies.items()},
+        limits=plain_data(limits),
     )
+
+
+def plain_data(value: Any) -> Any:
+    """Limits as JSON can carry them: sets and ranges become lists."""
+    if isinstance(value, Mapping):
+        return {str(key): plain_data(each) for key, each in value.items()}
+    if isinstance(value, Collection) and not isinstance(value, str):
+        return (
+            sorted(map(plain_data, value), key=str) if isinstance(value, Set) else [*map(plain_data, value)]
+        )
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def own_options(options: Mapping[str, str]) -> dict[str, str]:
+    """The options that are for a backend's `configure`."""
+    return {key: value for key, value in options.items() if not key.startswith(DECLARE)}
+
+
+def declare(backend: Any, options: Mapping[str, str]) -> None:
+    """Set the members that options declare."""
+    for key in options.keys() - own_options(options).keys():
+        member = key.removeprefix(DECLARE)
+        if member not in _DECLARABLE:
+            raise InputError(f"{key} cannot be declared; choose from {_choices(list(_DECLARABLE))}")
+        setattr(backend, member, _DECLARABLE[member](options[key]))
 
 
 def is_converter(backend: Any) -> bool:

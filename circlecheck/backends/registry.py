@@ -4,6 +4,7 @@ import difflib
 import importlib
 import importlib.util
 import os
+import shutil
 import sys
 from collections.abc import Callable
 from functools import partial, reduce
@@ -16,6 +17,13 @@ ENTRY_POINT_GROUP = "circlecheck.backends"
 COMMAND_PREFIX = "cmd:"
 #: What a finding names as its backend when it was made from a folder of results.
 RECORDED = "recorded results"
+#: The adapters that take a library or a module after a colon. No module's name has a hyphen.
+#: Beside each stands the runtime to import before the worker forks.
+PLUG_INS = {
+    "litert-delegate": ("litert_delegate:LiteDelegate", "ai_edge_litert.interpreter"),
+    "onnxruntime-provider": ("onnxruntime_provider:OnnxRuntimeProvider", "onnxruntime"),
+    "onnx-backend": ("onnx_backend:OnnxBackend", None),
+}
 
 
 class Runtime(NamedTuple):
@@ -92,13 +100,46 @@ CONVERTERS: dict[str, Builtin] = {
 NAMED = BUILTINS | CONVERTERS
 
 
+def _split(name: str) -> tuple[str, str]:
+    """A name may end in ``@PYTHON``. In a command's line, or a library's path, the sign is just text."""
+    backend, sign, python = name.rpartition("@")
+    is_text = name.startswith(COMMAND_PREFIX) or os.path.isfile(os.path.expanduser(name.partition(":")[2]))
+    return (backend, python) if sign and not is_text else (name, "")
+
+
+def bare(name: str) -> str:
+    """A backend's name without its interpreter."""
+    return _split(name)[0]
+
+
+def beside(name: str, other: str) -> str:
+    """The name of another backend under the same interpreter."""
+    return other + name.removeprefix(bare(name))
+
+
+def interpreter(name: str) -> str | None:
+    """The Python that a name asks for, as a program or as the folder of a virtual environment."""
+    if not (given := os.path.expanduser(_split(name)[1])):
+        return None
+    found = shutil.which(os.path.join(given, "bin", "python") if os.path.isdir(given) else given)
+    if found is None:
+        raise InputError(f"backend {name}: {given} is neither a Python program nor a virtual environment")
+    return found
+
+
+def is_plug_in(name: str) -> bool:
+    return name.partition(":")[0] in PLUG_INS
+
+
 def default_backends(dialect: str | None = None) -> list[str]:
     return [name for name in DEFAULT_BACKENDS if dialect != "onnx" or may_read_onnx(name)]
 
 
 def may_read_onnx(name: str) -> bool:
     """As far as can be told without starting a backend."""
-    return name not in NAMED or NAMED[name].format == "onnx"
+    if name.startswith("litert-delegate:"):
+        return False
+    return bare(name) not in NAMED or NAMED[bare(name)].format == "onnx"
 
 
 def list_backends(*, converters: bool = False) -> list[dict[str, Any]]:
@@ -132,9 +173,16 @@ def list_backends(*, converters: bool = False) -> list[dict[str, Any]]:
 
 def locate(name: str) -> tuple[str, str, tuple[str, ...]]:
     """The module, class and arguments behind a name. Imports nothing, so a bad name fails at once."""
+    is_elsewhere, name = interpreter(name) is not None, bare(name)
+    if is_plug_in(name):
+        kind, _, argument = name.partition(":")
+        if not argument:
+            raise InputError(f"backend {name} lacks its library or module; write {kind}:WHICH")
+        module, _, attribute = PLUG_INS[kind][0].partition(":")
+        return f"{__package__}.runtimes.{module}", attribute, (os.path.expanduser(argument),)
     if name in NAMED:
         runtime, argument, _, _ = NAMED[name]
-        if not _is_installed(runtime):
+        if not (is_elsewhere or _is_installed(runtime)):
             raise InputError(
                 f"backend {name} needs {runtime.distributions[0]}, which is not installed: {runtime.install}"
             )
@@ -166,17 +214,20 @@ def locate(name: str) -> tuple[str, str, tuple[str, ...]]:
     hint = f"did you mean {' or '.join(close)}? " if close else ""
     raise InputError(
         f"unknown backend {name!r}; {hint}`circlecheck backends` lists the names, "
-        "and your own is package.module:Class or cmd:COMMAND"
+        f"and your own is package.module:Class, cmd:COMMAND or starts with {':, '.join(PLUG_INS)}:"
     )
 
 
 def import_backend(name: str) -> Callable[[], Any]:
     """Do the slow imports, and return what makes the backend. Only worker processes call this."""
+    name = bare(name)
     module_name, attribute, arguments = locate(name)
-    if not arguments:
+    if not arguments or is_plug_in(name):
         sys.path.insert(0, os.getcwd())
     try:
         module = importlib.import_module(module_name)
+        if is_plug_in(name):
+            importlib.import_module(PLUG_INS[name.partition(":")[0]][1] or arguments[0].partition(":")[0])
     except ModuleNotFoundError as error:
         raise InputError(
             f"backend {name} cannot be imported: {error}; install it, or run from the folder that holds it"

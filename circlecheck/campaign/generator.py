@@ -19,6 +19,7 @@ from circlecheck.strategies.cases import USUAL, Odds, generate
 from circlecheck.strategies.dot_products import EVERY_DOT_PRODUCT, dot_product_case, long_sum_cases
 from circlecheck.strategies.draft import Draft
 from circlecheck.strategies.kinds import FLOAT32
+from circlecheck.strategies.limits import Limits
 from circlecheck.strategies.plan import Plan, select_recipes
 from circlecheck.strategies.recipes import Recipe
 from circlecheck.strategies.scales import Scale, scale_of_case
@@ -81,6 +82,7 @@ class CaseGenerator:
             recipe for recipe in self.recipes if all(traits_of(op).mainstream for op in recipe.ops)
         ]
         self._patterns = self._pattern_odds()
+        self._like = Limits.parse(config.like)
         self._steering = Steering(chunks=-1)
         self._plans: dict[tuple[Labels, bool], Plan] = {}
 
@@ -99,17 +101,8 @@ class CaseGenerator:
 
     def case(self, index: int) -> Case:
         source, self.features = SeededSource(self._config.seed, index), {}
-        if self._dot_products and index % _DOT_PRODUCT_PERIOD == _DOT_PRODUCT_PERIOD - 1:
-            turn, place = divmod(index // _DOT_PRODUCT_PERIOD, len(self._dot_products))
-            recipe = self._dot_products[place]
-            if any(support(recipe) for support in self.support.values()):
-                seed = 2 * self._config.seed + turn
-                return replace(dot_product_case(recipe.name, seed, self._common_opsets), statistical=True)
-        if self._long_sums and index % _LONG_SUM_PERIOD == _LONG_SUM_PERIOD // 2:
-            turn, place = divmod(index // _LONG_SUM_PERIOD, len(self._long_sums))
-            sums = self._long_sums[place]
-            if any(support(sums.recipe) for support in self.support.values()):
-                return sums.case(self._config.seed + turn)
+        if (sums := self._sums(index)) and not self._limits(tuple(self.targets)).problem(sums):
+            return sums
         scale = scale_of_case(self._config.sizes, index)
         if self._patterns and source.chance(_PATTERN_SHARE) and (case := self._around_pattern(source, scale)):
             return case
@@ -133,8 +126,26 @@ class CaseGenerator:
                 return case
             size = most
         raise InputError(
-            "no valid graph fits these options; allow more with --ops, --dtypes, --opset or --max-ops"
+            "no valid graph fits these options; allow more with --ops, --dtypes, --opset, --max-ops or the limits"
         )
+
+    def _sums(self, index: int) -> Case | None:
+        """A single operator with long sums, if it is the turn of one."""
+        if self._dot_products and index % _DOT_PRODUCT_PERIOD == _DOT_PRODUCT_PERIOD - 1:
+            turn, place = divmod(index // _DOT_PRODUCT_PERIOD, len(self._dot_products))
+            recipe = self._dot_products[place]
+            if any(support(recipe) for support in self.support.values()):
+                seed = 2 * self._config.seed + turn
+                return replace(dot_product_case(recipe.name, seed, self._common_opsets), statistical=True)
+        if self._long_sums and index % _LONG_SUM_PERIOD == _LONG_SUM_PERIOD // 2:
+            turn, place = divmod(index // _LONG_SUM_PERIOD, len(self._long_sums))
+            sums = self._long_sums[place]
+            if any(support(sums.recipe) for support in self.support.values()):
+                return sums.case(self._config.seed + turn)
+        return None
+
+    def _limits(self, backends: Labels) -> Limits:
+        return sum((self.targets[label].limits for label in backends), self._like)
 
     def _around_pattern(self, source: Source, scale: Scale) -> Case | None:
         """A pattern and a few more operators, for the backends that take the pattern."""
@@ -173,6 +184,7 @@ class CaseGenerator:
                 usable=lambda recipe: all(support(recipe) for support in supports),
                 screen=screen,
                 opsets=self._opsets(supports),
+                limits=self._limits(backends),
             )
         return self._plans[backends, mainstream]
 

@@ -53,7 +53,9 @@ def add_backends(
         "--backend",
         action="append",
         metavar="B",
-        help=f"a built-in name, package.module:Class or cmd:COMMAND; repeatable (default: {default})",
+        help="a built-in name, package.module:Class, cmd:COMMAND, litert-delegate:LIBRARY, "
+        "onnxruntime-provider:NAME_OR_LIBRARY or onnx-backend:MODULE; add @PYTHON for another interpreter; "
+        f"repeatable (default: {default})",
     )
     parser.add_argument(
         "--converter",
@@ -84,7 +86,17 @@ def add_backends(
         metavar="MB",
         help="a backend's memory cap; 0 for none (default: %(default)s)",
     )
+    add_limits(parser)
     add_rounding(parser)
+
+
+def add_limits(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--limits",
+        type=Path,
+        metavar="FILE.toml",
+        help="the ranks, sizes and options that the hardware takes",
+    )
 
 
 def add_rounding(parser: argparse.ArgumentParser) -> None:
@@ -185,7 +197,21 @@ def backend_specs(args: argparse.Namespace, dialect: str | None = None) -> tuple
             )
         for name in [scope] if scope else chosen:
             options[name][key] = value
-    return tuple(BackendSpec(name, options[name], args.timeout, args.memory) for name in chosen)
+    limits = read_limits(args.limits)
+    return tuple(
+        BackendSpec(name, options[name], args.timeout, args.memory, limits=limits) for name in chosen
+    )
+
+
+def read_limits(path: Path | None) -> dict[str, Any]:
+    if path is None:
+        return {}
+    from circlecheck.files.documents import read_toml
+    from circlecheck.strategies.limits import Limits
+
+    limits = read_toml(path, "limits")
+    Limits.parse(limits, f"limits {path}")
+    return limits
 
 
 def load_ledger(args: argparse.Namespace) -> Ledger:

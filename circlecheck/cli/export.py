@@ -11,7 +11,7 @@ from pathlib import Path
 from circlecheck.cli import arguments
 
 _DEFAULT_CASES, _DEFAULT_WINDOW = 500, 4
-_FOR_RANDOM = ("cases", "dialect", "opset", "ops", "dtypes", "max_ops", "sizes")
+_FOR_RANDOM = ("cases", "dialect", "opset", "ops", "dtypes", "max_ops", "sizes", "limits")
 _FOR_A_MODEL = ("inputs", "signature", "window")
 
 
@@ -47,6 +47,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--max-ops", type=arguments.positive, metavar="N", help="default: single operators, then graphs of 5")
     arguments.add_sizes(parser)
+    arguments.add_limits(parser)
     add("--inputs", type=Path, metavar="X.npz", help="for MODEL (default: seeded values)")
     add(
         "--window",
@@ -112,6 +113,7 @@ def execute(args: argparse.Namespace) -> int:
             sizes=args.sizes or "mixed",
             dialect=dialect,
             opset=args.opset,
+            limits=arguments.read_limits(args.limits),
         )
     pack = Pack(args.out, manifest)
     pack.write(tqdm(entries, total=count, unit=" entries", disable=None, leave=False))

@@ -12,6 +12,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from circlecheck.cli import arguments
@@ -50,6 +51,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="operators in a graph (default: 5, now and then 12)",
     )
     arguments.add_sizes(parser)
+    add(
+        "--like",
+        type=Path,
+        metavar="MODEL",
+        help="draw the operators, types, options and sizes of this model",
+    )
     add(
         "--jobs",
         type=arguments.positive,
@@ -94,7 +101,9 @@ def _state(args: argparse.Namespace) -> State:
     from circlecheck.oracle.errors import InputError
     from circlecheck.pipeline.config import Config
 
-    given = _given_options(args)
+    notes: list[str] = []
+    like = _take_after(args, notes) if args.like else None
+    given: dict[str, Any] = _given_options(args) | ({"like": like} if like else {})
     state = State.latest(args.out, args.seed) if args.resume else None
     if state is None:
         # With --resume and a seed the command says all that matters, so it also serves for the first start.
@@ -111,9 +120,26 @@ def _state(args: argparse.Namespace) -> State:
     state.config = structs.replace(
         state.config, backends=tuple(_resumed(spec, args) for spec in state.config.backends)
     )
+    state.summary.add_notes(notes)
     if args.cases or args.time:
         state.cases, state.seconds = args.cases, args.time
     return state
+
+
+def _take_after(args: argparse.Namespace, notes: list[str]) -> dict[str, Any]:
+    """Fill in the options that ``--like`` implies, and give its limits."""
+    from circlecheck.files.models import open_model
+    from circlecheck.oracle.errors import InputError
+    from circlecheck.strategies.likeness import likeness_of
+
+    model = open_model(args.like)[0]
+    if args.dialect not in (None, model.dialect):
+        raise InputError(f"{args.like} has {model.dialect} operators; leave out --dialect")
+    likeness = likeness_of(model)
+    args.dialect, args.ops, args.opset = model.dialect, args.ops or likeness.ops, args.opset or likeness.opset
+    if likeness.left_out:
+        notes.append(f"Of {args.like.name}, these are not generated: {', '.join(likeness.left_out)}.")
+    return likeness.limits
 
 
 def _resumed(spec: BackendSpec, args: argparse.Namespace) -> BackendSpec:
@@ -128,6 +154,8 @@ def _resumed(spec: BackendSpec, args: argparse.Namespace) -> BackendSpec:
             raise InputError(
                 f"the campaign in {args.out} was started with other options for {spec.name}; leave them out"
             )
+    if args.limits and arguments.read_limits(args.limits) != spec.limits:
+        raise InputError(f"the campaign in {args.out} was started with other limits; leave that option out")
     timeout = spec.timeout if args.timeout == _DEFAULT_TIMEOUT else args.timeout
     memory_mb = spec.memory_mb if args.memory == arguments.DEFAULT_MEMORY_MB else args.memory
     return replace(spec, timeout=timeout, memory_mb=memory_mb)
@@ -137,7 +165,8 @@ def _given_options(args: argparse.Namespace) -> dict[str, Any]:
     """The fields of the campaign's configuration that the command line sets."""
     from circlecheck.oracle.ops.registry import find_op
     from circlecheck.strategies.dialects import chosen_dialect
-    from circlecheck.strategies.plan import select_recipes, type_named
+    from circlecheck.strategies.kinds import type_named
+    from circlecheck.strategies.plan import select_recipes
 
     dialect = chosen_dialect(args.ops, args.dialect, args.opset)
     if dialect:

@@ -40,6 +40,7 @@ def execute(args: argparse.Namespace) -> int:
     from circlecheck.pipeline.conversion_check import check_conversion
     from circlecheck.pipeline.model_check import check_model
     from circlecheck.pipeline.pipeline import Pipeline
+    from circlecheck.strategies.limits import NO_LIMITS
     from circlecheck.summary.summary import Details, Summary
     from circlecheck.summary.tally import Tally
     from circlecheck.targets.live import LiveTargets
@@ -56,6 +57,9 @@ def execute(args: argparse.Namespace) -> int:
             # Of the default backends, only those that read the model's own operators say anything of the file.
             required = bool(args.backend) or FORMATS[target.info.format].dialect == dialect
             summary.backends[label] = Tally.of(target.info, required=required)
+            if beyond := next(filter(None, (target.limits.problem(cases[0]) for cases in entry_points)), ""):
+                summary.notes.append(f"{label} is given a model beyond its limits: {beyond}.")
+                target.limits = NO_LIMITS
             pipeline = Pipeline(target, ledger)
             check = check_conversion if target.info.output_format else check_model
             for cases in entry_points:

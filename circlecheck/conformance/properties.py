@@ -151,6 +151,7 @@ def _check_long_sums(checker: Checker, recipes: list[Recipe]) -> None:
     cases = [sums.case(seed) for sums in exact for seed in (0, 1)]
     if any(supports(recipe) for recipe in recipes if recipe.kind == FLOAT32):
         cases += [replace(dot_product_case(op, seed, opsets), statistical=True) for seed in (0, 1)]
+    cases = [case for case in cases if not supports.limits.problem(case)]
     if not cases:
         pytest.skip("unsupported")
     _assert_conforms(checker, [checker.check(case) for case in cases])

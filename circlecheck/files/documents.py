@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import io
 import json
+import tomllib
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -43,6 +44,13 @@ def read_document(path: Path, kind: type[_Record], newest: int, what: str) -> _R
         return msgspec.convert(document, kind)
     except msgspec.ValidationError as error:
         raise InputError(f"{what} {path} is incomplete or damaged: {error}") from None
+
+
+def read_toml(path: Path, what: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path, what))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{what} {path} is not valid TOML: {error}") from None
 
 
 def check_version(document: object, newest: int, what: str) -> None:

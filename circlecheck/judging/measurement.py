@@ -46,6 +46,8 @@ def measure_outputs(result: CaseResult) -> list[Measurement]:
     measurements = []
     for output in result.outputs:
         node = producers.get(output.tensor)
+        if node in result.fell_back:
+            node = None
         measurement = Measurement(cell_of(node) if node else None, output.judged, output.undetermined)
         measurements.append(measurement)
         if node and output.interval and not output.problem and producers.keys().isdisjoint(node.inputs):

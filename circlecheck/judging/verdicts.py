@@ -15,7 +15,7 @@ from circlecheck.judging.whole_model import refine
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.expectation import DEFAULT_SETTINGS, expect
 from circlecheck.oracle.cases.points import undefined_input
-from circlecheck.oracle.ir import Array
+from circlecheck.oracle.ir import Array, Node
 from circlecheck.oracle.ir.text import printable
 from circlecheck.oracle.ops import Settings
 
@@ -41,6 +41,8 @@ class CaseResult:
     case: Case
     outputs: list[OutputCheck] = field(default_factory=list)
     reason: str = ""
+    #: The nodes that a delegate or a provider left to the CPU, and which are therefore untested.
+    fell_back: frozenset[Node] = frozenset()
 
     @property
     def failed(self) -> bool:

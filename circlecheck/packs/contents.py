@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.expectation import expect
@@ -19,6 +20,7 @@ from circlecheck.oracle.passes.analysis import from_constants
 from circlecheck.packs.layout import MODEL_SOURCE, PackCase
 from circlecheck.strategies.cases import PLAIN, generate
 from circlecheck.strategies.dot_products import long_sum_cases
+from circlecheck.strategies.limits import Limits
 from circlecheck.strategies.plan import Plan, select_recipes
 from circlecheck.strategies.recipes import Recipe
 from circlecheck.strategies.scales import scale_of_case
@@ -44,12 +46,14 @@ def random_entries(
     sizes: str = "mixed",
     dialect: str | None = None,
     opset: int | None = None,
+    limits: Mapping[str, Any] | None = None,
 ) -> Iterator[PackCase]:
     """Single operators, then graphs. No case can be run again to shrink it, so a graph has a ``steps`` entry too."""
+    within = Limits.parse(limits)
     recipes = select_recipes(ops, dtypes, dialect, opset)
     opsets = [opset] if opset else None
-    plan = Plan(recipes, ops=ops, opsets=opsets)
-    turns = itertools.cycle(_by_priority(recipes, seed) or recipes)
+    plan = Plan(recipes, ops=ops, opsets=opsets, limits=within)
+    turns = itertools.cycle(_by_priority(plan.recipes, seed) or recipes)
     long_sums = itertools.cycle(long_sum_cases(recipes, opsets))
     singles = round(count * _SINGLE_SHARE)
     if max_ops:
@@ -67,14 +71,21 @@ def random_entries(
             recipe = next(turns)
             size = max_ops or recipe.size + Plan.SPARE_NODES
             case = generate(
-                source, Plan([recipe], ops=ops, once=True, opsets=opsets), size, PLAIN, recipe, scale
+                source,
+                Plan([recipe], ops=ops, once=True, opsets=opsets, limits=within),
+                size,
+                PLAIN,
+                recipe,
+                scale,
             )
         else:
             case = generate(source, plan, max_ops or _USUAL_OPS, PLAIN, scale=scale)
-        if case is None or not can_encode(case, format) or expect(case).undefined:
+        if case is None or within.problem(case) or not can_encode(case, format) or expect(case).undefined:
             failures += 1
             if failures > _PATIENCE:
-                raise InputError(f"no {format} model fits these options; allow more with --ops or --dtypes")
+                raise InputError(
+                    f"no {format} model fits these options; allow more with --ops, --dtypes or --limits"
+                )
             continue
         name = _name(made, case)
         entries = [PackCase(name, "case", name, case), *_steps(f"{name}.steps", name, case, format)][

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from msgspec import Struct
 
 from circlecheck.backends import BackendSpec
@@ -29,6 +31,8 @@ class Config(Struct, frozen=True):
     backends_named: bool = False
     #: How many cases have the sizes of deployed models; see ``strategies.scales``.
     sizes: str = "mixed"
+    #: The limits that make graphs resemble a user's model.
+    like: dict[str, Any] = {}
 
     @property
     def dialects(self) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from msgspec import structs
 
-from circlecheck.backends.registry import BUILTINS
+from circlecheck.backends.registry import BUILTINS, bare, is_plug_in
 from circlecheck.ledger import Ledger
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.formats.registry import FORMATS
@@ -24,7 +24,7 @@ def default_dialect(target: Target, config: Config) -> str:
     """ONNX for a backend that reads it, unless its ``accepts``, budgets or ledger may speak of Circle's names."""
     if not reads_onnx(target):
         return "circle"
-    if target.spec.name in BUILTINS or target.info.output_format:
+    if bare(target.spec.name) in BUILTINS or is_plug_in(target.spec.name) or target.info.output_format:
         return "onnx"
     has_circle_budgets = any(dialect_of(op) == "circle" for op in target.info.budgets)
     return "circle" if target.info.has_accepts or config.ledgers or has_circle_budgets else "onnx"

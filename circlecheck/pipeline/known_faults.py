@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from circlecheck.backends import BackendSpec
-from circlecheck.backends.registry import CONVERTERS, NAMED
+from circlecheck.backends.registry import CONVERTERS, NAMED, bare
 from circlecheck.files.npz import load_npz
 from circlecheck.findings.folder import load_case
 from circlecheck.findings.ledger_tools.verification import reproduce
@@ -86,7 +86,7 @@ class KnownFaults:
     def _hosts(self, entry: KnownFault) -> list[str]:
         """The built-in backends from which the target might inherit an entry; none if it is one itself."""
         target = self._target
-        if not (entry.is_built_in and target.can_rerun) or target.spec.name in entry.backends:
+        if not (entry.is_built_in and target.can_rerun) or bare(target.spec.name) in entry.backends:
             return []
         return [name for name in entry.backends if _is_alike(name, target)]
 

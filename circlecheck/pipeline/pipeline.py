@@ -30,6 +30,7 @@ from circlecheck.shrinking.isolate import Core
 from circlecheck.shrinking.peculiarities import peculiarities
 from circlecheck.strategies.source import SeededSource
 from circlecheck.targets.export_check import export_problem
+from circlecheck.targets.fallback import FELL_BACK
 from circlecheck.targets.target import Target
 
 #: A history that shrinks to so few cases names the one that corrupted the process.
@@ -90,6 +91,10 @@ class Pipeline:
             return Known(core.result, nodes, entries)
         if problem := export_problem(self.target, core.result.case):
             return Unconfirmed(core.result, nodes, problem)
+        if core.result.fell_back and (host := self.target.baseline) and host.check(core.result.case).failed:
+            return Unconfirmed(
+                core.result, nodes, f"a part {FELL_BACK}, and {host.info.name} fails there too"
+            )
         return None
 
     def _recurs(self, core: CaseResult) -> bool:

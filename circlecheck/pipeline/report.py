@@ -12,6 +12,7 @@ from circlecheck.judging.measurement import Measurement, cell_of
 from circlecheck.judging.verdicts import CaseResult, Verdict
 from circlecheck.ledger.entry import KnownFault
 from circlecheck.oracle.ir import Node
+from circlecheck.targets.fallback import FELL_BACK
 
 
 @dataclass(frozen=True)
@@ -114,4 +115,7 @@ def plain_report(result: CaseResult, measurements: Sequence[Measurement]) -> Cas
         return CaseReport(result.verdict, result, reasons=[Reason(result.verdict, "graph", result.reason)])
     nodes = [node for graph in result.case.entries() for node in graph.nodes]
     reasons = [Reason(result.verdict, "graph", result.reason)] if result.verdict == "undetermined" else []
-    return CaseReport(result.verdict, result, measurements, cells_of(nodes, result.verdict), reasons=reasons)
+    fallen = cells_of((node for node in nodes if node in result.fell_back), "unsupported")
+    reasons += [Reason(verdict, cell, FELL_BACK) for cell, verdict in fallen]
+    cells = cells_of((node for node in nodes if node not in result.fell_back), result.verdict)
+    return CaseReport(result.verdict, result, measurements, cells + fallen, reasons=reasons)

@@ -22,6 +22,7 @@ from circlecheck.oracle.ir.text import printable
 from circlecheck.oracle.passes.analysis import ancestors, from_constants
 from circlecheck.pipeline.pipeline import Pipeline
 from circlecheck.pipeline.report import Fault, New
+from circlecheck.targets.fallback import FELL_BACK, fallen_nodes
 
 #: After so many new faults in one cell, its further wrong steps are only counted; a model may have hundreds.
 _FAULTS_PER_CELL = 4
@@ -32,6 +33,8 @@ _CONTEXT_SIZES = (1, 4, 16)
 
 #: A graph's inputs, and whichever of its results the backend gave.
 Actual = dict[Tensor, Array]
+#: The nodes whose results are the oracle's or the CPU's, and so say nothing; with the reason.
+NotRun = dict[Node, str]
 
 
 @dataclass
@@ -79,7 +82,7 @@ class StepsReport:
 
 def run_steps(pipeline: Pipeline, case: Case) -> StepsReport | None:
     """Run a case so that every intermediate shows, and judge it. ``None`` if the backend cannot show them."""
-    if report := _with_bodies(pipeline, case, _all_at_once(pipeline, case)):
+    if report := _with_bodies(pipeline, case, *_all_at_once(pipeline, case)):
         return report
     if report := _with_bodies(pipeline, case, *_one_at_a_time(pipeline, case)):
         report.notes.append("fails with the intermediates exposed, so its operators were run one at a time")
@@ -87,7 +90,7 @@ def run_steps(pipeline: Pipeline, case: Case) -> StepsReport | None:
 
 
 def _with_bodies(
-    pipeline: Pipeline, case: Case, actual: Actual | None, not_run: Collection[Node] = ()
+    pipeline: Pipeline, case: Case, actual: Actual | None, not_run: NotRun
 ) -> StepsReport | None:
     """Judge the bodies of loops and branches, then the graph's own steps."""
     if actual is None:
@@ -109,21 +112,21 @@ def check_steps(
     actual: Actual,
     origin: Origin | None = None,
     explained: Collection[Node] = (),
-    not_run: Collection[Node] = (),
+    not_run: NotRun | None = None,
 ) -> StepsReport | None:
     """Judge each step. ``None`` if one is wrong only for being exposed, which is no fault of this model's.
 
     :param explained: the nodes with a new fault in a body, whose own wrong results are not followed up.
-    :param not_run: the nodes whose results in ``actual`` are the oracle's, and so say nothing.
     """
     graph, settings = case.graph, pipeline.target.settings
     report = StepsReport(actual, lookup_with_constants(graph, actual))
     passes: Counter[str] = Counter()
     new_faults: Counter[str] = Counter()
+    fallen: list[Node] = []
     for index, step in enumerate(judge_steps(graph, actual, settings)):
         node, cell = step.node, cell_of(step.node)
-        if node in not_run:
-            step = step.unjudged("it does not run on its own")
+        if not_run and node in not_run:
+            step = step.unjudged(not_run[node])
         if step.wrong and node not in explained and new_faults[cell] < _FAULTS_PER_CELL:
             place = structs.replace(origin or Origin(), node=[node.name], index=index)
             if faults := _follow_up_step(pipeline, case, step, report.lookup, place):
@@ -138,16 +141,25 @@ def check_steps(
         measurements = measure_step(step, settings, report.lookup if passes[cell] < _ROUNDING_LOOKS else None)
         report.measurements += measurements
         report.undetermined_elements |= {output.tensor: output.undetermined for output in step.outputs}
-        if step.unevaluated:
+        if step.unevaluated == FELL_BACK:
+            fallen.append(node)
+        elif step.unevaluated:
             report.notes.append(f"was not judged on {node.op}: {step.unevaluated}")
         if step.unevaluated or not mostly_judged(step.outputs):
             report.unjudged.add(node)
         if step.wrong:
             report.wrong.add(node)
+        elif step.unevaluated == FELL_BACK:
+            report.cells.append((cell, "unsupported"))
         elif step.outputs:
             judged = mostly_judged(measurements)
             passes[cell] += judged
             report.cells.append((cell, "pass" if judged else "undetermined"))
+    if fallen:
+        ops = ", ".join(f"{op} ({count})" for op, count in Counter(node.op for node in fallen).most_common())
+        report.notes.append(
+            f"is untested on {len(fallen)} of {len(graph.nodes)} nodes, which {FELL_BACK}: {ops}"
+        )
     return report
 
 
@@ -224,19 +236,24 @@ def _by_tensor(case: Case, outcome: Outcome) -> Mapping[Tensor, Array] | None:
     return dict(zip(case.graph.outputs, outcome.outputs[0], strict=True))
 
 
-def _all_at_once(pipeline: Pipeline, case: Case) -> Actual | None:
-    opened = exposed(case)
-    outputs = _by_tensor(opened, pipeline.target.execute(opened, full_timeout=True))
-    return None if outputs is None else {**outputs, **dict(zip(case.graph.inputs, case.inputs, strict=True))}
+def _all_at_once(pipeline: Pipeline, case: Case) -> tuple[Actual | None, NotRun]:
+    opened, target = exposed(case), pipeline.target
+    outcome = target.execute(opened, full_timeout=True)
+    if (outputs := _by_tensor(opened, outcome)) is None:
+        return None, {}
+    fallen = fallen_nodes(opened, target.info.format, outcome.fell_back)
+    return {**outputs, **dict(zip(case.graph.inputs, case.inputs, strict=True))}, dict.fromkeys(
+        fallen, FELL_BACK
+    )
 
 
-def _one_at_a_time(pipeline: Pipeline, case: Case) -> tuple[Actual | None, set[Node]]:
+def _one_at_a_time(pipeline: Pipeline, case: Case) -> tuple[Actual | None, NotRun]:
     """The results of each node alone, and the ONNX nodes that cannot run so, for which the oracle stands in."""
     graph = case.graph
     actual = dict(zip(graph.inputs, case.inputs, strict=True))
     lookup, hidden = lookup_with_constants(graph, actual), from_constants(graph)
     stand_in = StandIn(lookup)
-    not_run: set[Node] = set()
+    not_run: NotRun = {}
     for node in graph.nodes:
         if not hidden.isdisjoint(node.outputs):
             continue
@@ -247,7 +264,7 @@ def _one_at_a_time(pipeline: Pipeline, case: Case) -> tuple[Actual | None, set[N
         elif graph.dialect != "onnx" or (outcome and outcome.status != "unsupported"):
             return None, not_run
         else:
-            not_run.add(node)
+            not_run[node] = "it does not run on its own"
         if node in not_run or any(tensor.dtype.element for tensor in node.outputs):
             actual.update(stand_in.results(node) | actual)
     return actual, not_run

@@ -12,11 +12,13 @@ from typing import Self
 from weakref import WeakKeyDictionary
 
 from circlecheck.backends import BackendInfo, BackendSpec, Call, Outcome, Worker
+from circlecheck.backends.registry import beside
 from circlecheck.judging.verdicts import CaseResult
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.errors import InputError, NotExportable
 from circlecheck.oracle.formats.registry import FORMATS, encode
 from circlecheck.targets.conversion import evaluated, judge_conversion
+from circlecheck.targets.fallback import FELL_BACK, fallen_nodes
 from circlecheck.targets.target import History, Rounding, Target
 
 _BASELINE_IDLE_SECONDS = 30.0
@@ -70,7 +72,7 @@ class LiveTarget(Target):
     @property
     def baseline(self) -> LiveTarget | None:
         if self._baseline is None and self.info.baseline:
-            spec = replace(self.spec, name=self.info.baseline, options={})
+            spec = replace(self.spec, name=beside(self.spec.name, self.info.baseline), options={}, limits={})
             try:
                 self._baseline = LiveTarget(spec, self.rounding)
             except InputError:
@@ -98,7 +100,9 @@ class LiveTarget(Target):
     def judge(self, case: Case, outcome: Outcome) -> CaseResult:
         if outcome.conversion and outcome.status == "ok":
             return judge_conversion(outcome.conversion, case, outcome.outputs[0], self.settings)
-        return super().judge(case, outcome)
+        result = super().judge(case, outcome)
+        result.fell_back = fallen_nodes(case, self.info.format, outcome.fell_back)
+        return result
 
     def execute(self, case: Case, *, full_timeout: bool = False) -> Outcome:
         if case.earlier:
@@ -118,6 +122,8 @@ class LiveTarget(Target):
         """Start a case, so that several backends can work at once; or refuse it. Follow ``None`` by ``collect``."""
         if self.lost:
             return Outcome("unsupported", message=self.lost)
+        if self.limits and (why := self.limits.problem(case)):
+            return Outcome("unsupported", message=f"is beyond the backend's limits: {why}")
         try:
             model = self._own_file(case) or encode(case, self.info.format)
         except NotExportable as refusal:
@@ -155,8 +161,9 @@ class LiveTarget(Target):
             self._history.append(case, size)
         if self.info.output_format and outcome.status == "ok":
             return evaluated(case, outcome.outputs[0][0].tobytes())
-        if outcome.offloaded is False:
-            return Outcome("unsupported", message="fell back to the CPU, so nothing was tested")
+        fallen = fallen_nodes(case, self.info.format, outcome.fell_back)
+        if outcome.offloaded is False or (fallen and len(fallen) == len(case.graph.nodes)):
+            return Outcome("unsupported", message=f"{FELL_BACK}, so nothing was tested")
         return outcome
 
     def history(self, case: Case) -> History:

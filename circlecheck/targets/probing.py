@@ -12,9 +12,11 @@ from circlecheck.oracle.ops.registry import traits_of
 from circlecheck.strategies.cases import PLAIN, generate
 from circlecheck.strategies.dialects import all_opsets
 from circlecheck.strategies.kinds import FLOAT32
+from circlecheck.strategies.limits import Limits
 from circlecheck.strategies.plan import Plan
 from circlecheck.strategies.recipes import Recipe, recipes_of
 from circlecheck.strategies.source import SeededSource
+from circlecheck.targets.fallback import FELL_BACK
 from circlecheck.targets.live import LiveTarget
 
 _SAMPLES = 4
@@ -42,6 +44,10 @@ class Support:
             if why is not None:
                 self._unreported[str(recipe)] = why
         return self.refusals[recipe] is None
+
+    @property
+    def limits(self) -> Limits:
+        return self._target.limits
 
     @functools.cached_property
     def opsets(self) -> list[int]:
@@ -74,17 +80,20 @@ class Support:
     def _probe(self, recipe: Recipe) -> str | None:
         if not self._accepts(recipe):
             return "the backend declines it"
+        if not self._target.limits.allow(recipe):
+            return "it is beyond the backend's limits"
         reason = "no case could be generated"
         for result in self._samples(recipe, self.opsets if recipe.dialect == "onnx" else None):
-            if result.verdict != "unsupported":
+            fell_back = any(node.op in recipe.ops for node in result.fell_back)
+            if result.verdict != "unsupported" and not fell_back:
                 return None
-            reason = result.reason
+            reason = FELL_BACK if fell_back else result.reason
             if can_encode(result.case, self._target.info.format):
                 self._offered.add(recipe)
         return reason
 
     def _samples(self, recipe: Recipe, opsets: Sequence[int] | None) -> Iterator[CaseResult]:
-        plan = Plan([recipe], once=True, opsets=opsets)
+        plan = Plan([recipe], once=True, opsets=opsets, limits=self._target.limits)
         for sample in range(_SAMPLES):
             source = SeededSource("probe", recipe, sample)
             if case := generate(source, plan, recipe.size + Plan.SPARE_NODES, PLAIN, recipe):

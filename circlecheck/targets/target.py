@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -11,6 +12,7 @@ from circlecheck.backends import BackendInfo, BackendSpec, Outcome
 from circlecheck.judging.verdicts import CaseResult, judge_outcome
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.ops import Settings
+from circlecheck.strategies.limits import NO_LIMITS, Limits
 
 Rounding = Literal["single", "double"] | None
 
@@ -57,6 +59,12 @@ class Target(ABC):
             algorithms=info.algorithms,
         )
 
+    @cached_property
+    def limits(self) -> Limits:
+        """What it takes. No other case is run, or the shrinker would leave the hardware's domain."""
+        declared = Limits.parse(self.info.limits, f"the limits of backend {self.spec.name}")
+        return declared + Limits.parse(self.spec.limits)
+
     @property
     def lost(self) -> str:
         """Why it can run nothing more; empty while it can."""
@@ -75,6 +83,14 @@ class Target(ABC):
     def passes_with(self, case: Case, options: Mapping[str, str]) -> bool:
         """Whether a case passes under further options."""
         return False
+
+    @contextlib.contextmanager
+    def without_limits(self) -> Iterator[None]:
+        limits, self.limits = self.limits, NO_LIMITS
+        try:
+            yield
+        finally:
+            self.limits = limits
 
     def restart(self) -> None:  # noqa: B027 (most targets have no process)
         """Forget whatever earlier cases have left behind."""

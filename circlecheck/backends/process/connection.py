@@ -14,13 +14,11 @@ import time
 import weakref
 from pathlib import Path
 
+from circlecheck.backends import registry
 from circlecheck.backends.contract import BackendSpec
 from circlecheck.backends.process import wire
 
-_BOOT = (
-    "import json, sys; settings = json.loads(sys.argv.pop()); sys.path[:] = settings['path']; "
-    "from circlecheck.backends.process.supervisor import main; main(settings)"
-)
+_GUEST = str(Path(__file__).with_name("guest.py"))
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _CONSOLE_BYTES = 4096
 _GRACE_SECONDS = 2.0
@@ -48,9 +46,10 @@ class Link:
         self._console = open(console, "rb", buffering=0)  # noqa: SIM115
         _links.add(self)
         scratch = tempfile.mkdtemp(prefix="circlecheck-")
+        python = registry.interpreter(spec.name)
         settings = {
             "spec": dataclasses.asdict(spec),
-            "path": [*map(str, sys.path), str(Path(__file__).parents[3])],
+            "path": None if python else [*map(str, sys.path), str(Path(__file__).parents[3])],
             "control": their_control.fileno(),
             "lifeline": their_lifeline.fileno(),
             "scratch": scratch,
@@ -58,7 +57,7 @@ class Link:
         environment = os.environ | dict.fromkeys(_THREAD_VARIABLES, "1")
         with their_control, their_lifeline, open(their_console, "wb") as output:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-c", _BOOT, json.dumps(settings)],
+                [*([python] if python else [sys.executable, "-P"]), "-u", _GUEST, json.dumps(settings)],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

@@ -8,12 +8,20 @@ import resource
 import socket
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from circlecheck.backends.contract import BackendSpec, are_options, describe, is_converter
+from circlecheck.backends import registry
+from circlecheck.backends.contract import (
+    BackendSpec,
+    are_options,
+    declare,
+    describe,
+    is_converter,
+    own_options,
+)
 from circlecheck.backends.process import wire
 from circlecheck.oracle.errors import InputError
 
@@ -56,13 +64,15 @@ def serve(spec: BackendSpec, factory: Callable[[], Any] | BaseException, channel
 
 
 def _configured(backend: Any, spec: BackendSpec) -> Any:
-    if not callable(getattr(backend, "configure", None)):
-        if spec.options:
-            raise InputError(f"backend {spec.name} takes no options; leave out {', '.join(spec.options)}")
-        return backend
-    defaults: Any = getattr(backend, "defaults", None) if spec.with_defaults else None
-    if options := {**(defaults if are_options(defaults) else {}), **spec.options}:
-        backend.configure(options)
+    options = own_options(spec.options)
+    if callable(getattr(backend, "configure", None)):
+        defaults: Any = getattr(backend, "defaults", None) if spec.with_defaults else None
+        options = {**(defaults if are_options(defaults) else {}), **options}
+        if options or registry.is_plug_in(spec.name):
+            backend.configure(options)
+    elif options:
+        raise InputError(f"backend {spec.name} takes no options; leave out {', '.join(options)}")
+    declare(backend, spec.options)
     return backend
 
 
@@ -99,9 +109,11 @@ def _answer(
                 results = [_checked(_as_arrays(chosen, chosen.run_file(request["file"], inputs[0])))]
             else:
                 results = _run(chosen, arrays[0].tobytes(), inputs, request["signatures"])
-            offloaded = getattr(chosen, "offloaded", None)
-            offloaded = offloaded() if callable(offloaded) else offloaded
+            offloaded, fell_back = (_member(chosen, name) for name in ("offloaded", "fell_back"))
         reply = {"status": "ok", "counts": [len(result) for result in results]}
+        reply["fell_back"] = [
+            [*map(str, node)] if isinstance(node, Sequence) else int(node) for node in fell_back or ()
+        ]
         if offloaded is not None:
             reply["offloaded"] = bool(offloaded)
         return reply, [array for result in results for array in result]
@@ -116,6 +128,11 @@ def _answer(
         reply = {"status": "crash", "message": _explain(error)}
     ctypes.CDLL(None).fflush(None)  # the reason may still be in C's buffer of standard output
     return reply, []
+
+
+def _member(backend: Any, name: str) -> Any:
+    value = getattr(backend, name, None)
+    return value() if callable(value) else value
 
 
 def _run(

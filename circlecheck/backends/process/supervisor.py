@@ -71,7 +71,7 @@ def _zygote(spec: BackendSpec, control: socket.socket, runner_pid: memoryview) -
     except BaseException as error:  # even SystemExit: the runner reports it
         factory = error
     # Threads do not survive a fork. The built-in runtimes are known not to need theirs.
-    can_fork = spec.name in registry.BUILTINS or _thread_count() == 1
+    can_fork = registry.bare(spec.name) in registry.BUILTINS or _thread_count() == 1
     gc.freeze()  # or each runner's first collection would copy every page
     while descriptors := socket.recv_fds(control, 1, 1)[1]:
         with socket.socket(fileno=descriptors[0]) as channel:

@@ -161,8 +161,10 @@ class Worker:
         if self._request is not None:
             reply, arrays = self._reply()
             outputs = wire.split(arrays, reply.get("counts", ()))
-            outcome = Outcome(reply["status"], outputs, reply.get("message", ""), reply.get("offloaded"))
-            self._outcomes.append(outcome)
+            status, message, offloaded = reply["status"], reply.get("message", ""), reply.get("offloaded")
+            self._outcomes.append(
+                Outcome(status, outputs, message, offloaded, None, reply.get("fell_back", ()))
+            )
 
     def _reply(self) -> wire.Message:
         reply: dict[str, Any]

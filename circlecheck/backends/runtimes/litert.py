@@ -52,8 +52,8 @@ class Lite:
 
 
 class Session:
-    def __init__(self, runtime: Any, model: bytes, mode: str) -> None:
-        self.runtime, self.model, self.mode = runtime, model, mode
+    def __init__(self, runtime: Any, model: bytes, mode: str, delegates: list[Any] | None = None) -> None:
+        self.runtime, self.model, self.mode, self.delegates = runtime, model, mode, delegates
         self.interpreter: Any = None
         self.allocated: set[int] = set()
         self.history: list[tuple[list[np.ndarray], str | None]] = []
@@ -87,7 +87,10 @@ class Session:
         if self.interpreter is None:
             resolver = self.runtime.OpResolverType[RESOLVERS[self.mode]]
             self.interpreter = self.runtime.Interpreter(
-                model_content=self.model, num_threads=1, experimental_op_resolver_type=resolver
+                model_content=self.model,
+                num_threads=1,
+                experimental_op_resolver_type=resolver,
+                experimental_delegates=self.delegates,
             )
         # The public methods reach only the first subgraph, and signature runners resize on every call.
         native = self.interpreter._interpreter

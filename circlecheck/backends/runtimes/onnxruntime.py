@@ -49,7 +49,7 @@ class OnnxRuntime:
         self.name = name
         self.version = self.ort.__version__
         self.baseline = "onnxruntime-noopt" if name == "onnxruntime" else None
-        self.defaults = {SATURATION: DEFAULT, ACCURACY: DEFAULT}
+        self.defaults: dict[str, str] = {SATURATION: DEFAULT, ACCURACY: DEFAULT}
         self.remedies = {
             "keeping int8 products from saturating": {SATURATION: "1"},
             "keeping products with integer weights from rounding their activations": {ACCURACY: "1"},
@@ -87,11 +87,13 @@ class OnnxRuntime:
             self.execute(model, inputs, optimise=False)
             raise RuntimeError(f"fails only with graph optimisations on: {error}") from None
 
+    def session(self, model: bytes | str, optimise: bool) -> Any:
+        providers = ["CPUExecutionProvider"]
+        return self.ort.InferenceSession(model, self.settings[optimise], providers, enable_fallback=False)
+
     def execute(self, model: bytes | str, inputs: list[np.ndarray], optimise: bool) -> list[np.ndarray]:
         try:
-            session = self.ort.InferenceSession(
-                model, self.settings[optimise], ["CPUExecutionProvider"], enable_fallback=False
-            )
+            session = self.session(model, optimise)
         except MemoryError:
             raise
         except Exception as error:  # no kernel, or a model that it calls invalid

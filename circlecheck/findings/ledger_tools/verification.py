@@ -12,6 +12,9 @@ from circlecheck.targets.target import Target
 
 def reproduce(entry: KnownFault, target: Target) -> tuple[CaseResult, str | None]:
     """The reproducer's result on a backend, and what is amiss with the entry there, if anything."""
+    if entry.applies_to(target.info) and target.limits:
+        with target.without_limits():  # the entry says that this backend has run it
+            return reproduce(entry, target)
     case, _ = load_case(entry.reproducer)
     result = target.check(case)
     if result.failed and not Ledger([entry]).explain(result):

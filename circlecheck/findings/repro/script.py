@@ -9,7 +9,7 @@ import inspect
 import os
 
 from circlecheck.backends import registry
-from circlecheck.backends.contract import BackendSpec
+from circlecheck.backends.contract import BackendSpec, own_options
 
 _SYMPTOMS = {
     "mismatch": "an element of an output lies outside the interval that expected.npz gives for it",
@@ -43,6 +43,8 @@ def repro_script(spec: BackendSpec, kind: str, output_format: str | None = None)
     module, attribute, arguments = (
         (f"{__package__}.recorded", "Recorded", ()) if recorded else registry.locate(spec.name)
     )
+    if registry.is_plug_in(spec.name):
+        arguments = tuple(os.path.abspath(each) if os.path.isfile(each) else each for each in arguments)
     is_command = spec.name.startswith(registry.COMMAND_PREFIX) and not output_format
     embedded = recorded or (bool(arguments) and module != _NOT_STANDALONE)
     imports: set[str] = set()
@@ -65,8 +67,8 @@ def repro_script(spec: BackendSpec, kind: str, output_format: str | None = None)
     if not embedded:
         maker += f"    from {module} import {attribute.partition('.')[0]}\n\n"
     maker += f"    backend = {attribute}({', '.join(map(repr, arguments))})\n"
-    if spec.options:
-        maker += f"    backend.configure({dict(spec.options)!r})\n"
+    if (options := own_options(spec.options)) or registry.is_plug_in(spec.name):
+        maker += f"    backend.configure({options!r})\n"
     if is_command:
         maker += _DECLARED_OUTPUTS
     maker += f"    return {returned}"
