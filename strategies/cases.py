@@ -52,6 +52,8 @@ def generate(
     if case and plan.limits.problem(case):
         # A size was left open, an operand was made variable, or a subgraph was put together by hand.
         case = _generate(source, plan, size, PLAIN, first, scale)
+    if case and plan.opsets and not any(node.op.startswith("onnx.") for node in case.graph.nodes):
+        case.model.opsets[""] = max(plan.opsets)  # no node says which
     return None if case and plan.limits.problem(case) else case
 
 

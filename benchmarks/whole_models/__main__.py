@@ -12,15 +12,9 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.whole_models import tables
-from benchmarks.whole_models.judges import Row, rows_of
+from benchmarks.whole_models.judges import all_rows
 from benchmarks.whole_models.runs import Job
 from circlecheck.backends.registry import BUILTINS
-
-
-def _rows(job: Job) -> list[Row]:
-    rows = [row for index in range(job.count) for row in rows_of(job, index)]
-    print(f"{job.path.name}: {len(rows):,} runs", file=sys.stderr)
-    return rows
 
 
 def main() -> int:
@@ -43,7 +37,7 @@ def main() -> int:
         parser.error("needs a model file, at least 2 inputs and at least 1 job")
     jobs = [Job(path, args.seed, args.inputs, tuple(args.backends.split(",")), args.keep) for path in paths]
     with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("spawn")) as pool:
-        rows = [row for part in pool.map(_rows, jobs) for row in part]
+        rows = [row for part in pool.map(all_rows, jobs) for row in part]
     tables.print_totals("All models", rows)
     judged = {row.model for row in rows if not row.fault and row.verdict == "pass"}
     tables.print_totals("Models with outputs that can be judged", [r for r in rows if r.model in judged])

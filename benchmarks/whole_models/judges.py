@@ -1,5 +1,6 @@
 """Judges each run by the whole-model check, and by the comparisons that people use in its place."""
 
+import sys
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -101,3 +102,9 @@ def _wrong_step(backend: str, result: CaseResult) -> str:
     finally:
         target.close()
     return "" if core.by_spread or len(core.graph.nodes) > 1 else core.graph.nodes[0].op
+
+
+def all_rows(job: Job) -> list[Row]:
+    rows = [row for index in range(job.count) for row in rows_of(job, index)]
+    print(f"{job.path.name}: {len(rows):,} runs", file=sys.stderr)
+    return rows

@@ -28,7 +28,9 @@ class TooLarge(Exception):
 
 
 def _elements(value: Any) -> int:
-    return sum(map(_elements, value)) if isinstance(value, list | tuple) else getattr(value, "size", 1)
+    if isinstance(value, list | tuple):
+        return sum(map(_elements, value))
+    return value.size if isinstance(value, np.ndarray) else 1
 
 
 def _elementwise(function: Callable[..., Any], arity: int) -> Callable[..., Any]:

@@ -23,7 +23,8 @@ def find_op(name: str, dialect: str = "circle") -> Op:
         return exact
     spellings: dict[str, Op] = {}
     for each in (dialect, *DIALECTS):
-        for op in records(each).values():
+        # A bare name that ONNX Runtime's domain has too means the standard operator.
+        for op in sorted(records(each).values(), key=lambda op: not op.name.startswith("onnx.")):
             spellings.setdefault(op.name.upper(), op)
             spellings.setdefault(op.name.rpartition(".")[2].upper(), op)
     if typed.upper() in spellings:

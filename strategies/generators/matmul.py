@@ -169,7 +169,7 @@ def multiply(
         if own_type and (kind != QINT8 or d.source.chance(0.6)):
             y = d.fresh(kind, shape, constant=d.source.chance(0.4))
         else:
-            y = weights.weights(d, kind, shape, -2 if adj_y else -1, per_channel=0)
+            y = weights.weights(d, kind, shape, -2 if adj_y else -1, per_channel=0.3)
     return d.emit("BATCH_MATMUL", x, y, dtype=dtype, adj_x=adj_x, adj_y=adj_y, **_on_the_fly(d, x, y))
 
 

@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 from circlecheck.backends import BackendSpec, Worker
-from circlecheck.findings.ledger_tools.catalogue import write_catalogue
+from circlecheck.findings.ledger_tools.catalogue import write_folders
 from circlecheck.ledger import Ledger
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.formats.onnx.text import model_text
@@ -104,7 +104,7 @@ def test_onnxruntime_rounds_activations_by_default(cli, tmp_path):
 )
 def test_onnxruntimes_guilty_pass_is_named(tmp_path, entry, guilty):
     (known,) = (each for each in Ledger.load().entries if each.id == f"onnxruntime-{entry}")
-    if write_catalogue([known], tmp_path):
+    if write_folders([known], tmp_path):
         pytest.skip("this release of ONNX Runtime has mended the fault")
     record = json.loads((tmp_path / known.id / "finding.json").read_text())
     assert record["remedy"] == (f"switching off the pass {guilty}" if guilty else "")

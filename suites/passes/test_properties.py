@@ -102,7 +102,7 @@ def test_no_source_type_is_left_at_any_depth():
 
 
 def test_that_property_fails_without_recursion(monkeypatch):
-    monkeypatch.setattr(precision._Converter, "subgraph", lambda self, option, graph: graph)
+    monkeypatch.setattr(precision._Converter, "subgraph", lambda self, node, option, graph: graph)
     graphs = [case.graph for case in cases() if has_source_type_in_a_body(case.graph)]
     assert len(graphs) > 20
     for graph in graphs:

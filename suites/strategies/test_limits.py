@@ -43,15 +43,19 @@ def assert_fits_the_npu(graph):
 
 
 class Npu(Lite):
-    """Crashes on anything beyond its limits."""
+    """Leaves a file behind if it gets anything beyond its limits."""
 
     limits = NPU
 
     def __init__(self):
         super().__init__("litert-builtin")
+        self.name = "npu"
 
     def load(self, model):
-        assert_fits_the_npu(read_model(model).graph)
+        try:
+            assert_fits_the_npu(read_model(model).graph)
+        except AssertionError:
+            Path("beyond.txt").touch()
         return super().load(model)
 
 
@@ -82,7 +86,7 @@ def fuzz(cli, backend, *options):
 
 def test_a_backend_gets_only_what_it_declares(cli):
     verdicts = fuzz(cli, "Npu", "--ops", OPS)["verdicts"]
-    assert verdicts["crash"] == 0
+    assert not Path("beyond.txt").exists()
     assert verdicts["pass"] > 50
 
 

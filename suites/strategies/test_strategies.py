@@ -54,4 +54,4 @@ def test_tensors_have_the_type_and_shape_asked_for(array):
 
 def test_an_unknown_operator_is_named():
     with pytest.raises(InputError, match="did you mean CONV_2D"):
-        operators("CONV2D")
+        operators("CONV_2E")

@@ -13,13 +13,12 @@ from circlecheck.oracle.formats.tflite.option_tables import pack_options
 from circlecheck.oracle.formats.tflite.reader import EXTENDED_CODE, UNKNOWN_PREFIX
 from circlecheck.oracle.formats.tflite.schema import Schema
 from circlecheck.oracle.formats.tflite.tensor_writer import TensorWriter
+from circlecheck.oracle.formats.tflite.versions import required_version
 from circlecheck.oracle.ir import Graph, Model, Node, Signature, Tensor
 from circlecheck.oracle.ir.text import printable
 from circlecheck.oracle.ops import OPS
 from circlecheck.oracle.passes.legalization import lower_to_circle, needs_lowering
 
-#: Runtimes register one kernel for a range of versions. It starts at 1, except for these.
-_FIRST_VERSION = {"BROADCAST_TO": 2}
 #: Metadata that lists tensors or operators by index, which writing renumbers. Runtimes do without it.
 _STALE_METADATA = ("OfflineMemoryAllocation", "model_control_dependencies")
 _PLAIN = NodeStorage()
@@ -119,7 +118,8 @@ class _Writer:
     def _operator(self, node: Node, index_of: Any) -> bytes:
         schema, options, op, storage = self._schema, node.options, OPS.get(node.op), node.storage or _PLAIN
         is_custom = node.op == "CUSTOM"
-        code = _operator_code(schema, node.op, options["custom_code"] if is_custom else None, node.version)
+        version = required_version(node) if node.version is None else node.version
+        code = _operator_code(schema, node.op, options["custom_code"] if is_custom else None, version)
         fields: dict[str, Any] = {
             "opcode_index": self._codes.setdefault(code, len(self._codes)),
             "inputs": flatbuffer.integers(tuple(map(index_of, node.inputs))),
@@ -151,7 +151,7 @@ class _Writer:
 
 
 @functools.lru_cache(1024)
-def _operator_code(schema: Schema, op: str, custom_code: str | None, version: int | None) -> bytes:
+def _operator_code(schema: Schema, op: str, custom_code: str | None, version: int) -> bytes:
     code = int(op.removeprefix(UNKNOWN_PREFIX)) if op.startswith(UNKNOWN_PREFIX) else schema.op_codes.get(op)
     if code is None:
         raise NotExportable(f"a .{schema.format} file cannot hold this operator")
@@ -159,7 +159,7 @@ def _operator_code(schema: Schema, op: str, custom_code: str | None, version: in
     return schema["OperatorCode"].pack_plain(
         {
             "builtin_code": code,
-            "version": _FIRST_VERSION.get(op, 1) if version is None else version,
+            "version": version,
             "custom_code": custom_code,
             "deprecated_builtin_code": code if -128 <= code < EXTENDED_CODE else EXTENDED_CODE,
         }
