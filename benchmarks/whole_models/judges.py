@@ -104,7 +104,7 @@ def _wrong_step(backend: str, result: CaseResult) -> str:
     return "" if core.by_spread or len(core.graph.nodes) > 1 else core.graph.nodes[0].op
 
 
-def all_rows(job: Job) -> list[Row]:
+def all_rows(job: runs.Job) -> list[Row]:
     rows = [row for index in range(job.count) for row in rows_of(job, index)]
     print(f"{job.path.name}: {len(rows):,} runs", file=sys.stderr)
     return rows
