@@ -102,7 +102,7 @@ class Job:
                     break
         for generator in self._generators:
             for label, target in generator.targets.items():
-                target.release_idle_baseline()
+                target.release_idle_companions()
                 if target.lost:
                     self._keep_last_failure(label, target, result)
                 summary.backends[label].add_refusals(generator.support[label].take_refusals())

@@ -168,6 +168,12 @@ def add_results(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--write-ledger", type=Path, metavar="FILE", help="add this run's findings to a ledger"
     )
+    parser.add_argument(
+        "--fail-on",
+        type=str.lower,
+        choices=("wrong", "crash", "extreme", "refusal", "digits"),
+        help="fail only on findings of this harm or worse; the choices run from the worst (default: any)",
+    )
     parser.add_argument("--per-operator", action="store_true", help="print the counts of every operator")
     add_json(parser)
 

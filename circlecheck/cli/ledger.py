@@ -55,9 +55,11 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _list(args: argparse.Namespace) -> int:
-    for entry in arguments.load_ledger(args).entries:
+    from circlecheck.ledger.harms import rank
+
+    for entry in sorted(arguments.load_ledger(args).entries, key=lambda entry: rank(entry.harm)):
         if args.backend is None or args.backend in entry.backends:
-            print(f"{entry.id} ({', '.join(entry.backends)})\n  {entry.reason}")
+            print(f"{entry.id} ({', '.join(entry.backends)}), harm: {entry.harm}\n  {entry.reason}")
     return 0
 
 

@@ -66,7 +66,7 @@ def execute(args: argparse.Namespace) -> int:
     if pytest_status == _PYTEST_INTERRUPTED:
         return ExitStatus.INTERRUPTED
     # A test may fail with no finding, as when a ledger's entry no longer covers its reproducer.
-    return status or pytest_status
+    return status if summary.findings else status or pytest_status
 
 
 def _note_lost_support(summary: Summary, previous: Report, out: Path) -> None:

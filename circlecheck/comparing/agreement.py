@@ -8,7 +8,16 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from circlecheck.comparing.pairs import Pair
-from circlecheck.comparing.runs import Jittered, Run, is_comparable, is_narrow, rms, to_real, to_stored
+from circlecheck.comparing.runs import (
+    Jittered,
+    Run,
+    holds_same,
+    is_comparable,
+    is_narrow,
+    rms,
+    to_real,
+    to_stored,
+)
 from circlecheck.judging.verdicts import judge_case
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.expectation import expect
@@ -104,11 +113,11 @@ def unevaluated(*runs: Run) -> str:
 
 def real_bounds(tensor: Tensor, interval: Interval, other: Tensor) -> Interval:
     """An interval as real numbers, with room for rounding to its own grid if the other tensor has another."""
-    real = acceptance.settled(interval, tensor.dtype).map(lambda array: to_real(tensor, array))
+    is_same = holds_same(tensor, other)
+    scaled = other if is_same and tensor.quant is None else tensor
+    real = acceptance.settled(interval, tensor.dtype).map(lambda array: to_real(scaled, array))
     real = real.undetermined_where(interval.unknown())
-    if (tensor.dtype, tensor.quant) == (other.dtype, other.quant) or not (
-        tensor.quant and is_quantized(tensor)
-    ):
+    if is_same or not (tensor.quant and is_quantized(tensor)):
         return real
     return real.widened(tensor.quant.parameters(real.shape)[0] / 2)
 

@@ -18,7 +18,7 @@ from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.ir import Array
 
 #: Calibration clips outliers on purpose, and seeded inputs are not what it saw. Clipping is a fault beyond this share
-#: of a layer's values: over the user's samples, or on every seeded one.
+#: of a layer's values: over the user's samples, or on every seeded one and twice that over all.
 _CLIPPING, _SEEDED_CLIPPING = 0.15, 0.3
 #: Each layer's effect takes a run of the rest of the model. This is the budget, in computed elements.
 _EFFECT_BUDGET, _FEWEST_EFFECTS = 3e8, 8
@@ -122,7 +122,9 @@ class LayerLosses:
         causes = [loss.cause for loss in losses if loss.cause]
         remarks = [loss.remark for loss in losses if loss.remark]
         layer.remark = remarks[0] if 2 * len(remarks) > len(losses) else ""
-        clips = layer.clipping > _CLIPPING if self._are_users_samples else clipping.min() > _SEEDED_CLIPPING
+        clips = layer.clipping > _CLIPPING
+        if not self._are_users_samples:
+            clips = layer.clipping > _SEEDED_CLIPPING and clipping.min() > _CLIPPING
         # One sample in many may be unlucky with the estimate of what rounding causes.
         if 2 * len(causes) >= len(losses):
             layer.cause = causes[0]

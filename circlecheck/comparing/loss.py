@@ -27,7 +27,12 @@ _COARSE = 1 / 16
 
 def is_lossy(before: Graph, after: Graph) -> bool:
     """Whether AFTER holds results or weights in a narrower type than any that BEFORE computes with."""
-    return _narrowest(after) < _narrowest(before)
+    return _narrowest(after) < _narrowest(before) or _widest_float(after) < min(32, _widest_float(before))
+
+
+def _widest_float(graph: Graph) -> int:
+    results = [tensor for node in graph.all_nodes() for tensor in node.outputs if tensor.dtype.is_float]
+    return max((tensor.dtype.bits for tensor in results), default=32)
 
 
 def _narrowest(graph: Graph) -> int:

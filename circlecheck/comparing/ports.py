@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from circlecheck.comparing.pairs import Axes, Pair, channel_moves, distance
-from circlecheck.comparing.runs import Run
+from circlecheck.comparing.runs import Run, holds_same
 from circlecheck.files.models import public_names
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import DType, Model, Shape, Tensor
@@ -61,7 +61,8 @@ class Ports:
             Pair(before, after, axes, "name" if before in named else "shape")
             for before in dict.fromkeys([*named, *others])
             for axes in channel_moves(len(before.shape or ()))
-            if _kind(before) == _kind(after) and _may_be(_ordered(before.shape, axes), after.shape)
+            if (_kind(before) == _kind(after) or holds_same(before, after))
+            and _may_be(_ordered(before.shape, axes), after.shape)
         ]
         is_settled = pairs and pairs[0].how == "name" and self._names_hold
         return pairs[:1] if is_settled else pairs

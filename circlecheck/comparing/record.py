@@ -10,6 +10,9 @@ from circlecheck.oracle.ir.text import format_type
 
 FORMAT_VERSION = 1
 
+#: A layer that loses this share of its values stands out among rounded ones.
+_DEAR = 0.1
+
 
 class Port(Struct):
     """A paired input or output."""
@@ -85,7 +88,12 @@ class Comparison(Struct, kw_only=True):
 
     @property
     def ranked_layers(self) -> list[Layer]:
-        """Of a lossy conversion: those with a fault, from the first on, and then by their effect on the outputs."""
+        """Of a lossy conversion: those with a fault, those that an ill-fitting grid costs dearly, and the rest.
+
+        The faults are in the model's order, and the others in that of their effect on the outputs.
+        """
         sound = [layer for layer in self.layers if layer.error is not None and not layer.cause]
-        sound.sort(key=lambda layer: (layer.effect or 0.0, layer.error), reverse=True)
+        sound.sort(
+            key=lambda x: (bool(x.remark) and (x.error or 0) > _DEAR, x.effect or 0.0, x.error), reverse=True
+        )
         return [layer for layer in self.layers if layer.cause] + sound

@@ -52,6 +52,13 @@ def is_comparable(tensor: Tensor) -> bool:
     return tensor.dtype.is_float or tensor.dtype.is_integer or tensor.dtype is DType.BOOL
 
 
+def holds_same(first: Tensor, second: Tensor) -> bool:
+    """Whether two ports hold the same stored values. ONNX's say nothing of the scale that a .tflite gives them."""
+    return first.dtype is second.dtype and (
+        first.quant == second.quant or None in (first.quant, second.quant)
+    )
+
+
 def is_narrow(tensor: Tensor) -> bool:
     """Whether a tensor's grid is so coarse that rounding to it shows."""
     return (tensor.dtype.is_float or tensor.dtype.is_integer) and tensor.dtype.bits <= 16

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from circlecheck.comparing.pairs import Pair
-from circlecheck.comparing.runs import Run, is_comparable, to_real, to_stored
+from circlecheck.comparing.runs import Run, holds_same, is_comparable, to_real, to_stored
 from circlecheck.files.matching import Arrays, conform, in_order
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import Array, Graph, Tensor, shapes
@@ -24,6 +25,12 @@ from circlecheck.strategies.model_inputs import (
 )
 
 _USUAL = 3
+#: A calibrated range spans the rarest values, so usual ones are weaker than those that fill it.
+_STRENGTHS = (0.8, 1.0, 0.6, 0.4)
+#: With this share of its values at the limit, a tensor is plainly clipped.
+_CLIPPED = 0.02
+#: Clipping may raise a false alarm, and a grid that is little used cannot.
+_USE_WEIGHT = 0.1
 #: Integers that are valid only in a narrower range are indices, and are left as they are.
 _MOST_INDICES = 1 << 24
 Change = Callable[[Array, np.random.Generator], Array]
@@ -44,17 +51,41 @@ class Sample(NamedTuple):
 
 
 def calibrated_samples(graph: Graph, seed: int) -> Iterator[Sample]:
-    """For a quantized model: values of the distribution that it clips least, as the likest to its calibration."""
-
-    def saturation(arrays: Sequence[Array]) -> float:
-        values = Run(graph, arrays).values.items()
-        return sum(np.mean(x.value == t.dtype.max) for t, x in values if is_quantized(t) and x.value.size)
-
+    """For a quantized model: values of the distribution and the strength that are likest to its calibration."""
     sets = seeded_input_sets(graph, seed, _USUAL * DISTRIBUTIONS)
-    chosen = sets[:_USUAL]
-    if any(is_quantized(tensor) for node in graph.nodes for tensor in node.outputs):
-        chosen = sets[min(range(DISTRIBUTIONS), key=lambda index: saturation(sets[index])) :: DISTRIBUTIONS]
-    return (Sample("seeded values", arrays) for arrays in chosen)
+    if not any(is_quantized(tensor) for node in graph.nodes for tensor in node.outputs):
+        return (Sample("seeded values", arrays) for arrays in sets[:_USUAL])
+
+    @functools.cache
+    def misfit(distribution: int, strength: float) -> float:
+        return _misfit(Run(graph, _weakened(graph, sets[distribution], strength)))
+
+    best = min(range(DISTRIBUTIONS), key=lambda each: misfit(each, _STRENGTHS[0]))
+    strength = min(_STRENGTHS, key=lambda each: misfit(best, each))
+    return (
+        Sample("seeded values", _weakened(graph, arrays, strength)) for arrays in sets[best::DISTRIBUTIONS]
+    )
+
+
+def _misfit(run: Run) -> float:
+    """How far a run's tensors overflow their grids or leave them unused. No single tensor counts for much."""
+    grids = [(t.dtype, x.value) for t, x in run.values.items() if is_quantized(t) and t.data is None]
+    return sum(
+        min(1.0, np.mean(x == dtype.max) / _CLIPPED) - _USE_WEIGHT * np.ptp(x.astype(float)) / 2**dtype.bits
+        for dtype, x in grids
+        if x.size
+    )
+
+
+def _weakened(graph: Graph, arrays: Sequence[Array], strength: float) -> list[Array]:
+    """Real inputs moved towards their mean."""
+
+    def weakened(tensor: Tensor, array: Array) -> Array:
+        real = to_real(tensor, array)
+        return to_stored(tensor, real.mean() + strength * (real - real.mean()))
+
+    pairs = zip(graph.inputs, arrays, strict=True)
+    return [weakened(t, x) if x.size and (t.dtype.is_float or is_quantized(t)) else x for t, x in pairs]
 
 
 def seeded_samples(graph: Graph, seed: int) -> Iterator[Sample]:
@@ -153,6 +184,6 @@ def _converted(source: Tensor, target: Tensor, array: Array) -> Array:
                 f"input '{printable(source.name)}' of shape {shapes.format_shape(array.shape)} does not fit "
                 f"'{printable(target.name)}' {format_type(target)}"
             ) from None
-    if (source.dtype, source.quant) == (target.dtype, target.quant) or not is_comparable(source):
+    if holds_same(source, target) or not is_comparable(source):
         return np.asarray(array, order="C")
     return to_stored(target, to_real(source, array))

@@ -12,6 +12,7 @@ from circlecheck.findings.record import USED_PROCESS, FindingRecord, Unshrunk
 from circlecheck.findings.signature import FaultSignature, options_among, same_fault, type_class, undirected
 from circlecheck.judging.symptom import family, symptom
 from circlecheck.judging.verdicts import CaseResult
+from circlecheck.ledger.harms import Harm, rank
 from circlecheck.oracle.ops.record import lead_tensor, type_label
 from circlecheck.shrinking.peculiarities import peculiarities
 from circlecheck.shrinking.scope import ANY_OPERATOR
@@ -26,6 +27,8 @@ class FaultGroup(FaultSignature, kw_only=True):
     """The signature of a group's first finding, with what later failures have added."""
 
     hits: int = 0
+    #: The worst among its findings.
+    harm: Harm | None = None
     also_in: list[list[str]] = []
     symptoms: list[str] = []
     types: list[str] = []
@@ -82,6 +85,7 @@ class FaultGroups:
         group.symptoms = sorted({*group.symptoms, signature.symptom})
         group.types = sorted({*group.types, *map(type_class, (record.dtype, *before.types))})
         group.shrunk = dict(Counter(group.shrunk) + Counter(["", *before.traits]))
+        group.harm = min(group.harm or record.harm_class, record.harm_class, key=rank)
         group.hits += 1
         return cause, known is None
 
@@ -93,7 +97,11 @@ class FaultGroups:
         """Bring the hits of these groups' findings up to date."""
         for record in records:
             if group := self.by_cause.get(record.cause):
-                record.hits, record.also_in = group.hits, group.also_in
+                record.hits, record.also_in, record.harm = (
+                    group.hits,
+                    group.also_in,
+                    group.harm or record.harm,
+                )
 
     def _of(self, backend: str, symptom_class: str | None = None) -> dict[str, FaultGroup]:
         return {

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from circlecheck import __version__
 from circlecheck.backends import BackendSpec
 from circlecheck.judging.verdicts import Verdict
+from circlecheck.ledger.harms import Harm
 from circlecheck.targets.target import Rounding
 
 FORMAT_VERSION = 1
@@ -108,6 +109,9 @@ class FindingRecord(Struct, kw_only=True):
     types: ArrayTypes = field(default_factory=ArrayTypes)
     earlier: list[EarlierCase] = []
     needs: list[str] = []
+    needs_in_words: list[str] = []
+    #: ``None`` in a finding from before there were ranks.
+    harm: Harm | None = None
     traits: list[str] = []
     shrunk: bool = True
     #: Whether every rerun failed alike; ``None`` if there was none.
@@ -121,3 +125,7 @@ class FindingRecord(Struct, kw_only=True):
     #: How often its group was met, and in which other operators. Only a summary keeps these up to date.
     hits: int = 1
     also_in: list[list[str]] = []
+
+    @property
+    def harm_class(self) -> Harm:
+        return self.harm or ("wrong" if self.verdict == "mismatch" else "crash")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from circlecheck.backends.registry import RECORDED
 from circlecheck.findings.record import FindingRecord
+from circlecheck.ledger.harms import HARMS
 
 _GRAPH_LINES, _MESSAGE_LINES, _OTHER_OPERATORS = 14, 4, 6
 _BLAME = {
@@ -31,7 +32,7 @@ _ON_THE_DEVICE = (
 
 def title(record: FindingRecord) -> str:
     backend = f"{record.backend.name} {record.backend.version}".strip()
-    needs = f" ({', '.join(record.needs)})" if record.needs else ""
+    needs = f" ({', '.join(record.needs_in_words or record.needs)})" if record.needs else ""
     what = record.symptom.partition(":")[0]
     return f"{backend}: {what} in {_operators(record.ops)} on {record.dtype}{needs}"
 
@@ -68,7 +69,7 @@ def describe(folder: str, record: FindingRecord) -> str:
 
 
 def _facts(record: FindingRecord) -> list[str]:
-    facts = [f"blamed on the {record.blame}"]
+    facts = [HARMS[record.harm_class], f"blamed on the {record.blame}"]
     if record.earlier:
         facts.append(f"after {sum(each.times for each in record.earlier):,} earlier runs")
     if record.stable is not None:
@@ -87,6 +88,7 @@ def bug_report(record: FindingRecord) -> str:
     paragraphs = [
         f"# {_escaped(title(record))}",
         _escaped(record.reason),
+        f"Harm: {HARMS[record.harm_class]}.",
         _BLAME[record.blame] + _RERUNS[record.stable],
         _escaped(remedy_text(record)),
         "## The model",

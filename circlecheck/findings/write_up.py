@@ -6,7 +6,7 @@ import hashlib
 import itertools
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +15,8 @@ from circlecheck.backends.runtimes.raw_files import input_files
 from circlecheck.files.documents import to_json
 from circlecheck.files.npz import npz_bytes, numbered
 from circlecheck.findings.folder import Finding
+from circlecheck.findings.harm import harm_of
+from circlecheck.findings.needs import in_words
 from circlecheck.findings.record import (
     USED_PROCESS,
     ArrayTypes,
@@ -32,6 +34,7 @@ from circlecheck.findings.text import bug_report
 from circlecheck.judging.symptom import family, symptom
 from circlecheck.judging.verdicts import CaseResult
 from circlecheck.judging.whole_model import expected_outputs
+from circlecheck.ledger.harms import Harm
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.formats.registry import encode, is_converted, native
 from circlecheck.oracle.ir import Array, Node
@@ -46,11 +49,12 @@ def write_up(
     target: Target,
     result: CaseResult,
     *,
-    needs: Iterable[str] = (),
+    needs: Collection[str] = (),
     shrunk: bool = False,
     stable: bool | None = None,
     origin: Origin | None = None,
     reason: str = "",
+    harm: Harm | None = None,
 ) -> Finding:
     """The finding of a failure as it is: shrink it first."""
     case, info = result.case, target.info
@@ -80,6 +84,8 @@ def write_up(
         calls=_calls(case),
         types=ArrayTypes([x.dtype.name for x in _inputs(case)], [t.dtype.numpy.name for t in outputs]),
         needs=sorted(needs),
+        needs_in_words=in_words(needs, case),
+        harm=harm or harm_of(result, needs, in_users_model=origin is not None and origin.node is not None),
         traits=sorted(peculiarities(case)),
         shrunk=shrunk,
         stable=stable,

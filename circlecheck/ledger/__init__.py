@@ -24,7 +24,9 @@ from circlecheck.oracle.cases.bodies import subgraph_cases
 
 class Ledger:
     def __init__(
-        self, entries: Iterable[KnownFault] = (), applies: Callable[[KnownFault], bool] = lambda entry: True
+        self,
+        entries: Iterable[KnownFault] = (),
+        applies: Callable[[KnownFault, CaseResult], bool] = lambda entry, core: True,
     ) -> None:
         """``applies`` is asked only about an entry whose conditions fit a failure."""
         self.entries, self._applies = list(entries), applies
@@ -52,7 +54,7 @@ class Ledger:
             for body in subgraph_cases(core.case):
                 for entry in erratic:
                     crash = CaseResult("crash", body, reason=core.reason)
-                    if entry.explains(crash, None) is not None and self._applies(entry):
+                    if entry.explains(crash, None) is not None and self._applies(entry, core):
                         return [entry]
         return []
 
@@ -63,7 +65,7 @@ class Ledger:
             left = np.asarray(True) if output is None or output.wrong is None else output.wrong
             for entry in self.entries:
                 covered = entry.explains(core, output)
-                if covered is not None and (left & covered).any() and self._applies(entry):
+                if covered is not None and (left & covered).any() and self._applies(entry, core):
                     used[entry] = None
                     left = left & ~covered
                     if not left.any():

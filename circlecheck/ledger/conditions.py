@@ -59,7 +59,7 @@ def _reduction(function: Any, pairwise: Any, empty: float) -> Any:
 
 
 def _floats(values: Any) -> Any:
-    return np.asarray(values, np.float64)
+    return np.asarray(np.abs(values) if np.iscomplexobj(values) else values, np.float64)
 
 
 def near(actual: Any, stated: Any) -> Any:

@@ -17,6 +17,8 @@ from circlecheck.judging.outputs import OutputCheck
 from circlecheck.judging.verdicts import CaseResult
 from circlecheck.ledger.conditions import Condition
 from circlecheck.ledger.facts import NodeFacts
+from circlecheck.ledger.harms import Harm
+from circlecheck.ledger.narrowed import right_in_float32
 from circlecheck.oracle.cases.extract import reference_lookups
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import Array, Node
@@ -34,6 +36,7 @@ CASE_NAMES = (
     "actual",
     "expected",
     "wrong",
+    "right_in_float32",
     "output_index",
     "downstream",
 )
@@ -57,6 +60,13 @@ class KnownFault:
     source: Path
     #: Whether it excuses nothing if its reproducer cannot run. In format version 1 it still applies.
     needs_reproducer: bool = True
+    harm: Harm = "wrong"
+    #: Whether its wrong values are whatever the memory held, so that no condition can state them.
+    unwritten: bool = False
+    #: What gives a model with the fault from a stock converter, if that has been shown.
+    shown_by: str = ""
+    #: The entry with the same cause, which this one states for another dialect or runtime.
+    same_as: str = ""
 
     @property
     def is_built_in(self) -> bool:
@@ -71,7 +81,10 @@ class KnownFault:
     def is_broad(self) -> bool:
         """Whether it excuses any value, because no condition looks at what the backend gave."""
         conditions = filter(None, (self.when, self.where))
-        return "values" in self.symptoms and not any("actual" in condition.text for condition in conditions)
+        states_value = any(
+            name in each.text for each in conditions for name in ("actual", "right_in_float32")
+        )
+        return "values" in self.symptoms and not states_value
 
     @property
     def depends_on_memory(self) -> bool:
@@ -126,6 +139,9 @@ class KnownFault:
             expected = acceptance.stored_value(output.interval, output.tensor.dtype)
             index = graph.outputs.index(output.tensor) if output.tensor in graph.outputs else -1
             shared.update(actual=output.actual, expected=expected, wrong=output.wrong, output_index=index)
+            if self.where and "right_in_float32" in self.where.text and index >= 0:
+                with np.errstate(all="ignore"):
+                    shared["right_in_float32"] = right_in_float32(core.case, output)
         upstream = ancestors(graph, [output.tensor]) if output else nodes
         for node in subjects:
             yield {**vars(facts[node]), **shared, "downstream": node in upstream}
@@ -143,6 +159,8 @@ class KnownFault:
             # The condition speaks of an axis, an operand or a shape that this case lacks.
             return np.zeros(shape, bool)
         except Exception as error:
+            if isinstance(error, TypeError) and "NoneType" in str(error):
+                return np.zeros(shape, bool)  # or of an option that the node leaves out
             cause = str(error).partition("\n")[0]
             raise InputError(
                 f"{self.source}: cannot evaluate `{condition.text}` of {self.id}: {cause}"

@@ -13,6 +13,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from circlecheck.files.documents import check_version, read_text
 from circlecheck.ledger.conditions import Condition
 from circlecheck.ledger.entry import ANY_OPERATORS, SYMPTOMS, KnownFault
+from circlecheck.ledger.harms import Harm
 from circlecheck.ledger.spelling import check_spelling
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ops.registry import find_op
@@ -30,7 +31,11 @@ class FaultTable(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_
     ops: list[str] | str
     when: str = ""
     where: str = ""
+    unwritten: bool = False
+    harm: Harm | None = None
     reason: str
+    shown_by: str = ""
+    same_as: str = ""
     reproducer: str
 
 
@@ -96,6 +101,10 @@ def parse_entry(table: FaultTable, path: Path, format_version: int = FORMAT_VERS
         reproducer=path.parent / table.reproducer.replace("\\", "/"),
         source=path,
         needs_reproducer=format_version > 1,
+        harm=table.harm or ("crash" if set(symptoms) <= {"crash", "timeout"} else "wrong"),
+        unwritten=table.unwritten,
+        shown_by=table.shown_by,
+        same_as=table.same_as,
     )
 
 

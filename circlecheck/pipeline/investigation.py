@@ -54,6 +54,8 @@ def _algorithm_remark(target: Target, failure: CaseResult) -> str:
     if failure.verdict != "mismatch" or len(failure.case.calls) > 1 or not failure.outputs:
         return ""
     actual = [[output.actual for output in failure.outputs]]
+    if not judge_case(failure.case, actual, target.settings).failed:
+        return ""  # it is a converter's, and judged otherwise
     declared = {name: replace(target.settings, algorithms=frozenset({name})) for name in ALGORITHMS}
     # A bound so wide that it determines nothing would fit any error.
     fitting = [

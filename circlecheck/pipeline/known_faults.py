@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from circlecheck.backends import BackendSpec
 from circlecheck.backends.registry import CONVERTERS, NAMED, bare
 from circlecheck.files.npz import load_npz
 from circlecheck.findings.folder import load_case
@@ -15,7 +14,6 @@ from circlecheck.ledger import Ledger
 from circlecheck.ledger.entry import KnownFault
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import Array
-from circlecheck.targets.live import LiveTarget
 from circlecheck.targets.target import Target
 
 _UNCHECKED = (
@@ -39,10 +37,15 @@ class KnownFaults:
         #: Sentences for the reader, each to follow the backend's name.
         self.notes: list[str] = []
         self._decided: dict[KnownFault, bool] = {}
+        self._inherited_from: dict[KnownFault, str] = {}
 
-    def _applies(self, entry: KnownFault) -> bool:
+    def _applies(self, entry: KnownFault, core: CaseResult) -> bool:
         if entry not in self._decided:
             self._decided[entry] = self._decide(entry)
+        if self._decided[entry] and entry in self._inherited_from and not _reads_stray_memory(entry):
+            # Whatever the conditions leave open, an heir is excused only what its host does on this very case.
+            theirs = self._on_host(self._inherited_from[entry], core)
+            return theirs is not None and fails_alike(core, theirs)
         return self._decided[entry]
 
     def _decide(self, entry: KnownFault) -> bool:
@@ -57,10 +60,10 @@ class KnownFaults:
             return self._without_reproducer(entry, str(error))
         if result.verdict == "unsupported":
             return self._without_reproducer(entry, result.reason)
-        if not result.failed and entry.is_erratic:
+        if not result.failed and _comes_and_goes(entry):
             self._note(f"did not show {entry.id} on its reproducer; it comes and goes, so it still applies.")
             return True
-        if not problem and not entry.is_erratic and not self._as_recorded(entry, result):
+        if not problem and not _comes_and_goes(entry) and not self._as_recorded(entry, result):
             problem = "gives other wrong values than it did"
         if problem:
             self._note(f"is not excused by {entry.id}: its reproducer {problem}.")
@@ -95,22 +98,35 @@ class KnownFaults:
         if problem:
             return False
         for name in self._hosts(entry):
-            try:
-                with LiveTarget(BackendSpec(name, timeout=self._target.spec.timeout)) as host:
-                    theirs = host.check(result.case.again(), full_timeout=True)
-            except InputError:
-                continue  # it is not installed
-            # What is read from unwritten memory differs from process to process.
-            if theirs.failed and (entry.is_erratic or fails_alike(result, theirs)):
+            theirs = self._on_host(name, result)
+            if theirs and (_reads_stray_memory(entry) or fails_alike(result, theirs)):
                 self._note(
                     f"fails as {name} does on the reproducer of {entry.id}, and so inherits that entry."
                 )
+                self._inherited_from[entry] = name
                 return True
         return False
+
+    def _on_host(self, name: str, failure: CaseResult) -> CaseResult | None:
+        """A host's failure on the same case; ``None`` if it has none, or is not installed."""
+        try:
+            result = self._target.companion(name).check(failure.case.again(), full_timeout=True)
+        except InputError:
+            return None
+        return result if result.failed else None
 
     def _note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
+
+
+def _comes_and_goes(entry: KnownFault) -> bool:
+    return entry.is_erratic or entry.unwritten
+
+
+def _reads_stray_memory(entry: KnownFault) -> bool:
+    """What is read there differs from process to process."""
+    return entry.unwritten or (entry.is_erratic and entry.open_ended)
 
 
 def _is_alike(host: str, target: Target) -> bool:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import textwrap
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from circlecheck.findings.text import describe, title
 from circlecheck.judging.final_outputs import WholeModel
 from circlecheck.judging.verdicts import VERDICTS
+from circlecheck.ledger.harms import HARMS
 from circlecheck.oracle.ir.text import printable
 from circlecheck.summary.status import ExitStatus
 from circlecheck.summary.summary import Summary
@@ -130,13 +131,17 @@ def _conclusion(summary: Summary) -> str:
     if summary.exit_status == ExitStatus.FINDINGS:
         verdict = counted(len(summary.findings), "finding") if summary.findings else "Failed"
     elif summary.exit_status == ExitStatus.OK:
-        verdict = "Nothing new found"
+        lesser = f"{counted(len(summary.findings), 'finding')}, of less harm than --fail-on {summary.fail_on}"
+        verdict = lesser if summary.findings else "Nothing new found"
     else:
         verdict = (
             "Not everything could be judged" if summary.count("pass", "known") else "Nothing could be judged"
         )
     known = f" Met {counted(len(summary.known), 'known fault')} (`circlecheck ledger list`)."
     lines = [f"{verdict} ({work}).{known if summary.known else ''}"]
+    if len(summary.findings) > 1:
+        harms = Counter(record.harm_class for record in summary.findings.values())
+        lines += [f"  {harms[harm]:3} {words}" for harm, words in HARMS.items() if harm in harms]
     if summary.command == "fuzz" and summary.exit_status == ExitStatus.OK:
         lines.append(
             "Next: `circlecheck run MODEL` checks a model of yours, and `fuzz --time 10m` looks deeper."

@@ -11,6 +11,7 @@ from msgspec import structs
 from circlecheck.files.documents import read_document, read_json
 from circlecheck.findings.text import remedy_text, title
 from circlecheck.judging.verdicts import FAILURES, Verdict
+from circlecheck.ledger.harms import rank
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir.dialects import dialect_of
 from circlecheck.oracle.ops.record import record_at
@@ -56,6 +57,7 @@ def digest(runs: Sequence[tuple[Summary, Path]], out: Path) -> tuple[Report, dic
                 ops=record.ops,
                 dtype=record.dtype,
                 blame=record.blame,
+                harm=record.harm_class,
                 message="\n".join(filter(None, (record.message, record.reason, remedy_text(record)))),
                 stable=record.stable,
                 folder=_relative(folders.get(record.name), out),
@@ -74,7 +76,7 @@ def digest(runs: Sequence[tuple[Summary, Path]], out: Path) -> tuple[Report, dic
         elements=total.elements,
         notes=total.notes + total.internal_error_notes,
         backends={label: _backend(tally, total.known) for label, tally in tallies},
-        findings=sorted(findings.values(), key=lambda finding: finding.backend in on_export),
+        findings=sorted(findings.values(), key=lambda each: (each.backend in on_export, rank(each.harm))),
         untested_operators=[],
     )
     dialects = {dialect_of(op) for op in report.tested_operators} or {"circle"}

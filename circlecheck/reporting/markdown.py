@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
 from circlecheck.judging.verdicts import VERDICTS
+from circlecheck.ledger.harms import HARMS
 from circlecheck.oracle.ir.text import printable
 from circlecheck.reporting import changes
 from circlecheck.reporting.record import (
@@ -59,7 +60,7 @@ def render(report: Report) -> str:
     if report.findings:
         blocks += [
             "## Findings",
-            _table(["Finding", "Blame", "Hits", "What happens"], map(_finding, report.findings)),
+            _table(["Finding", "Harm", "Blame", "Hits", "What happens"], map(_finding, report.findings)),
         ]
     known = [
         [escape(label), escape(key), f"{entry.hits:,}", escape(entry.reason)]
@@ -68,10 +69,12 @@ def render(report: Report) -> str:
     ]
     if known:
         blocks += ["## Known faults", _table(["Backend", "Entry", "Hits", "Reason"], known)]
-    if ops := report.tested_operators:
+    if ops := report.supported_operators:
         rows = [[escape(op), *(_cell(row.matrix.get(op, {})) for row in backends.values())] for op in ops]
         legend = " · ".join(f"{MARKS[status]} {words}" for status, words in STATUSES.items())
         blocks += ["## Operators", legend, _table(["Operator", *map(escape, backends)], rows)]
+    if unsupported := report.unsupported_operators:
+        blocks.append(f"Unsupported on every backend: {escape(', '.join(unsupported))}.")
     if report.untested_operators:
         blocks.append(f"Untested on every backend: {escape(', '.join(report.untested_operators))}.")
     used = [row.cells for row in backends.values()]
@@ -94,7 +97,13 @@ def _totals(label: str, backend: BackendReport) -> list[str]:
 def _finding(finding: ReportedFinding) -> list[str]:
     title = escape(finding.title)
     link = f"[{title}]({quote(finding.folder)}/report.md)" if finding.folder else title
-    return [link, escape(finding.blame), f"{finding.hits:,}", escape(finding.message[:300])]
+    return [
+        link,
+        HARMS[finding.harm],
+        escape(finding.blame),
+        f"{finding.hits:,}",
+        escape(finding.message[:300]),
+    ]
 
 
 def _cell(row: dict[str, MatrixCell]) -> str:

@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element
 
 from circlecheck.findings.text import replay_command
 from circlecheck.judging.verdicts import VERDICTS
+from circlecheck.ledger.harms import HARMS
 from circlecheck.reporting import changes, html
 from circlecheck.reporting.console import counted
 from circlecheck.reporting.depth_plot import draw_depth
@@ -32,8 +33,8 @@ def render(report: Report, folders: Mapping[str, Path]) -> str:
         "backends": ("Backends", _backends(report)),
         "model": ("The model as a whole", _whole_models(report, on_export=False)),
         "changes": ("Since the earlier run", _changes(report)),
-        "operators": ("Operators", _matrix(report)),
         "findings": ("Findings", _findings(report, folders)),
+        "operators": ("Operators", _matrix(report)),
         "known": ("Known faults", _known(report)),
         "budget": ("Error budget used", _budget(report)),
         "reasons": ("What could not be judged", _reasons(report)),
@@ -137,7 +138,7 @@ def _matrix(report: Report) -> list[Content]:
         return _chip(status, dtype, title=tip, href={"faulty": finding, "known": "#known"}.get(status))
 
     rows = []
-    for op in report.tested_operators:
+    for op in report.supported_operators:
         found = {label: backend.matrix.get(op, {}) for label, backend in report.backends.items()}
         dtypes = sorted({dtype for row in found.values() for dtype in row})
         chips = [
@@ -157,17 +158,19 @@ def _matrix(report: Report) -> list[Content]:
         element("span", (_chip(status, words) for status, words in STATUSES.items()), class_="legend"),
         class_="controls",
     )
-    untested = report.untested_operators
-    rest = element(
-        "details", element("summary", f"Untested on every backend ({len(untested)})"), ", ".join(untested)
-    )
-    return [controls, html.table(["Operator", *report.backends], rows, "matrix"), rest if untested else None]
+    others = {"Unsupported": report.unsupported_operators, "Untested": report.untested_operators}
+    rest = [
+        element("details", element("summary", f"{what} on every backend ({len(ops)})"), ", ".join(ops))
+        for what, ops in others.items()
+        if ops
+    ]
+    return [controls, html.table(["Operator", *report.backends], rows, "matrix"), *rest]
 
 
 def _findings(report: Report, folders: Mapping[str, Path]) -> list[Content]:
     cards: list[Content] = []
     for index, finding in enumerate(report.findings):
-        facts = [f"blame: {finding.blame}", counted(finding.hits, "hit")]
+        facts = [HARMS[finding.harm], f"blame: {finding.blame}", counted(finding.hits, "hit")]
         if finding.stable is False:
             facts.append("flaky")
         heading: Content = [_chip("faulty", finding.verdict), " ", finding.title, " "]

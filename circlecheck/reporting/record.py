@@ -9,6 +9,7 @@ from msgspec import UNSET, Struct, UnsetType
 from circlecheck import __version__
 from circlecheck.judging.final_outputs import WholeModel
 from circlecheck.judging.verdicts import Verdict
+from circlecheck.ledger.harms import Harm
 from circlecheck.summary.summary import Details
 from circlecheck.summary.tally import Cell, Elements
 
@@ -99,6 +100,7 @@ class ReportedFinding(Struct, kw_only=True):
     ops: list[str]
     dtype: str
     blame: str
+    harm: Harm = "wrong"
     message: str
     stable: bool | None
     #: Relative to the report; ``None`` if it is gone.
@@ -147,3 +149,15 @@ class Report(Struct, kw_only=True):
     @property
     def tested_operators(self) -> list[str]:
         return sorted({op for backend in self.backends.values() for op in backend.matrix})
+
+    @property
+    def unsupported_operators(self) -> list[str]:
+        """Those that every backend refuses in every type."""
+        cells = [item for backend in self.backends.values() for item in backend.cells.items()]
+        return sorted(
+            {*self.tested_operators} - {op for (op, _), cell in cells if cell.status != "unsupported"}
+        )
+
+    @property
+    def supported_operators(self) -> list[str]:
+        return sorted({*self.tested_operators} - {*self.unsupported_operators})

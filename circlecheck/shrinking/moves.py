@@ -14,6 +14,7 @@ from circlecheck.oracle.ir.rewrite import substitute
 from circlecheck.oracle.ops.record import is_quantized, lead_tensor
 from circlecheck.oracle.passes.analysis import ancestors
 from circlecheck.shrinking.editing import Change, Editor, Proposals
+from circlecheck.shrinking.peculiarities import has_movable_zero_point
 
 
 def plainer_types(editor: Editor) -> Proposals:
@@ -82,6 +83,23 @@ def plainer_quantization(editor: Editor) -> Proposals:
             changes[tensor] = replace(tensor, quant=quant), array
     if changes:
         yield editor.rebuild(changes)
+
+
+def no_zero_points(editor: Editor) -> Proposals:
+    """The same real values around a zero point of 0, as far as they fit."""
+
+    def centred(tensor: Tensor) -> Tensor:
+        if not (tensor.quant and has_movable_zero_point(tensor)):
+            return tensor
+        quant = tensor.quant
+        return replace(tensor, quant=Quantization(quant.scale, 0, quant.axis, quant.block_size))
+
+    changes: dict[Tensor, Change] = {}
+    for tensor, array in editor.data.items():
+        if tensor.quant and (new := centred(tensor)) is not tensor and new.quant:
+            changes[tensor] = new, new.quant.quantize(tensor.quant.dequantize(array), tensor.dtype)
+    if any(map(has_movable_zero_point, editor.graph.tensors())) and editor.untried("zero points"):
+        yield editor.rebuild(changes, results=centred)
 
 
 def shorter_bodies(editor: Editor) -> Proposals:

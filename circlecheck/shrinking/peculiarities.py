@@ -21,7 +21,8 @@ from circlecheck.shrinking.options import unusual_options
 
 BATCH, SEVERAL_CALLS, NO_TRIPS = "several images", "several calls", "no trips"
 EMPTY, MANY_ELEMENTS = "empty tensor", "many elements"
-DYNAMIC_SHAPE, LARGE_VALUES = "dynamic shape", "large values"
+DYNAMIC_SHAPE, LARGE_VALUES, NON_FINITE = "dynamic shape", "large values", "NaN or infinity"
+ZERO_POINT = "a zero point that is not 0"
 #: Peculiarities that no move takes away, and that count as needed if the shrunk case has them.
 INHERENT = frozenset({SEVERAL_CALLS, NO_TRIPS})
 #: Sizes, each with the limit that it exceeds. Tiles and counters mostly end at a power of two.
@@ -43,9 +44,17 @@ def peculiarities(case: Case) -> frozenset[str]:
         found.update(_of_shape(shape))
     if any((editor.leaves[tensor] < 0).any() for tensor in editor.axes):
         found.add("negative axis")
+    if any(map(has_movable_zero_point, case.graph.tensors())):
+        found.add(ZERO_POINT)
     for tensor, array in editor.data.items():
         found.update(_of_data(tensor, array))
     return frozenset(found)
+
+
+def has_movable_zero_point(tensor: Tensor) -> bool:
+    """Unsigned types need theirs to hold negative numbers."""
+    quant = tensor.quant
+    return bool(quant and tensor.dtype.is_integer and tensor.dtype.min < 0 and quant.zero_point.any())
 
 
 def of_option(name: str) -> str:
@@ -86,7 +95,7 @@ def _of_data(tensor: Tensor, array: Array) -> Iterator[str]:
         size = np.abs(array.astype(np.float64))
         finite = np.isfinite(size)
         if not finite.all():
-            yield "NaN or infinity"
+            yield NON_FINITE
         if ((size >= 1e4) & finite).any():
             yield LARGE_VALUES
 

@@ -44,6 +44,7 @@ _MOVES = (
     values.ordinary_values,
     options.plainer_options,
     moves.plainer_quantization,
+    moves.no_zero_points,
     ranks.shorter_slices,
     sizes.tiny_shapes,
     sizes.smaller_constants,

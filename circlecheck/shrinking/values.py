@@ -11,6 +11,8 @@ from circlecheck.shrinking.editing import Change, Editor, Proposals
 
 #: More distinct magnitudes than this cannot all be told apart by a gross difference.
 _MOST_RANKS = 24
+#: One value in the place of another that is so close would pass for lost precision.
+_CLOSE = 0.03
 
 
 def _compressed(array: Array) -> Array:
@@ -58,7 +60,8 @@ def ranked_values(editor: Editor) -> Proposals:
         if (tensor.dtype.is_float or tensor.dtype.is_integer) and not tensor.variable
     }
     sizes = np.unique(np.abs(np.concatenate([[0], *(x[np.isfinite(x)] for x in offsets.values())])))
-    if len(sizes) > _MOST_RANKS or sizes[-1] <= _MOST_RANKS or not editor.untried("ranks"):
+    are_spread = sizes[-1] <= _MOST_RANKS and (np.diff(sizes) > _CLOSE * sizes[1:]).all()
+    if len(sizes) > _MOST_RANKS or are_spread or not editor.untried("ranks"):
         return
     changes: dict[Tensor, Change] = {}
     for tensor, x in offsets.items():

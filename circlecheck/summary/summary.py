@@ -13,6 +13,7 @@ from circlecheck.files.documents import read_document, write_document
 from circlecheck.findings.folder import Finding
 from circlecheck.findings.record import FindingRecord
 from circlecheck.judging.verdicts import FAILURES, VERDICTS, Verdict
+from circlecheck.ledger.harms import Harm, rank
 from circlecheck.pipeline.config import Config
 from circlecheck.pipeline.report import CaseReport
 from circlecheck.summary.status import BUG, ExitStatus, place_of
@@ -59,6 +60,8 @@ class Summary(Struct, kw_only=True):
     notes: list[str] = []
     #: Exceptions in circlecheck itself: the first message of each, by where it was raised.
     internal_errors: dict[str, str] = {}
+    #: The least harm that fails the run, if not every finding does.
+    fail_on: Harm | None = None
     details: Details = field(default_factory=Details)
     backends: dict[str, Tally] = {}
 
@@ -112,8 +115,14 @@ class Summary(Struct, kw_only=True):
         return [f"{BUG}: {place} ({' '.join(text.split())})" for place, text in self.internal_errors.items()]
 
     @property
+    def _has_failed(self) -> bool:
+        if self.fail_on is None or not self.findings:
+            return bool(self.count(*FAILURES))
+        return any(rank(record.harm_class) <= rank(self.fail_on) for record in self.findings.values())
+
+    @property
     def exit_status(self) -> ExitStatus:
-        if self.count(*FAILURES) or any(tally.dropped for tally in self.backends.values()):
+        if self._has_failed or any(tally.dropped for tally in self.backends.values()):
             return ExitStatus.FINDINGS
         if self.internal_errors or self.unjudged_backends or not self.backends:
             return ExitStatus.UNJUDGED
@@ -121,6 +130,7 @@ class Summary(Struct, kw_only=True):
 
     def completed(self) -> Summary:
         """This summary with its totals brought up to date, to be stored or printed."""
+        self.findings = dict(sorted(self.findings.items(), key=lambda item: rank(item[1].harm_class)))
         self.verdicts = {verdict: self.count(verdict) for verdict in VERDICTS}
         self.elements, self.folders, self.seconds = (
             Elements.none(),

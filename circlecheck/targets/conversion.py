@@ -14,7 +14,7 @@ from circlecheck.comparing.comparison import Comparer
 from circlecheck.comparing.models import InvalidModel, converted_model
 from circlecheck.comparing.pairs import Pair
 from circlecheck.comparing.record import Comparison
-from circlecheck.comparing.runs import is_comparable, to_real, to_stored
+from circlecheck.comparing.runs import holds_same, is_comparable, to_real, to_stored
 from circlecheck.comparing.samples import Sample
 from circlecheck.judging.outputs import OutputCheck, check_output
 from circlecheck.judging.verdicts import CaseResult, conclude
@@ -72,8 +72,11 @@ def _as_before(pair: Pair, ours: Array | None, theirs: Array | None, keeps_types
         return np.zeros(() if ours is None else ours.shape, pair.before.dtype.numpy)
     fits = ours is not None and not shape_problem(pair, ours.shape, theirs.shape)
     moved = pair.to_before(theirs, ours.shape if ours is not None and fits else None)
-    is_same = (pair.before.dtype, pair.before.quant) == (pair.after.dtype, pair.after.quant)
-    if is_same or (keeps_types and pair.after.quant is None) or not is_comparable(pair.after):
+    if (
+        holds_same(pair.before, pair.after)
+        or (keeps_types and pair.after.quant is None)
+        or not is_comparable(pair.after)
+    ):
         return moved
     return to_stored(pair.before, pair.to_before(to_real(pair.after, theirs), moved.shape))
 

@@ -21,7 +21,7 @@ from circlecheck.targets.conversion import evaluated, judge_conversion
 from circlecheck.targets.fallback import FELL_BACK, fallen_nodes
 from circlecheck.targets.target import History, Rounding, Target
 
-_BASELINE_IDLE_SECONDS = 30.0
+_COMPANION_IDLE_SECONDS = 30.0
 #: The short time limit is so many times the slowest run, and at least so many seconds.
 _SHORT_LIMIT_FACTOR, _SHORTEST_LIMIT = 20, 0.5
 #: The slowest run fades with each case, or one stall would make every hang dear.
@@ -47,8 +47,8 @@ class LiveTarget(Target):
         self._process_suspect = False
         self._history = _RecentCases()
         self._history_of: WeakKeyDictionary[Case, History] = WeakKeyDictionary()
-        self._baseline: LiveTarget | None = None
-        self._baseline_used = 0.0
+        self._companions: dict[str, LiveTarget] = {}
+        self._companion_used = 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -58,8 +58,7 @@ class LiveTarget(Target):
 
     def close(self) -> None:
         self.worker.close()
-        if self._baseline:
-            self._baseline.close()
+        self._close_companions()
 
     @property
     def info(self) -> BackendInfo:
@@ -71,20 +70,27 @@ class LiveTarget(Target):
 
     @property
     def baseline(self) -> LiveTarget | None:
-        if self._baseline is None and self.info.baseline:
-            spec = replace(self.spec, name=beside(self.spec.name, self.info.baseline), options={}, limits={})
-            try:
-                self._baseline = LiveTarget(spec, self.rounding)
-            except InputError:
-                return None
-        self._baseline_used = time.monotonic()
-        return self._baseline
+        try:
+            return self.companion(beside(self.spec.name, self.info.baseline)) if self.info.baseline else None
+        except InputError:
+            return None
 
-    def release_idle_baseline(self) -> None:
-        """Close a baseline that has been idle: it holds a second copy of the runtime. It restarts on demand."""
-        if self._baseline and time.monotonic() - self._baseline_used > _BASELINE_IDLE_SECONDS:
-            self._baseline.close()
-            self._baseline = None
+    def companion(self, name: str) -> LiveTarget:
+        if name not in self._companions:
+            self._companions[name] = LiveTarget(
+                replace(self.spec, name=name, options={}, limits={}), self.rounding
+            )
+        self._companion_used = time.monotonic()
+        return self._companions[name]
+
+    def release_idle_companions(self) -> None:
+        """Each holds a copy of a runtime. They restart on demand."""
+        if time.monotonic() - self._companion_used > _COMPANION_IDLE_SECONDS:
+            self._close_companions()
+
+    def _close_companions(self) -> None:
+        while self._companions:
+            self._companions.popitem()[1].close()
 
     def check(self, case: Case, *, full_timeout: bool = False) -> CaseResult:
         """Run a case and judge it. A crash that may be an earlier wrong result's doing is run afresh."""

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from circlecheck.backends import BackendInfo, BackendSpec, Outcome
 from circlecheck.judging.verdicts import CaseResult, judge_outcome
 from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ops import Settings
 from circlecheck.strategies.limits import NO_LIMITS, Limits
 
@@ -74,6 +75,10 @@ class Target(ABC):
     def baseline(self) -> Target | None:
         """The same runtime with its optimiser off, if there is one."""
         return None
+
+    def companion(self, name: str) -> Target:
+        """Another backend to hold this one against. Raises ``InputError`` if it cannot be had."""
+        raise InputError(f"{name} cannot be started beside recorded results")
 
     @property
     def options(self) -> dict[str, str]:

@@ -47,6 +47,8 @@ class Traits:
     helper_group: str | None = None
     #: Whether it is among the operators that deployed models mostly consist of.
     mainstream: bool = False
+    #: Whether a node has a form that converters never emit, and that a runtime might as well refuse.
+    never_emitted: Callable[[Node], bool] | None = None
     #: Whether each element of its result comes from the same element of its broadcast operands.
     elementwise: bool = False
     #: For a convolution or a pool, the axis of its lead operand that counts images.

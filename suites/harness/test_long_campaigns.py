@@ -26,9 +26,9 @@ def test_an_idle_baseline_is_closed_and_starts_again(monkeypatch):
     with LiveTarget(BackendSpec("litert")) as runner:
         alone = processes()
         assert runner.baseline.info.name == "litert-builtin"
-        runner.release_idle_baseline()
+        runner.release_idle_companions()
         assert processes() == alone + 1
-        monkeypatch.setattr(runner_module, "_BASELINE_IDLE_SECONDS", 0.0)
-        runner.release_idle_baseline()
+        monkeypatch.setattr(runner_module, "_COMPANION_IDLE_SECONDS", 0.0)
+        runner.release_idle_companions()
         assert processes() == alone
         assert runner.baseline.info.name == "litert-builtin"

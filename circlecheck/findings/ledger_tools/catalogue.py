@@ -11,6 +11,7 @@ from circlecheck.backends import BackendSpec
 from circlecheck.findings.ledger_tools.verification import reproduce
 from circlecheck.findings.write_up import write_up
 from circlecheck.ledger.entry import KnownFault
+from circlecheck.ledger.harms import HARMS
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.files import write_folder
 from circlecheck.targets.live import LiveTarget
@@ -35,23 +36,35 @@ def write_folders(entries: Iterable[KnownFault], out: Path) -> list[KnownFault]:
 
 def index_of(entries: Sequence[KnownFault]) -> str:
     """A Markdown page that lists some entries."""
+    ids = {entry.id for entry in entries}
+    faults = [entry for entry in entries if entry.same_as not in ids]
+    by_harm = {harm: [entry for entry in faults if entry.harm == harm] for harm in HARMS}
     lines = [
-        "# Faults in public runtimes",
+        "# Faults in public runtimes and converters",
         "",
-        f"The ledger's {len(entries)} entries, as `circlecheck ledger catalogue --index` writes them.",
+        f"The {len(faults)} faults behind the ledger's {len(entries)} entries,",
+        "as `circlecheck ledger catalogue --index` writes them.",
         "`circlecheck ledger catalogue --id FAULT --out DIR` writes a fault's folder, in which `python repro.py`",
         "shows it with only NumPy and the runtime. Some depend on the CPU.",
-        "The grouping into causes and the explanations are model-labelled.",
+        "The grouping into causes, the ranks and the explanations are model-labelled.",
         "",
-        "| Fault | Backends | Symptom | What goes wrong |",
-        "|---|---|---|---|",
+        *(f"- {len(members)}: {HARMS[harm]}" for harm, members in by_harm.items() if members),
     ]
-    for entry in entries:
-        reason = entry.reason.replace("|", "\\|").replace("<", "&lt;")
-        lines.append(
-            f"| `{entry.id}` | {', '.join(entry.backends)} | {', '.join(entry.symptoms)} | {reason} |"
-        )
+    for harm, members in by_harm.items():
+        if members:
+            lines += ["", f"## {HARMS[harm].capitalize()}", ""]
+            lines += ["| Fault | Backends | Symptom | What goes wrong |", "|---|---|---|---|"]
+            lines += [_row(each, entries) for each in sorted(members, key=lambda entry: not entry.shown_by)]
     return "\n".join(lines) + "\n"
+
+
+def _row(entry: KnownFault, entries: Sequence[KnownFault]) -> str:
+    alike = [entry, *(other for other in entries if other.same_as == entry.id)]
+    ids = ", ".join(f"`{each.id}`" for each in alike)
+    backends = ", ".join(dict.fromkeys(name for each in alike for name in each.backends))
+    shown = f" A stock converter's model shows it: {entry.shown_by}." if entry.shown_by else ""
+    reason = (entry.reason + shown).replace("|", "\\|").replace("<", "&lt;")
+    return f"| {ids} | {backends} | {', '.join(entry.symptoms)} | {reason} |"
 
 
 def _start(name: str) -> LiveTarget | None:
@@ -65,7 +78,7 @@ def _write(entry: KnownFault, target: LiveTarget, out: Path) -> bool:
     result, problem = reproduce(entry, target)
     if problem:
         return False
-    finding = write_up(target, result, shrunk=True, reason=entry.reason)
+    finding = write_up(target, result, shrunk=True, reason=entry.reason, harm=entry.harm)
     target.restart()
     write_folder(out / entry.id, finding.files)
     return True

@@ -28,6 +28,7 @@ _CONDITIONS = {
     "empty tensor": "any([t.size == 0 for n in nodes for t in n.inputs])",
     "high rank": "any([t.rank > 4 for n in nodes for t in n.inputs])",
     "NaN or infinity": "any([any(~isfinite(t.real)) for n in nodes for t in n.inputs])",
+    "a zero point that is not 0": "any([any(t.zero_point != 0) for n in nodes for t in n.inputs + n.outputs])",
     "several calls": "calls > 1",
 }
 
@@ -55,6 +56,7 @@ def draft_entry(folder: Path) -> FaultTable:
         symptom=symptom_of(record),
         ops=ops,
         when=" and ".join(conditions),
+        harm=record.harm,
         reason=title(record),
         reproducer=str(folder.resolve()),
     )
