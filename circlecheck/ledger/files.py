@@ -12,7 +12,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from circlecheck.files.documents import check_version, read_text
 from circlecheck.ledger.conditions import Condition
-from circlecheck.ledger.entry import ANY_OPERATORS, SYMPTOMS, KnownFault
+from circlecheck.ledger.entry import ANY_OPERATORS, BUILT_IN, SYMPTOMS, KnownFault
 from circlecheck.ledger.harms import Harm
 from circlecheck.ledger.spelling import check_spelling
 from circlecheck.oracle.errors import InputError
@@ -87,13 +87,13 @@ def parse_entry(table: FaultTable, path: Path, format_version: int = FORMAT_VERS
     if not set(symptoms) <= set(SYMPTOMS):
         raise InputError(f"symptom must be one of {', '.join(SYMPTOMS)}")
     ops = _texts(table.ops)
+    # Looking up one of ONNX's names loads that whole dialect. The tests check the built-in ones.
+    spelt = str if path.is_relative_to(BUILT_IN) and path.exists() else lambda name: find_op(name).name
     return KnownFault(
         id=table.id,
         backends=_version_ranges(table.backends),
         symptoms=symptoms,
-        ops=tuple(
-            frozenset(find_op(name).name for name in op.split("|")) for op in ops if op != ANY_OPERATORS
-        ),
+        ops=tuple(frozenset(map(spelt, op.split("|"))) for op in ops if op != ANY_OPERATORS),
         open_ended=ANY_OPERATORS in ops,
         when=_condition("when", table.when),
         where=_condition("where", table.where),

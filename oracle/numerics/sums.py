@@ -78,13 +78,14 @@ def bilinear(
     else:
         radius = weights.radius()
         error = function(error_x, np.abs(weights.value) + radius) + function(size_x, radius)
+    floor: Any = (terms + 1) * precision.tiny
     if bias is not None:
         if not bias.finite:
             bias, bad_bias = _finite_part(bias)
             reached = reached | (bad_bias > 0)
         value = value + bias.value
-        error = error + (bias.magnitude() * relative + (0.0 if bias.exact else bias.radius()))
-    error = error + (terms + 1) * precision.tiny
+        floor = floor + bias.magnitude() * relative + (0.0 if bias.exact else bias.radius())
+    error = error + floor
     # The error is at least `relative` times the terms' magnitudes, which no partial sum exceeds.
     may_overflow = ~(error < precision.dtype.max * relative / (1 + relative))
     return Interval(value, value - error, value + error, depth=max(terms, 1)).undetermined_where(

@@ -19,6 +19,7 @@ MARGIN = 2.0**-6
 SHORT_MULTIPLIER = 2.0**-15
 #: A multiplier is made of up to three float32 scales, and may be applied in float32.
 _MULTIPLIER_ERROR = 4.001 * QUANTIZED.unit
+_TILE = 8192
 
 
 def dequantize(stored: Interval, quant: Quantization) -> Interval:
@@ -32,24 +33,41 @@ def dequantize(stored: Interval, quant: Quantization) -> Interval:
 def requantize(real: Interval, quant: Quantization, dtype: DType, slack: Any) -> Interval:
     """Accept the stored values within ``0.5 + slack`` steps of the real interval, saturated."""
     scale, zero_point = quant.parameters(real.shape)
-    # One array for all three halves the calls into NumPy, which cost more than the work on small tensors.
-    steps = np.empty((3, *real.shape))
-    steps[0], steps[1], steps[2] = real.value, real.lower, real.upper
-    steps /= scale
-    # Beyond this every type saturates; float64 cannot hold the top of int64. fmax and fmin drop NaN.
-    np.fmin(np.fmax(steps, -(2.0**62), out=steps), 2.0**62, out=steps)
-    reach = np.abs(steps[1:])
-    reach *= _MULTIPLIER_ERROR
-    reach += 0.5 + slack
-    steps[0] = np.rint(steps[0])
-    steps[1] = np.ceil(steps[1] - reach[0])
-    steps[2] = np.floor(steps[2] + reach[1])
-    steps += zero_point
-    stored: Array = np.fmin(np.fmax(steps, dtype.min, out=steps), min(dtype.max, 2**62)).astype(dtype.numpy)
+    is_large = real.value.size > _TILE and quant.per_tensor and np.ndim(slack) <= 1
+    stored = (_stored_in_tiles if is_large else _stored)(real, scale, zero_point, dtype, slack)
     result = Interval(*stored) if np.count_nonzero(stored[1] != stored[2]) else Interval(stored[1])
     if not real.finite:
         result = result.undetermined_where(real.maybe_nan())
     return result if quant.per_tensor and scale else result.undetermined_where(np.equal(scale, 0))
+
+
+def _stored_in_tiles(real: Interval, scale: float, zero_point: int, dtype: DType, slack: Any) -> Array:
+    """``_stored`` on a few rows at a time, so that its many passes stay in the processor's cache."""
+    width = real.shape[-1] if np.size(slack) > 1 else 1
+    rows, count = real.map(lambda array: array.reshape(-1, width)), max(1, _TILE // width)
+    starts = range(0, rows.shape[0], count)
+    tiles = [_stored(rows[start : start + count], scale, zero_point, dtype, slack) for start in starts]
+    return np.concatenate(tiles, 1).reshape(3, *real.shape)
+
+
+def _stored(real: Interval, scale: Any, zero_point: Any, dtype: DType, slack: Any) -> Array:
+    """The nearest, the lowest and the highest stored values, stacked."""
+    # One array for all three halves the calls into NumPy, which cost more than the work on small tensors.
+    steps = np.empty((3, *real.shape))
+    steps[0], steps[1], steps[2] = real.value, real.lower, real.upper
+    steps /= scale
+    # Beyond this every type saturates; float64 cannot hold the top of int64. fmax drops NaN.
+    np.minimum(np.fmax(steps, -(2.0**62), out=steps), 2.0**62, out=steps)
+    reach = np.abs(steps[1:])
+    reach *= _MULTIPLIER_ERROR
+    reach += 0.5 + slack
+    steps[1] -= reach[0]
+    steps[2] += reach[1]
+    for part, rounding in (steps[:1], np.rint), (steps[1:2], np.ceil), (steps[2:], np.floor):
+        rounding(part, out=part)
+    steps += zero_point
+    np.minimum(np.fmax(steps, dtype.min, out=steps), min(dtype.max, 2**62), out=steps)
+    return steps.astype(dtype.numpy)
 
 
 def centred(stored: Interval, quant: Quantization | None) -> Interval:

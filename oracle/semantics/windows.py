@@ -15,7 +15,7 @@ from circlecheck.oracle.ir import Array
 #: Output positions times taps. Real models stay a hundred times below this.
 _MAX_READS = 2**27
 #: How many gathered elements are held at a time.
-_CHUNK = 2**19
+_CHUNK = 2**17
 _OUTSIDE = 2**30
 
 
@@ -80,6 +80,10 @@ class Window:
             self._reads = reads
             self._inputs *= size
 
+    @property
+    def _reads_in_order(self) -> bool:
+        return all(axis.stride == axis.spacing == 1 and axis.before == 0 for axis in self.along)
+
     def coverage(self) -> Array:
         """How many taps fall inside the input, shaped to broadcast against the result."""
         return (self._reads < _OUTSIDE).sum(1).reshape(*self.sizes, 1)
@@ -87,6 +91,9 @@ class Window:
     def slide(self, x: Array, reduce: Callable[[Array], Array], fill: Any = 0) -> Array:
         """Apply ``reduce``, from [batch, positions, taps, channels] to [batch, positions, outputs]."""
         batch, channels = x.shape[0], x.shape[-1]
+        if self.taps == 1 and self._inputs == len(self._reads) and self._reads_in_order:
+            result = reduce(x.reshape(batch, self._inputs, 1, channels))
+            return result.reshape(batch, *self.sizes, result.shape[-1])
         # All padding is one more position after the last, to which indices beyond are clipped.
         flat = np.empty((batch, self._inputs + 1, channels), x.dtype)
         flat[:, :-1] = x.reshape(batch, self._inputs, channels)

@@ -167,4 +167,7 @@ def _fixed_point(ctx: Context, product: Product, bias: Interval | None) -> Inter
     if scale is None:
         return result
     wide = accumulates_wide(ctx.node) or x_tensor.dtype.bits == weights.dtype.bits == 16
-    return result.undetermined_where(result.magnitude() > scale * (2.0**47 if wide else 2.0**31) + 1e-300)
+    limit = scale * (2.0**47 if wide else 2.0**31) + 1e-300
+    if result.upper.max(initial=0) <= limit.min() and result.lower.min(initial=0) >= -limit.min():
+        return result
+    return result.undetermined_where(result.magnitude() > limit)
