@@ -12,7 +12,7 @@ from circlecheck.judging.verdicts import CaseResult
 from circlecheck.ledger.harms import Harm
 from circlecheck.oracle.ir import Node
 from circlecheck.oracle.ops.registry import traits_of
-from circlecheck.shrinking.peculiarities import EMPTY, LARGE_VALUES, NON_FINITE
+from circlecheck.shrinking.peculiarities import EMPTY, LARGE_VALUES, NON_FINITE, RANK_7
 
 _EXTREMES = frozenset({EMPTY, LARGE_VALUES, NON_FINITE})
 #: An error of up to this share of the value, or so many widths of its interval, is in the last digits of a float32.
@@ -24,7 +24,7 @@ _SCALE_RATIO, _SCALES = 2.0**13, (1e-9, 1e3)
 def harm_of(failure: CaseResult, needs: Collection[str], *, in_users_model: bool) -> Harm:
     """A user's own model is one that converters emit, and its values are those that it meets."""
     nodes = [node for graph in failure.case.entries() for node in graph.all_nodes()]
-    if not in_users_model and any(map(_is_never_emitted, nodes)):
+    if not in_users_model and (RANK_7 in needs or any(map(_is_never_emitted, nodes))):
         return "refusal"
     if not in_users_model and (_EXTREMES.intersection(needs) or any(map(_has_extreme_scales, nodes))):
         return "extreme"

@@ -113,6 +113,8 @@ class FindingRecord(Struct, kw_only=True):
     #: ``None`` in a finding from before there were ranks.
     harm: Harm | None = None
     traits: list[str] = []
+    #: Related operators that fail alike when they are put in its operator's place.
+    siblings: list[str] = []
     shrunk: bool = True
     #: Whether every rerun failed alike; ``None`` if there was none.
     stable: bool | None = None

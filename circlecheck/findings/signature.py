@@ -11,7 +11,14 @@ from msgspec import Struct, field
 from circlecheck.findings.record import USED_PROCESS, FindingRecord
 from circlecheck.judging.symptom import DEATH, GROSS, IMPRECISE_SUMS, SLIGHT, WRONG_SHAPE, family
 from circlecheck.oracle.ops.registry import traits_of
-from circlecheck.shrinking.peculiarities import BATCH, LARGE_VALUES, MANY_ELEMENTS
+from circlecheck.shrinking.peculiarities import (
+    BATCH,
+    LARGE_VALUES,
+    MANY_ELEMENTS,
+    PLAIN_BYTES,
+    RANK_7,
+    ZERO_POINT,
+)
 from circlecheck.shrinking.scope import ANY_OPERATOR
 
 _SIZES = frozenset({MANY_ELEMENTS, LARGE_VALUES})
@@ -30,6 +37,7 @@ class FaultSignature(Struct, kw_only=True):
     dtype: str
     needs: list[str]
     remedy: str = ""
+    siblings: list[str] = []
 
     @classmethod
     def of(cls, record: FindingRecord) -> FaultSignature:
@@ -44,6 +52,7 @@ class FaultSignature(Struct, kw_only=True):
             dtype=record.dtype,
             needs=record.needs,
             remedy=record.remedy,
+            siblings=record.siblings,
         )
 
     @property
@@ -88,9 +97,15 @@ class _Pair:
         self.is_control_flow = any(traits_of(op).is_control_flow for op in old.ops)
         # Shapes cannot be shrunk through a subgraph, and what goes through one is not computed on.
         ignored = {ANY_OPERATOR, *_SIZES, "high rank"} if self.is_control_flow else {ANY_OPERATOR}
-        self.old_needs, self.new_needs = undirected(old.needs) - ignored, undirected(new.needs) - ignored
+        # A zero point moves all values, so a case may stop failing without one by luck.
+        needs = undirected(old.needs + new.needs) - ignored - {ZERO_POINT}
+        # A shrunk case may keep a trait without proof that it is needed: the case is not valid without it.
+        self.old_needs, self.new_needs = (
+            needs & (undirected(each.needs) | (undirected(each.traits) - _SIZES)) for each in (old, new)
+        )
         self.same_needs = self.old_needs == self.new_needs
         self.same_type = self.is_control_flow or type_class(old.dtype) == type_class(new.dtype)
+        self.are_siblings = [_kernel(op, True) for op in old.ops] == [_kernel(op, True) for op in new.ops]
         self.symptoms = {old.symptom, new.symptom}
         self.is_specific = self.is_chain or bool(self.old_needs - _SIZES)
 
@@ -104,19 +119,41 @@ def _used_process(pair: _Pair) -> bool | None:
 
 
 def _by_remedy(pair: _Pair) -> bool | None:
-    """Two passes have two faults. One pass may have several, but not with one complaint."""
+    """Two passes have two faults. One pass may have several, but not with one complaint or one wrong shape."""
     old, new = pair.old, pair.new
     if not (old.remedy and new.remedy):
         return None
     if old.remedy != new.remedy:
         return False
-    return True if old.has_message and old.symptom_class == new.symptom_class else None
+    shares_operator = (
+        len(old.ops) > 1 and old.ops[len(old.ops) // 2] in new.ops and old.symptom == WRONG_SHAPE
+    )
+    return True if (old.has_message or shares_operator) and old.symptom_class == new.symptom_class else None
+
+
+def _beyond_what_the_runtime_takes(pair: _Pair) -> bool | None:
+    """A rank or a type that a runtime fails to refuse breaks every operator, each in its own way."""
+    crashes = all(each.symptom_class.startswith("crash") for each in (pair.old, pair.new))
+    shared = pair.old_needs & pair.new_needs
+    return True if (RANK_7 in shared and crashes) or (PLAIN_BYTES in shared and pair.are_siblings) else None
+
+
+def _by_swapping_operators(pair: _Pair) -> bool | None:
+    """Each fails on the other's shrunk case. That is one fault, unless both fail on just anything."""
+    is_conditional = bool(pair.old_needs & pair.new_needs) or "float32" not in (
+        pair.old.dtype,
+        pair.new.dtype,
+    )
+    swap = set(pair.new.ops) <= set(pair.old.siblings) and set(pair.old.ops) <= set(pair.new.siblings)
+    return True if swap and is_conditional and pair.same_type and pair.old_needs == pair.new_needs else None
 
 
 def _different_symptom_class(pair: _Pair) -> bool | None:
     """What takes a wrong axis or branch gives wrong values where the shapes happen to agree."""
     if pair.old.symptom_class == pair.new.symptom_class:
         return None
+    if pair.are_siblings and pair.same_needs and options_among(pair.old_needs):
+        return True  # a misread option gives a wrong shape, wrong values or a crash, as the sizes fall
     alike = pair.old.ops == pair.new.ops and pair.same_needs and (pair.is_specific or pair.is_control_flow)
     return alike and pair.symptoms == {GROSS, WRONG_SHAPE}
 
@@ -138,7 +175,10 @@ def _different_operators(pair: _Pair) -> bool | None:
     by_helpers = (rare and pair.same_needs) or old.has_message
     first, second = (Counter(_kernel(op, by_helpers) for op in each.ops) for each in (old, new))
     # A rewrite's operators may have bystanders among them that could not be cut away.
-    nested = pair.is_chain and len(new.ops) > 1 and (first <= second or second <= first)
+    has_bystanders = (pair.is_chain and len(new.ops) > 1) or (
+        pair.is_control_flow and old.symptom == new.symptom
+    )
+    nested = has_bystanders and (first <= second or second <= first)
     if first == second or nested:
         return None
     # The other operators may pass on some data by luck.
@@ -166,11 +206,6 @@ def _same_chain_or_message(pair: _Pair) -> bool | None:
 def _by_needs(pair: _Pair) -> bool | None:
     """The most specific kind of need decides: a shrunk case often keeps some that are beside the point."""
     old, new = pair.old_needs, pair.new_needs
-    # A shrunk case may keep an option without proof that it is needed: the case is not valid without it.
-    if options_among(pair.new_needs) <= undirected(pair.old.traits):
-        old |= options_among(pair.new_needs)
-    if options_among(pair.old_needs) <= undirected(pair.new.traits):
-        new |= options_among(pair.old_needs)
     if (BATCH in old) != (BATCH in new) and options_among(old | new):
         return False
     for first, second in (options_among(old), options_among(new)), (old - _SIZES, new - _SIZES), (old, new):
@@ -189,6 +224,8 @@ def _by_size_of_error(pair: _Pair) -> bool:
 _RULES = (
     _used_process,
     _by_remedy,
+    _beyond_what_the_runtime_takes,
+    _by_swapping_operators,
     _different_symptom_class,
     _shared_by_all_operators,
     _differently_connected,

@@ -45,7 +45,14 @@ def investigate(target: Target, ledger: Ledger, core: CaseResult, origin: Origin
     # Shrinking hides how small the error was beside the terms, so the case as it was met decides too.
     reason = _algorithm_remark(target, core) and _algorithm_remark(target, shrunk.result)
     return write_up(
-        target, shrunk.result, needs=shrunk.needs, shrunk=True, stable=stable, origin=origin, reason=reason
+        target,
+        shrunk.result,
+        needs=shrunk.needs,
+        siblings=shrunk.siblings,
+        shrunk=True,
+        stable=stable,
+        origin=origin,
+        reason=reason,
     )
 
 

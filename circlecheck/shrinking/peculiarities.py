@@ -22,7 +22,8 @@ from circlecheck.shrinking.options import unusual_options
 BATCH, SEVERAL_CALLS, NO_TRIPS = "several images", "several calls", "no trips"
 EMPTY, MANY_ELEMENTS = "empty tensor", "many elements"
 DYNAMIC_SHAPE, LARGE_VALUES, NON_FINITE = "dynamic shape", "large values", "NaN or infinity"
-ZERO_POINT = "a zero point that is not 0"
+ZERO_POINT, RANK_7 = "a zero point that is not 0", "a rank over 6"
+PLAIN_BYTES = "8-bit integers without a scale"
 #: Peculiarities that no move takes away, and that count as needed if the shrunk case has them.
 INHERENT = frozenset({SEVERAL_CALLS, NO_TRIPS})
 #: Sizes, each with the limit that it exceeds. Tiles and counters mostly end at a power of two.
@@ -78,6 +79,8 @@ def _of_shape(shape: tuple[int, ...]) -> Iterator[str]:
         yield EMPTY
     if len(shape) > 4:
         yield "high rank"
+    if len(shape) > 6:
+        yield RANK_7
     longest, count = max(shape, default=0), math.prod(shape)
     if longest >= 8 or count > 12:
         yield MANY_ELEMENTS
@@ -92,6 +95,8 @@ def _of_data(tensor: Tensor, array: Array) -> Iterator[str]:
         if not tensor.quant.per_tensor:
             yield "several scales"
     elif tensor.dtype.is_float or tensor.dtype.is_integer:
+        if tensor.dtype.is_integer and tensor.dtype.bits == 8:
+            yield PLAIN_BYTES
         size = np.abs(array.astype(np.float64))
         finite = np.isfinite(size)
         if not finite.all():

@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from circlecheck.judging.symptom import symptom
+from circlecheck.judging.symptom import family, symptom
 from circlecheck.judging.verdicts import CaseResult
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.extract import Lookup, reference_lookups
 from circlecheck.oracle.errors import CheckFailure
 from circlecheck.oracle.ir import Graph, Node, Tensor
-from circlecheck.oracle.ops.record import lead_tensor
+from circlecheck.oracle.ops.record import lead_tensor, record_at
 from circlecheck.oracle.ops.registry import find_op, traits_of
-from circlecheck.oracle.ops.traits import PROBES, Probes
+from circlecheck.oracle.ops.traits import PROBES, TRAITS, Probes
 from circlecheck.oracle.passes import infer_types, validate
 
 #: Stands among a finding's needs when unrelated operators fail on its data in the same way.
@@ -48,6 +48,34 @@ def others_fail_alike(
             if passed > _MOST_PASSES:
                 break
     return False
+
+
+def failing_siblings(check: Callable[[Case], CaseResult], failure: CaseResult) -> list[str]:
+    """The operators that share helpers with a failing one, and that fail alike when they are put in its place."""
+    case = failure.case
+    if len(case.graph.nodes) != 1 or len(case.calls) > 1 or failure.verdict == "timeout":
+        return []
+    (node,) = case.graph.nodes
+    group = traits_of(node.op).helper_group
+    siblings = [
+        op for op, traits in TRAITS.items() if group and traits.helper_group == group and op != node.op
+    ]
+    swapped = {op: each for op in siblings if (each := _with_operator(case, op))}
+    return [op for op, each in swapped.items() if family(symptom(check(each))) == family(symptom(failure))]
+
+
+def _with_operator(case: Case, op: str) -> Case | None:
+    (node,) = case.graph.nodes
+    record = record_at(op, node.version if op.startswith("onnx.") else None)
+    if record is None:
+        return None
+    options = {name: node.options.get(name, record.defaults.get(name)) for name in record.options}
+    try:
+        graph = infer_types(replace(case.graph, nodes=[replace(node, op=op, options=options, storage=None)]))
+        validate(graph)
+    except CheckFailure:
+        return None
+    return Case.of(graph, case.inputs)
 
 
 def _probe_cases(ops: Sequence[str], operands: Sequence[Any], lookup: Lookup) -> Iterator[Case]:

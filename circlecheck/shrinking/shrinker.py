@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,10 +26,11 @@ from circlecheck.shrinking.peculiarities import (
     LARGE_VALUES,
     LONG_AXES,
     MANY_ELEMENTS,
+    RANK_7,
     of_option,
     peculiarities,
 )
-from circlecheck.shrinking.scope import ANY_OPERATOR, others_fail_alike
+from circlecheck.shrinking.scope import ANY_OPERATOR, failing_siblings, others_fail_alike
 
 #: Counted in runs, not seconds, so that the outcome does not depend on the machine.
 _RUNS = {"mismatch": 400, "crash": 150, "timeout": 12}
@@ -62,6 +63,8 @@ class Shrunk:
     result: CaseResult
     #: The peculiarities without which the case was seen to stop failing.
     needs: frozenset[str]
+    #: Related operators that fail alike in its place.
+    siblings: Sequence[str] = ()
 
 
 def shrink(
@@ -82,12 +85,13 @@ def shrink(
         needs = shrinker.needs()
         if others_fail_alike(check, shrinker.best, allowed):
             needs |= {ANY_OPERATOR}
-    return Shrunk(shrinker.best, needs)
+        return Shrunk(shrinker.best, needs, failing_siblings(check, shrinker.best))
 
 
 def _with_one_size(needs: frozenset[str]) -> frozenset[str]:
     """Of the sizes among some needs, keep the largest. A large tensor cannot do without some long axis."""
     named = [size for size in (*LONG_AXES, *LARGE_TENSORS) if size in needs]
+    needs -= {"high rank"} if RANK_7 in needs else set()
     return needs - {MANY_ELEMENTS, *named[:-1]} if named else needs
 
 

@@ -29,6 +29,7 @@ _CONDITIONS = {
     "high rank": "any([t.rank > 4 for n in nodes for t in n.inputs])",
     "NaN or infinity": "any([any(~isfinite(t.real)) for n in nodes for t in n.inputs])",
     "a zero point that is not 0": "any([any(t.zero_point != 0) for n in nodes for t in n.inputs + n.outputs])",
+    "a rank over 6": "any([t.rank > 6 for n in nodes for t in n.inputs + n.outputs])",
     "several calls": "calls > 1",
 }
 

@@ -5,15 +5,9 @@ from __future__ import annotations
 from circlecheck.oracle.ir import Node
 from circlecheck.oracle.ops.traits import declare
 
-_MOST_AXES = 6
-
 
 def _fuses_tanh(node: Node) -> bool:
     return bool(node.options.get("activation") == "TANH")
-
-
-def _has_many_axes(node: Node) -> bool:
-    return any(len(tensor.shape or ()) > _MOST_AXES for tensor in (*node.inputs, *node.outputs) if tensor)
 
 
 def _has_plain_bytes(node: Node) -> bool:
@@ -22,7 +16,7 @@ def _has_plain_bytes(node: Node) -> bool:
 
 
 def _unusual(node: Node) -> bool:
-    return _fuses_tanh(node) or _has_many_axes(node) or _has_plain_bytes(node)
+    return _fuses_tanh(node) or _has_plain_bytes(node)
 
 
 declare(
