@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from circlecheck.oracle import limits
+from circlecheck.oracle import limits, progress
 from circlecheck.oracle.errors import NotEvaluable, RuleViolation
 from circlecheck.oracle.ir import Array, DType, Graph, Node, Quantization, Tensor, shapes
 from circlecheck.oracle.ir.text import printable
@@ -106,6 +106,8 @@ class Interpreter:
                 if shapes.is_static(tensor.shape) and tensor.dtype.is_numeric
             }
         self._overwrite_state(results)
+        if listener := progress.on_step.get():
+            listener()
         return results
 
     def evaluate(self, node: Node, operands: list[Interval | None]) -> list[Interval]:

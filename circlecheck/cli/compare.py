@@ -45,6 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    from circlecheck.cli.progress import showing_progress
     from circlecheck.comparing.cut_out import write_cut_out
     from circlecheck.comparing.models import compare_models
     from circlecheck.files.documents import to_json, write_document
@@ -55,7 +56,8 @@ def execute(args: argparse.Namespace) -> int:
 
     inputs = [load_npz(path, "inputs") for path in args.inputs]
     ensure_writable(args.out)
-    comparison, parting = compare_models(args.before, args.after, inputs, dict(args.pair), args.seed)
+    with showing_progress("comparing"):
+        comparison, parting = compare_models(args.before, args.after, inputs, dict(args.pair), args.seed)
     if parting and (difference := comparison.difference):
         formats = args.before.suffix[1:].lower(), args.after.suffix[1:].lower()
         with contextlib.suppress(NotExportable):

@@ -25,6 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     from circlecheck.cli.files import case_from_files, declared_settings
+    from circlecheck.cli.progress import showing_progress
     from circlecheck.files.npz import npz_bytes
     from circlecheck.judging.whole_model import expected_outputs
     from circlecheck.oracle.cases.expectation import expect
@@ -36,7 +37,8 @@ def execute(args: argparse.Namespace) -> int:
     case, settings = case_from_files(args).again(by_spread=True), declared_settings(args)
     if args.out.exists() and (args.out.samefile(args.inputs) or args.out.samefile(args.model)):
         raise InputError(f"--out {args.out} would overwrite what is being read; give another name")
-    write_file(args.out, npz_bytes(expected_outputs(case, settings)))
+    with showing_progress(args.model.name):
+        write_file(args.out, npz_bytes(expected_outputs(case, settings)))
     for op, why in {node.op: why for node, why in expect(case, settings).unevaluated.items()}.items():
         print(f"circlecheck: no answer for {op}: {why}", file=sys.stderr)
     outputs = expected_of(case, settings)

@@ -36,6 +36,7 @@ def execute(args: argparse.Namespace) -> int:
 def _judge_pack(args: argparse.Namespace) -> int:
     from circlecheck.cli.console import finish
     from circlecheck.cli.files import declare
+    from circlecheck.cli.progress import showing_progress
     from circlecheck.oracle.errors import InputError
     from circlecheck.oracle.files import ensure_writable
     from circlecheck.packs import Pack, judge_pack
@@ -46,7 +47,8 @@ def _judge_pack(args: argparse.Namespace) -> int:
     declare(pack.manifest, args)
     ledger = arguments.load_ledger(args)
     ensure_writable(args.out)
-    summary = judge_pack(pack, args.outputs or pack.folder, args.name or "device", ledger, args.out)
+    with showing_progress(args.model.name):
+        summary = judge_pack(pack, args.outputs or pack.folder, args.name or "device", ledger, args.out)
     summary.save(args.out)
     return finish(summary, args)
 
@@ -56,6 +58,7 @@ def _judge_model(args: argparse.Namespace) -> int:
 
     from circlecheck.cli.console import finish
     from circlecheck.cli.files import case_from_files, declared_settings
+    from circlecheck.cli.progress import showing_progress
     from circlecheck.files.models import outputs_of
     from circlecheck.files.npz import load_npz
     from circlecheck.judging.measurement import measure_outputs
@@ -76,7 +79,8 @@ def _judge_model(args: argparse.Namespace) -> int:
         raise InputError("give the backend's results with --outputs Y.npz")
     case = case_from_files(args).again(by_spread=True)
     actual = outputs_of(case, load_npz(args.outputs, "outputs"))
-    result = judge_case(case, [actual], declared_settings(args))
+    with showing_progress(args.outputs.name):
+        result = judge_case(case, [actual], declared_settings(args))
     label = args.outputs.name
     summary = Summary(command="judge", cases=1, operators=len(case.graph.nodes))
     summary.backends[label] = Tally(name=label, required=True)

@@ -35,6 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     from circlecheck.cli.console import finish
+    from circlecheck.cli.progress import showing_progress
     from circlecheck.oracle.files import ensure_writable
     from circlecheck.oracle.formats.registry import FORMATS
     from circlecheck.pipeline.conversion_check import check_conversion
@@ -62,8 +63,9 @@ def execute(args: argparse.Namespace) -> int:
                 target.limits = NO_LIMITS
             pipeline = Pipeline(target, ledger)
             check = check_conversion if target.info.output_format else check_model
-            for cases in entry_points:
-                summary.add(label, check(pipeline, cases), args.out)
+            with showing_progress(label):
+                for cases in entry_points:
+                    summary.add(label, check(pipeline, cases), args.out)
             pipeline.groups.annotate(summary.findings.values())
     summary.seconds = time.monotonic() - started
     summary.save(args.out)

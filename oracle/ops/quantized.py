@@ -9,7 +9,7 @@ from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.numerics.precision import QUANTIZED
 from circlecheck.oracle.ops.context import UNCALIBRATED, Context
 from circlecheck.oracle.ops.record import is_quantized
-from circlecheck.oracle.semantics.quantization import dequantize, requantize
+from circlecheck.oracle.semantics.quantization import GrowingSlack, dequantize, requantize
 
 BIT_EXACT_OPS = frozenset(
     {"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "ADD", "SUB", "MUL"}
@@ -54,4 +54,6 @@ def store(ctx: Context, tensor: Tensor, real: Interval, slack: Any) -> Interval:
     steps = ctx.op.bit_exact.slack(ctx.node, real) if ctx.op.bit_exact else None
     if steps is None:
         steps = slack(ctx) if callable(slack) else slack
+    if isinstance(steps, GrowingSlack):
+        steps = steps.steps + steps.share * real.magnitude() / tensor.quant.parameters(real.shape)[0]
     return requantize(real, tensor.quant, tensor.dtype, steps)

@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,13 @@ SHORT_MULTIPLIER = 2.0**-15
 #: A multiplier is made of up to three float32 scales, and may be applied in float32.
 _MULTIPLIER_ERROR = 4.001 * QUANTIZED.unit
 _TILE = 8192
+
+
+class GrowingSlack(NamedTuple):
+    """So many steps, and a share of the result's own size."""
+
+    steps: float
+    share: float
 
 
 def dequantize(stored: Interval, quant: Quantization) -> Interval:

@@ -48,14 +48,14 @@ def precision(ctx: Context) -> Precision:
     return ctx.machine.settings.precision_of(ctx.dtype)
 
 
-def product_slack(ctx: Context) -> float:
+def product_slack(ctx: Context) -> float | quantization.GrowingSlack:
     """The slack of a kernel that sums products exactly, and scales them with a fixed-point multiplier."""
     x, weights, result = _parameters(ctx.node)
     multipliers = np.outer(x.scale, weights.scale) / result.scale.min().item()
     multipliers *= abs(ctx.node.options.get("alpha", 1.0))
     slack = float(np.max(quantization.rescaling_slack(multipliers)))
     bits = ctx.node.outputs[0].dtype.bits
-    return slack + quantization.SHORT_MULTIPLIER * 2**bits if bits > 8 else slack
+    return quantization.GrowingSlack(slack, quantization.SHORT_MULTIPLIER) if bits > 8 else slack
 
 
 def sum_slack(ctx: Context) -> float:

@@ -100,11 +100,13 @@ def quantize(
     # The quotient is rounded, and so is its sum with the zero point if that is added in floating point.
     # A stated precision rounds both operands first.
     roundings = 4 if precision else 2
-    stored = quantization.requantize(real, quant, ctx.dtype, roundings * unit * 2.0**ctx.dtype.bits)
+    scales, zero_points = quant.parameters(x.shape)
+    size = np.fmin(real.magnitude() / scales + np.abs(zero_points) + 1, 2.0**ctx.dtype.bits)
+    stored = quantization.requantize(real, quant, ctx.dtype, roundings * unit * size)
     if precision or not scale.exact:
         return stored
     # An exact tie must go to even, as the reference value does, wherever the type can hold it.
-    quotient = real.value / quant.parameters(x.shape)[0]
+    quotient = real.value / scales
     is_tie = (real.lower == real.upper) & (quotient % 1 == 0.5) & (np.abs(quotient) * unit < 0.5)
     lower, upper = (np.where(is_tie, stored.value, bound) for bound in (stored.lower, stored.upper))
     return Interval(stored.value, lower, upper) if (lower != upper).any() else Interval(lower)
