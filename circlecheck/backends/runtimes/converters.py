@@ -154,9 +154,18 @@ class Tf2Onnx(Optimiser):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "model.tflite")
             path.write_bytes(model)
-            converted = self.tool.convert.from_tflite(str(path), opset=int(self.options.get("opset", 18)))[0]
+            try:
+                converted = self.tool.convert.from_tflite(
+                    str(path), opset=int(self.options.get("opset", 18))
+                )[0]
+            except ValueError as error:
+                if "Please update tf2onnx" in str(error) or REFUSAL.search(str(error)):
+                    raise NotImplementedError(str(error)) from None
+                raise
         # It logs an operator that it lacks, and leaves it in the graph.
-        for node in converted.graph.node:
+        graphs = [converted.graph]
+        for node in (node for graph in graphs for node in graph.node):
+            graphs += [attribute.g for attribute in node.attribute if attribute.HasField("g")]
             if not onnx.defs.has(node.op_type, node.domain):
                 raise NotImplementedError(f"it left {node.op_type} unconverted")
         return converted.SerializeToString()

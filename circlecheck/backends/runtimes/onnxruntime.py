@@ -102,7 +102,8 @@ class OnnxRuntime:
         for name, array in feeds.items():
             if array.dtype.kind in "OS":  # the binding would pass on the repr of bytes
                 feeds[name] = np.array([item.decode() for item in array.flat], object).reshape(array.shape)
-        if any(array.dtype.isbuiltin == 2 for array in inputs):
+        is_packed = any(re.search(r"int[24]\)", declared.type) for declared in session.get_inputs())
+        if is_packed or any(array.dtype.isbuiltin == 2 for array in inputs):
             raise NotImplementedError("the Python binding takes only NumPy's own dtypes")
         try:
             return session.run(None, feeds)

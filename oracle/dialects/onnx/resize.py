@@ -112,7 +112,11 @@ def _nearest(ctx: Context, x: Interval, axis: int, stretch: Stretch, place: Plac
             rules.append(("ceil", place))
     choices = {}
     for rounding, at in rules:
-        for positions in at.exact(count), *at.in_float32(count):
+        readings = [at.exact(count), *at.in_float32(count)]
+        if coordinate_mode(ctx.node) == "half_pixel_symmetric" and stretch.scale * 1024 % 1:
+            # Even a centring of 0 is worked out from the rounded scale.
+            readings += [at.exact(count) + side * stretch.old * at.drift(count) for side in (-1, 1)]
+        for positions in readings:
             pixels = (
                 _ROUNDINGS[rounding](positions.astype(np.float64)).clip(0, stretch.old - 1).astype(np.intp)
             )

@@ -26,6 +26,8 @@ from circlecheck.oracle.ops.registry import record_of
 _DEFAULT_OPSET = 21
 #: Before this, every initializer must be an input too.
 _OLDEST_IR = 4
+#: The versions that brought narrow integers, which ONNX Runtime's own operators take in any opset.
+_IR_OF_BITS = {4: 10, 2: 13}
 _PLAIN = NodeStorage()
 
 
@@ -41,7 +43,10 @@ def write(model: Model) -> bytes:
     proto = onnx.ModelProto(producer_name=model.description or "circlecheck")
     proto.opset_import.extend(onnx.helper.make_opsetid(*each) for each in opsets.items())
     needed = onnx.helper.find_min_ir_version_for(list(proto.opset_import), ignore_unknown=True)
-    proto.ir_version = max(needed, _OLDEST_IR)
+    bits = {
+        tensor.dtype.bits for graph in model.graphs() for tensor in graph.tensors() if tensor.dtype.is_integer
+    }
+    proto.ir_version = max(needed, _OLDEST_IR, *(_IR_OF_BITS.get(each, 0) for each in bits))
     for key, value in model.metadata.items():
         proto.metadata_props.add(key=key, value=value.decode(errors="replace"))
     _Writer(opsets).main(model.graph, proto.graph)
