@@ -21,6 +21,10 @@ class RuleViolation(CheckFailure):
     """Raised inside an operator's rules; callers add the node's name."""
 
 
+class TooLarge(RuleViolation):
+    """A tensor would be larger than the oracle's limits."""
+
+
 class NotEvaluable(CirclecheckError):
     """The oracle has no answer for a node: no reference, or undefined operands that fix its shape."""
 

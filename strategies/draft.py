@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from circlecheck.oracle.errors import CheckFailure, NotEvaluable
+from circlecheck.oracle.errors import CheckFailure, NotEvaluable, TooLarge
 from circlecheck.oracle.interpreter import Interpreter
 from circlecheck.oracle.ir import Array, DType, Graph, Node, Quantization, Tensor
 from circlecheck.oracle.limits import MAX_TENSOR_ELEMENTS
@@ -341,13 +341,15 @@ class Draft:
         declared: Any,
         opset: int | None,
     ) -> Node:
-        if not self.plan.limits:
-            return make_node(record, operands, options, self._name("t"), declared, opset)
-        options = fitting.fit_options(self.source, self.plan.limits.of(record.name), record, options)
+        if self.plan.limits:
+            options = fitting.fit_options(self.source, self.plan.limits.of(record.name), record, options)
         try:
             return make_node(record, operands, options, self._name("t"), declared, opset)
-        except CheckFailure:  # what was fitted to the limits need not fit the rest of the node
-            raise Reject from None
+        except CheckFailure as failure:
+            # What was fitted to the limits need not fit the rest of the node. Otherwise a generator has a bug.
+            if self.plan.limits or isinstance(failure.__context__, TooLarge):
+                raise Reject from None
+            raise
 
     def add(self, node: Node) -> None:
         """Evaluate a finished node, and keep it if its results are defined and mostly determined."""

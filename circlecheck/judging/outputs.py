@@ -82,6 +82,8 @@ class OutputCheck:
 
     def _problem(self) -> str:
         name = printable(self.tensor.name)
+        if self.problem == "dtype" and self.actual.dtype == object and not self.actual.ndim:
+            return f"{name} is missing, or no tensor of {self.tensor.dtype}"
         if self.problem == "dtype":
             return f"{name} has type {self.actual.dtype}, not {self.tensor.dtype}"
         assert self.interval is not None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from circlecheck.backends.registry import CONVERTERS, NAMED, bare
+from circlecheck.backends.registry import CONVERTERS, NAMED, Builtin, bare
 from circlecheck.files.npz import load_npz
 from circlecheck.findings.folder import load_case
 from circlecheck.findings.ledger_tools.verification import reproduce
@@ -130,7 +130,15 @@ def _reads_stray_memory(entry: KnownFault) -> bool:
 
 
 def _is_alike(host: str, target: Target) -> bool:
-    """Whether a built-in reads the target's format, and is a converter just if that is."""
+    """Whether a built-in reads the target's format, is a converter just if that is, and may share its code."""
+    own = NAMED.get(bare(target.spec.name))
+    if own and _lineage(own) != _lineage(NAMED[host]):
+        return False
     return NAMED[host].format == target.info.format and (host in CONVERTERS) == bool(
         target.info.output_format
     )
+
+
+def _lineage(builtin: Builtin) -> str:
+    """LiteRT's kernels are TF Lite's."""
+    return builtin.argument.partition("-")[0].replace("litert", "tflite")

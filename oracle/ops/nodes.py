@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from circlecheck.oracle import limits
-from circlecheck.oracle.errors import NodeValidationFailure, RuleViolation
+from circlecheck.oracle.errors import NodeValidationFailure, RuleViolation, TooLarge
 from circlecheck.oracle.ir import DType, Node, Shape, Tensor, shapes
 from circlecheck.oracle.ir.text import printable
 from circlecheck.oracle.ops.record import Op
@@ -37,7 +37,7 @@ def check_size(shape: Sequence[int | None]) -> None:
             raise RuleViolation(f"shape {shapes.format_shape(shape)} has a negative dimension")
         elements *= dim or 1
     if len(shape) > limits.MAX_RANK or elements > limits.MAX_TENSOR_ELEMENTS:
-        raise RuleViolation(
+        raise TooLarge(
             f"shape {shapes.format_shape(shape)} exceeds the limits of rank {limits.MAX_RANK} "
             f"and {limits.MAX_TENSOR_ELEMENTS:,} elements"
         )
