@@ -10,6 +10,7 @@ from circlecheck.files.matching import Arrays
 from circlecheck.files.models import ModelLike, case_of, outputs_of, valid_model
 from circlecheck.files.npz import expected_arrays
 from circlecheck.judging.verdicts import CaseResult, Verdict, judge_case
+from circlecheck.ledger.harms import Harm
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.expectation import DEFAULT_SETTINGS
 from circlecheck.oracle.cases.spread_outputs import expected_of
@@ -49,6 +50,8 @@ class Judgement:
     max_error: float | None = None
     #: What the error means to a user, such as ``top class changed from 3 to 7``.
     remark: str = ""
+    #: For a new fault that a ``Checker`` has met, how much it matters.
+    harm: Harm | None = None
 
     @classmethod
     def of(cls, result: CaseResult) -> Judgement:

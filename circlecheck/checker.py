@@ -16,6 +16,7 @@ from circlecheck.findings.folder import Finding
 from circlecheck.findings.record import FindingRecord
 from circlecheck.judging.verdicts import FAILURES, CaseResult
 from circlecheck.ledger import Ledger
+from circlecheck.ledger.harms import rank
 from circlecheck.oracle.cases.case import Case
 from circlecheck.pipeline.model_check import check_model
 from circlecheck.pipeline.pipeline import Pipeline
@@ -116,7 +117,8 @@ class Checker:
             self._last_group = fault.group
             if fault.finding and fault.is_first:
                 self._findings[fault.group] = fault.finding
-        judgement = replace(Judgement.of(report.result or result), verdict=report.verdict)
+        harm = min((fault.harm for fault in report.new_faults), key=rank, default=None)
+        judgement = replace(Judgement.of(report.result or result), verdict=report.verdict, harm=harm)
         return replace(judgement, message=report.message or judgement.message)
 
     def _follow_up(self, result: CaseResult) -> CaseReport:

@@ -160,6 +160,7 @@ def circlecheck_backend(request: pytest.FixtureRequest) -> Checker:
             if run.backends_named:
                 pytest.exit(f"circlecheck: {error}", returncode=2)
             pytest.skip(str(error))
+        checkers[name]._summary.fail_on = run.fail_on
     return checkers[name]
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import Node
 from circlecheck.oracle.ops import OPS
+from circlecheck.oracle.ops.record import Op
 from circlecheck.oracle.ops.registry import DIALECTS, find_op
 from circlecheck.strategies.kinds import type_named
 from circlecheck.strategies.measures import MEASURES, measured
@@ -73,10 +74,10 @@ class Limits:
             for key, value in _operator_tables(given):
                 # A name such as Add is of both dialects.
                 records = {find_op(key, dialect) for dialect in (("circle",) if key.isupper() else DIALECTS)}
-                table = _table(value, {name for record in records for name in record.options})
+                table = _table(value, records)
                 tables |= {record.name: table for record in records}
             general = {key: value for key, value in given.items() if not _is_operator_table(key, value)}
-            tables[None] = _table(general, () if general.keys() <= MEASURES.keys() else _all_options())
+            tables[None] = _table(general, () if general.keys() <= MEASURES.keys() else _all_records())
         except InputError as error:
             raise InputError(f"{what}: {error}") from None
         return cls([tables])
@@ -124,26 +125,41 @@ def _is_operator_table(key: str, value: Any) -> bool:
     return isinstance(value, Mapping) and key not in MEASURES and not value.keys() & set(_BOUNDS)
 
 
-def _operator_tables(given: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:
+def _operator_tables(given: Mapping[str, Any], domain: str = "") -> Iterator[tuple[str, Mapping[str, Any]]]:
     for key, value in given.items():
-        if key in ("onnx", "com", "microsoft") and isinstance(value, Mapping):
-            yield from _operator_tables(value)  # TOML reads [onnx.Conv] as one table in another
+        if domain + key in ("onnx", "com", "com.microsoft") and isinstance(value, Mapping):
+            yield from _operator_tables(
+                value, f"{domain}{key}."
+            )  # TOML reads [onnx.Conv] as one table in another
         elif _is_operator_table(key, value):
-            yield key, value
+            yield domain + key, value
 
 
-def _all_options() -> set[str]:
-    onnx = (find_op(recipe.name) for recipe in recipes_of("onnx") if not recipe.is_pattern)
-    return {name for record in (*OPS.values(), *onnx) for name in record.options}
+def _all_records() -> list[Op]:
+    return [*OPS.values(), *(find_op(recipe.name) for recipe in recipes_of("onnx") if not recipe.is_pattern)]
 
 
-def _table(given: Mapping[str, Any], options: Iterable[str]) -> Table:
-    names = {*MEASURES, *options}
+def _table(given: Mapping[str, Any], records: Collection[Op]) -> Table:
+    names = {*MEASURES, *(name for record in records for name in record.options)}
     for name in given.keys() - names:
         close = difflib.get_close_matches(str(name), sorted(names), n=1)
         hint = f"did you mean {close[0]}?" if close else f"choose an option, or one of {', '.join(MEASURES)}"
         raise InputError(f"nothing is called {name!r}; {hint}")
-    return {name: _allowed(name, value) for name, value in given.items()}
+    table = {name: _allowed(name, value) for name, value in given.items()}
+    for name in table.keys() - MEASURES.keys():
+        _check_choices(
+            name, table[name], [record.options[name] for record in records if name in record.options]
+        )
+    return table
+
+
+def _check_choices(name: str, allowed: Allowed, specs: Sequence[Any]) -> None:
+    """A misspelt value would quietly leave no case."""
+    choices = sorted({str(member) for spec in specs for member in getattr(spec, "members", ())})
+    if all(hasattr(spec, "members") for spec in specs):
+        for value in allowed.values or ():
+            if not any(_same(choice, value) for choice in choices):
+                raise InputError(f"{name} cannot be {value!r}; choose from {', '.join(choices)}")
 
 
 def _allowed(name: str, given: Any) -> Allowed:

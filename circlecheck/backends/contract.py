@@ -153,8 +153,7 @@ def describe(backend: Any, label: str) -> BackendInfo:
         callable(member("configure")) or not (defaults or remedies),
         "defaults and remedies need a method configure(self, options)",
     )
-    limits = member("limits") or {}
-    require(isinstance(limits, Mapping), 'limits must look like {"kernel": [1, 3]}')
+    limits = member("limits") if isinstance(member("limits"), Mapping) else {}
     version = member("version")() if callable(member("version")) else member("version")
     return BackendInfo(
         name=backend.name,

@@ -15,7 +15,6 @@ def finish(summary: Summary, args: argparse.Namespace) -> int:
         from circlecheck.findings.ledger_tools.writing import record_findings
 
         summary.notes += record_findings(args.write_ledger, list(summary.findings))
-    summary.fail_on = getattr(args, "fail_on", None)
     summary = summary.completed()
     print(to_json(summary) if args.json else render(summary, getattr(args, "per_operator", False)))
     return summary.exit_status

@@ -121,6 +121,7 @@ def _state(args: argparse.Namespace) -> State:
         state.config, backends=tuple(_resumed(spec, args) for spec in state.config.backends)
     )
     state.summary.add_notes(notes)
+    state.summary.fail_on = args.fail_on
     if args.cases or args.time:
         state.cases, state.seconds = args.cases, args.time
     return state

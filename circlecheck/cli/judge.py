@@ -49,6 +49,7 @@ def _judge_pack(args: argparse.Namespace) -> int:
     ensure_writable(args.out)
     with showing_progress(args.model.name):
         summary = judge_pack(pack, args.outputs or pack.folder, args.name or "device", ledger, args.out)
+    summary.fail_on = args.fail_on
     summary.save(args.out)
     return finish(summary, args)
 

@@ -47,7 +47,7 @@ def execute(args: argparse.Namespace) -> int:
     from circlecheck.targets.live import LiveTargets
 
     started = time.monotonic()
-    summary = Summary(command="run", details=Details(model=args.model.name))
+    summary = Summary(command="run", fail_on=args.fail_on, details=Details(model=args.model.name))
     with LiveTargets(_specs(args), args.rounding) as targets:
         entry_points, ledger = _entry_points(args, summary.notes), arguments.load_ledger(args)
         ensure_writable(args.out)

@@ -57,6 +57,7 @@ def execute(args: argparse.Namespace) -> int:
     if not stored.exists() or stored.stat().st_mtime_ns == before:
         raise InputError(f"the suite did not run (pytest's status was {pytest_status}); its output is above")
     summary = Summary.load(stored)
+    summary.fail_on = args.fail_on
     if previous:
         _note_lost_support(summary, previous, args.out)
     summary.save(args.out)
@@ -66,7 +67,7 @@ def execute(args: argparse.Namespace) -> int:
     if pytest_status == _PYTEST_INTERRUPTED:
         return ExitStatus.INTERRUPTED
     # A test may fail with no finding, as when a ledger's entry no longer covers its reproducer.
-    return status if summary.findings else status or pytest_status
+    return status or pytest_status
 
 
 def _note_lost_support(summary: Summary, previous: Report, out: Path) -> None:
@@ -98,6 +99,7 @@ def _config(args: argparse.Namespace) -> Config:
         ledgers=tuple(map(str, args.ledger)),
         rounding=args.rounding,
         backends_named=bool(args.backend),
+        fail_on=args.fail_on,
     )
     config.load_ledger()  # so that a bad one is refused here, in one line
     return config

@@ -17,6 +17,7 @@ from circlecheck.api import Judgement
 from circlecheck.checker import Checker
 from circlecheck.findings.ledger_tools.verification import reproduce
 from circlecheck.judging.verdicts import FAILURES
+from circlecheck.ledger.harms import rank
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.ir.text import first_line
 from circlecheck.strategies.dot_products import DOT_PRODUCT_OPS, dot_product_case, long_sum_cases
@@ -43,6 +44,13 @@ _MOST_FAILURES = 8
 _MANY_ENTRIES = 5
 
 
+def _fails(checker: Checker, judgement: Judgement) -> bool:
+    least = checker._summary.fail_on
+    return judgement.verdict in FAILURES and not (
+        least and judgement.harm and rank(judgement.harm) > rank(least)
+    )
+
+
 def _explore(checker: Checker, strategy: SearchStrategy[Case], examples: int) -> list[Judgement]:
     judgements: list[Judgement] = []
 
@@ -50,7 +58,7 @@ def _explore(checker: Checker, strategy: SearchStrategy[Case], examples: int) ->
     @settings(max_examples=examples, phases=[Phase.generate], print_blob=False)
     @given(strategy)
     def check(case: Case) -> None:
-        if sum(each.verdict in FAILURES for each in judgements) < _MOST_FAILURES:
+        if sum(_fails(checker, each) for each in judgements) < _MOST_FAILURES:
             judgements.append(checker.check(case))
 
     with contextlib.suppress(Unsatisfiable):
@@ -60,7 +68,7 @@ def _explore(checker: Checker, strategy: SearchStrategy[Case], examples: int) ->
 
 def _assert_conforms(checker: Checker, judgements: Sequence[Judgement]) -> None:
     __tracebackhide__ = True
-    if failures := [each for each in judgements if each.verdict in FAILURES]:
+    if failures := [each for each in judgements if _fails(checker, each)]:
         pytest.fail(f"{failures[0].verdict} on {checker.name}: {failures[0].message}", pytrace=False)
     if not judgements:
         pytest.skip("no case could be generated")

@@ -12,7 +12,7 @@ from circlecheck.findings.record import USED_PROCESS, FindingRecord, Unshrunk
 from circlecheck.findings.signature import FaultSignature, options_among, same_fault, type_class, undirected
 from circlecheck.judging.symptom import family, symptom
 from circlecheck.judging.verdicts import CaseResult
-from circlecheck.ledger.harms import Harm, rank
+from circlecheck.ledger.harms import GRAVE, Harm, rank
 from circlecheck.oracle.ops.record import lead_tensor, type_label
 from circlecheck.shrinking.peculiarities import peculiarities
 from circlecheck.shrinking.scope import ANY_OPERATOR
@@ -21,6 +21,11 @@ from circlecheck.shrinking.scope import ANY_OPERATOR
 _ENOUGH = 2
 #: A rare fault may look just like a frequent one until it is shrunk, so some always are.
 _LEAST_SHRINK_PROBABILITY = 0.02
+
+
+def outranks(harm: Harm, of_group: Harm | None) -> bool:
+    """Whether a failure is grave, and its group is not."""
+    return of_group is not None and harm in GRAVE and of_group not in GRAVE
 
 
 class FaultGroup(FaultSignature, kw_only=True):
@@ -59,7 +64,9 @@ class FaultGroups:
             return in_these_ops and fails_alike and not types.isdisjoint(group.types) and needs <= present
 
         fitting = {cause: group for cause, group in self._of(backend).items() if fits(group)}
-        best = max(fitting, key=lambda cause: len(fitting[cause].needs), default=None)
+        best = max(
+            fitting, key=lambda cause: (len(fitting[cause].needs), fitting[cause].harm in GRAVE), default=None
+        )
         return best or self._with_any_partner(backend, ops, family(seen))
 
     def of_used_process(self, backend: str, failure: CaseResult) -> str | None:
@@ -77,6 +84,10 @@ class FaultGroups:
         """Put a finding into its group, and count it. Gives the group's cause, and whether the group is new."""
         signature = FaultSignature.of(record)
         known = record.cause if record.cause in self.by_cause else self._same_as(signature)
+        if known and outranks(record.harm_class, self.by_cause[known].harm):
+            # The group's reproducer would not show how bad it gets.
+            record.cause = f"{known} | {record.harm}"
+            known = record.cause if record.cause in self.by_cause else None
         cause = known or record.cause
         group = self.by_cause.setdefault(cause, FaultGroup(**structs.asdict(signature)))
         before = record.origin.unshrunk or Unshrunk()

@@ -10,13 +10,16 @@ from circlecheck.judging.outputs import OutputCheck
 from circlecheck.judging.symptom import IMPRECISE_SUMS, symptom
 from circlecheck.judging.verdicts import CaseResult
 from circlecheck.ledger.harms import Harm
-from circlecheck.oracle.ir import Node
+from circlecheck.oracle.ir import Array, Node
+from circlecheck.oracle.numerics import acceptance
 from circlecheck.oracle.ops.registry import traits_of
 from circlecheck.shrinking.peculiarities import EMPTY, LARGE_VALUES, NON_FINITE, RANK_7
 
 _EXTREMES = frozenset({EMPTY, LARGE_VALUES, NON_FINITE})
 #: An error of up to this share of the value, or so many widths of its interval, is in the last digits of a float32.
 _LAST_DIGITS, _WIDTHS = 2.0**-14, 8
+#: Those widths count up to this share of the tensor's largest value.
+_MOST = 2.0**-9
 #: No calibration sets one node's scales so far apart, or outside this range.
 _SCALE_RATIO, _SCALES = 2.0**13, (1e-9, 1e3)
 
@@ -58,5 +61,13 @@ def _in_last_digits(output: OutputCheck) -> bool:
     parts = output.actual, interval.lower, interval.upper
     actual, lower, upper = (np.asarray(part, np.float64)[output.wrong] for part in parts)
     with np.errstate(all="ignore"):
-        room = np.fmax(_LAST_DIGITS * np.abs(upper), _WIDTHS * (upper - lower)) if dtype.is_float else 1
-        return bool(((actual >= lower - room) & (actual <= upper + room)).all())
+        # The interval of a long sum in a narrow type is itself far wider than the last digits.
+        widths = np.fmin(_WIDTHS * (upper - lower), _MOST * np.abs(interval.value).max())
+        room = np.fmax(_LAST_DIGITS * np.abs(upper), widths) if dtype.is_float else 1
+        return bool(((actual >= lower - room) & (actual <= upper + room) & _is_narrow(output)).all())
+
+
+def _is_narrow(output: OutputCheck) -> Array:
+    """Where the interval is so narrow that what lies just outside it is still nearly right."""
+    assert output.interval is not None
+    return np.asarray(acceptance.determined(output.interval, output.tensor)[output.wrong])

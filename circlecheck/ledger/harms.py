@@ -11,6 +11,8 @@ HARMS: dict[Harm, str] = {
     "refusal": "a missing refusal",
     "digits": "wrong in the last digits",
 }
+#: Those that ordinary models meet.
+GRAVE: tuple[Harm, ...] = ("wrong", "crash")
 
 
 def rank(harm: Harm) -> int:

@@ -15,7 +15,7 @@ from circlecheck.oracle.passes import convert_precision
 def right_in_float32(case: Case, output: OutputCheck) -> Array:
     """Where a wrong output would be right for the same model with float32 in place of float64."""
     try:
-        graph = convert_precision(case.graph, {"float64": "float32"})
+        graph = convert_precision(case.graph, [("float64", "float32")])
     except CheckFailure:
         return np.asarray(False)
     tensor = graph.outputs[case.graph.outputs.index(output.tensor)]

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from circlecheck.backends import BackendSpec
 from circlecheck.ledger import Ledger
+from circlecheck.ledger.harms import Harm
 from circlecheck.targets.target import Rounding
 
 MIXED = "mixed"
@@ -31,6 +32,8 @@ class Config(Struct, frozen=True):
     backends_named: bool = False
     #: How many cases have the sizes of deployed models; see ``strategies.scales``.
     sizes: str = "mixed"
+    #: For a suite, the least harm that fails a test, if not every finding does.
+    fail_on: Harm | None = None
     #: The limits that make graphs resemble a user's model.
     like: dict[str, Any] = {}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from circlecheck.judging.measurement import measure_outputs
 from circlecheck.judging.outputs import OutputCheck
 from circlecheck.judging.verdicts import FAILURES, CaseResult, Verdict, conclude, judge_case, worst_verdict
 from circlecheck.judging.whole_model import consistent, depth_profile
+from circlecheck.ledger.harms import GRAVE
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.expectation import expect
 from circlecheck.oracle.cases.extract import extract, reference_lookups
@@ -28,16 +30,17 @@ from circlecheck.pipeline.report import CaseReport, Fault, Known, New, Reason, U
 from circlecheck.pipeline.step_check import StepsReport, check_windows, run_steps
 from circlecheck.pipeline.stretch import failing_stretches
 from circlecheck.strategies.model_inputs import seeded_array
+from circlecheck.targets.fallback import FELL_BACK
 
 _IN_THE_MODEL = Origin(node=[])
 
 
 def check_model(pipeline: Pipeline, cases: Sequence[Case]) -> CaseReport:
-    """One report on one entry point of a model. The cases are its inputs; the first that fails ends the check."""
+    """One report on one entry point of a model. The cases are its inputs; the first grave fault ends the check."""
     reports: list[CaseReport] = []
     for case in cases:
         reports.append(_check_input(pipeline, case, with_windows=not reports))
-        if reports[-1].verdict in (*FAILURES, "unsupported"):
+        if reports[-1].verdict == "unsupported" or _has_new(reports[-1].faults):
             break
     worst = max(reports, key=_badness) if _verdict_of(reports) != "pass" else _worst_pass(reports)
     assert worst.whole
@@ -82,7 +85,8 @@ def _check_input(pipeline: Pipeline, case: Case, *, with_windows: bool) -> CaseR
         whole, faults = pipeline.follow_up(whole, _IN_THE_MODEL)
     if not whole.outputs and whole.verdict != "mismatch":
         return model_report(pipeline, whole, None, faults)
-    steps = run_steps(pipeline, case)
+    fell_back = whole.fell_back
+    steps = run_steps(pipeline, case, fell_back)
     if steps is None:
         if whole.failed:
             faults += _follow_up_whole(pipeline, whole, None, faults)
@@ -90,6 +94,7 @@ def _check_input(pipeline: Pipeline, case: Case, *, with_windows: bool) -> CaseR
         return model_report(pipeline, whole, None, faults, notes)
     faults += steps.all_faults
     whole, agrees = against_steps(whole, steps, target.settings)
+    whole.fell_back = fell_back | steps.fell_back
     if (with_windows or whole.failed) and not _has_new(faults):
         faults += check_windows(pipeline, case.graph, steps.lookup)
     # A wrong step makes the outputs wrong too. If they are those of the step-by-step run, that is all.
@@ -193,7 +198,8 @@ def _depends_on_neighbours(fault: Fault) -> bool:
 
 
 def _has_new(faults: Sequence[Fault]) -> bool:
-    return any(isinstance(fault, New) for fault in faults)
+    """Whether a new fault is grave enough to account for whatever else is wrong."""
+    return any(isinstance(fault, New) and fault.harm in GRAVE for fault in faults)
 
 
 def _unsupported(pipeline: Pipeline, whole: CaseResult) -> CaseReport:
@@ -237,6 +243,15 @@ def model_report(
 ) -> CaseReport:
     """The report on one input. Its elements are those of the steps, if there are any."""
     target, case = pipeline.target, whole.case
+    fallen = [node for node in case.graph.nodes if node in whole.fell_back]
+    if fallen:
+        ops = ", ".join(f"{op} ({count})" for op, count in Counter(node.op for node in fallen).most_common())
+        notes = [
+            *notes,
+            f"is untested on {len(fallen)} of {len(case.graph.nodes)} nodes, which {FELL_BACK}: {ops}",
+        ]
+    if whole.verdict == "pass" and 2 * len(fallen) > len(case.graph.nodes):
+        whole = replace(whole, verdict="undetermined", reason=f"they are right, but most nodes {FELL_BACK}")
     summary = whole_model(whole, on_export=is_converted(case, target.info.format))
     if steps and whole.outputs:
         summary.layers = depth_profile(case, steps.actual, target.settings)

@@ -10,10 +10,12 @@ from dataclasses import replace
 from msgspec import structs
 
 from circlecheck.findings.folder import Finding
-from circlecheck.findings.grouping import FaultGroups
+from circlecheck.findings.grouping import FaultGroups, outranks
+from circlecheck.findings.harm import harm_of
 from circlecheck.findings.record import USED_PROCESS, Origin, Unshrunk
 from circlecheck.findings.write_up import write_up
 from circlecheck.judging.measurement import cell_of, measure_outputs
+from circlecheck.judging.symptom import fails_alike
 from circlecheck.judging.verdicts import CaseResult, worst_verdict
 from circlecheck.ledger import Ledger
 from circlecheck.ledger.entry import KnownFault
@@ -91,10 +93,9 @@ class Pipeline:
             return Known(core.result, nodes, entries)
         if problem := export_problem(self.target, core.result.case):
             return Unconfirmed(core.result, nodes, problem)
-        if core.result.fell_back and (host := self.target.baseline) and host.check(core.result.case).failed:
-            return Unconfirmed(
-                core.result, nodes, f"a part {FELL_BACK}, and {host.info.name} fails there too"
-            )
+        host = self.target.baseline if core.result.fell_back else None
+        if host and (theirs := host.check(core.result.case)).failed and fails_alike(core.result, theirs):
+            return Unconfirmed(core.result, nodes, f"a part {FELL_BACK}, and {host.info.name} fails alike")
         return None
 
     def _recurs(self, core: CaseResult) -> bool:
@@ -117,9 +118,14 @@ class Pipeline:
         if cause := self.groups.likely(self.target.info.name, result):
             number = next(self._failure_numbers) if origin.case is None else origin.case
             probability = self.groups.shrink_probability(cause, unusual)
-            if not (can_rerun and SeededSource("shrink", number).chance(probability)):
+            group = self.groups.by_cause[cause]
+            harm = harm_of(result, group.needs, in_users_model=origin.node is not None)
+            if not (
+                outranks(harm, group.harm)
+                or (can_rerun and SeededSource("shrink", number).chance(probability))
+            ):
                 self.groups.count_hit(cause)
-                return New(result, nodes, cause)
+                return New(result, nodes, cause, harm=harm)
         origin = structs.replace(origin, unshrunk=Unshrunk(unusual, types))
         if origin.node is not None:
             origin.node = [node.name for node in core.nodes]
@@ -130,14 +136,14 @@ class Pipeline:
 
     def _placed(self, core: CaseResult, finding: Finding) -> New:
         cause, is_first = self.groups.place(finding.record)
-        return New(core, core.case.graph.nodes, cause, finding, is_first)
+        return New(core, core.case.graph.nodes, cause, finding, is_first, finding.record.harm_class)
 
     def _used_process(self, failure: CaseResult, origin: Origin) -> list[Fault]:
         """The fault behind a crash or a hang that a fresh process does not show. No operator is to blame for it."""
         target, name = self.target, self.target.info.name
         if cause := self.groups.of_used_process(name, failure):
             self.groups.count_hit(cause)
-            return [New(failure, (), cause)]
+            return [New(failure, (), cause, harm="crash")]
         replayed = with_history(target, failure)
         if replayed is None:
             return self._unrepeatable(failure, origin)

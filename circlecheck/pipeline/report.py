@@ -11,6 +11,7 @@ from circlecheck.judging.final_outputs import WholeModel
 from circlecheck.judging.measurement import Measurement, cell_of
 from circlecheck.judging.verdicts import CaseResult, Verdict
 from circlecheck.ledger.entry import KnownFault
+from circlecheck.ledger.harms import Harm
 from circlecheck.oracle.ir import Node
 from circlecheck.targets.fallback import FELL_BACK
 
@@ -48,6 +49,7 @@ class New:
     finding: Finding | None = None
     #: Whether it is the first of its group, whose finding is the one to store.
     is_first: bool = False
+    harm: Harm = "wrong"
 
     @property
     def verdict(self) -> Verdict:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from msgspec import structs
 
 from circlecheck.backends import Outcome
+from circlecheck.findings.grouping import FaultGroups
 from circlecheck.findings.record import Origin
 from circlecheck.judging.measurement import Measurement, cell_of, measure_step
 from circlecheck.judging.steps import Step, judge_steps, lookup_with_constants
@@ -50,6 +51,7 @@ class StepsReport:
     wrong: set[Node] = field(default_factory=set)
     #: The nodes whose results were not judged, or only in small part.
     unjudged: set[Node] = field(default_factory=set)
+    fell_back: set[Node] = field(default_factory=set)
     undetermined_elements: dict[Tensor, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -80,13 +82,23 @@ class StepsReport:
         )
 
 
-def run_steps(pipeline: Pipeline, case: Case) -> StepsReport | None:
-    """Run a case so that every intermediate shows, and judge it. ``None`` if the backend cannot show them."""
-    if report := _with_bodies(pipeline, case, *_all_at_once(pipeline, case)):
-        return report
-    if report := _with_bodies(pipeline, case, *_one_at_a_time(pipeline, case)):
-        report.notes.append("fails with the intermediates exposed, so its operators were run one at a time")
-    return report
+def run_steps(pipeline: Pipeline, case: Case, fell_back: Collection[Node] = ()) -> StepsReport | None:
+    """Run a case so that every intermediate shows, and judge it. ``None`` if the backend cannot show them.
+
+    :param fell_back: the nodes that the CPU computes when nothing is exposed.
+    """
+    for run in _all_at_once, _one_at_a_time:
+        actual, not_run = run(pipeline, case)
+        groups = FaultGroups(pipeline.groups.by_cause)
+        if report := _with_bodies(pipeline, case, actual, not_run | dict.fromkeys(fell_back, FELL_BACK)):
+            if run is _one_at_a_time:
+                report.notes.append(
+                    "fails with the intermediates exposed, so its operators were run one at a time"
+                )
+            return report
+        # The faults of a run that is given up are dropped, so they must be new to the next.
+        pipeline.groups.by_cause = groups.by_cause
+    return None
 
 
 def _with_bodies(
@@ -122,7 +134,6 @@ def check_steps(
     report = StepsReport(actual, lookup_with_constants(graph, actual))
     passes: Counter[str] = Counter()
     new_faults: Counter[str] = Counter()
-    fallen: list[Node] = []
     for index, step in enumerate(judge_steps(graph, actual, settings)):
         node, cell = step.node, cell_of(step.node)
         if not_run and node in not_run:
@@ -142,7 +153,7 @@ def check_steps(
         report.measurements += measurements
         report.undetermined_elements |= {output.tensor: output.undetermined for output in step.outputs}
         if step.unevaluated == FELL_BACK:
-            fallen.append(node)
+            report.fell_back.add(node)
         elif step.unevaluated:
             report.notes.append(f"was not judged on {node.op}: {step.unevaluated}")
         if step.unevaluated or not mostly_judged(step.outputs):
@@ -155,11 +166,6 @@ def check_steps(
             judged = mostly_judged(measurements)
             passes[cell] += judged
             report.cells.append((cell, "pass" if judged else "undetermined"))
-    if fallen:
-        ops = ", ".join(f"{op} ({count})" for op, count in Counter(node.op for node in fallen).most_common())
-        report.notes.append(
-            f"is untested on {len(fallen)} of {len(graph.nodes)} nodes, which {FELL_BACK}: {ops}"
-        )
     return report
 
 

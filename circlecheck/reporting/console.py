@@ -122,6 +122,13 @@ def _rounding(label: str, tally: Tally, in_detail: bool) -> str:
     )
 
 
+def _named_and_untested(summary: Summary) -> list[str]:
+    cells = (item for tally in summary.backends.values() for item in tally.cells.items())
+    judged = {name.rpartition(":")[0] for name, cell in cells if cell.verdicts.keys() - {"unsupported"}}
+    config = summary.details.config
+    return [op for op in (config.ops if config and config.ops else ()) if op not in judged]
+
+
 def _conclusion(summary: Summary) -> str:
     work = (
         f"{counted(summary.cases, 'case')}, {counted(summary.operators, 'operator')}, {summary.seconds:.1f} s"
@@ -146,6 +153,8 @@ def _conclusion(summary: Summary) -> str:
         lines.append(
             "Next: `circlecheck run MODEL` checks a model of yours, and `fuzz --time 10m` looks deeper."
         )
+    if untested := _named_and_untested(summary):
+        lines.append(f"  No case of these was judged: {', '.join(untested)}")
     for label in summary.unjudged_backends:
         tally = summary.backends[label]
         reasons = [tally.lost] if tally.lost else tally.reasons or tally.refused_in_probe

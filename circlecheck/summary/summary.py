@@ -116,9 +116,15 @@ class Summary(Struct, kw_only=True):
 
     @property
     def _has_failed(self) -> bool:
-        if self.fail_on is None or not self.findings:
-            return bool(self.count(*FAILURES))
-        return any(rank(record.harm_class) <= rank(self.fail_on) for record in self.findings.values())
+        failing = [tally for tally in self.backends.values() if tally.count(*FAILURES)]
+        if self.fail_on is None:
+            return bool(failing)
+        harms = [record.harm_class for record in self.findings.values()]
+        ranked = {record.backend.name for record in self.findings.values()}
+        for tally in failing:
+            if tally.name not in ranked or any(model.verdict == "mismatch" for model in tally.models):
+                return True
+        return any(rank(harm) <= rank(self.fail_on) for harm in harms)
 
     @property
     def exit_status(self) -> ExitStatus:

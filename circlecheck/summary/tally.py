@@ -185,7 +185,9 @@ class Tally(Struct, kw_only=True):
     def mostly_unjudged(self) -> bool:
         """Whether a model's final outputs were not judged; without a model, whether most cases were not."""
         if self.models:
-            return any(model.verdict in ("unsupported", "undetermined") for model in self.models)
+            # Wrong outputs that could not be laid at its door are not right ones.
+            doubted = FAILURES if self.count("undetermined") else ()
+            return any(model.verdict in ("unsupported", "undetermined", *doubted) for model in self.models)
         return self.judged_cases < max(1, self.unjudged_cases)
 
     @property

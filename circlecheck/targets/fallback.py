@@ -15,12 +15,17 @@ FELL_BACK = "fell back to the CPU"
 
 def fallen_nodes(case: Case, format: str, reported: Sequence[FallenNode]) -> frozenset[Node]:
     """The nodes that a backend reports. Where one cannot be told, none counts as tested."""
+    identified = identified_nodes(case, format, reported)
+    return frozenset(case.graph.nodes) if identified is None else identified
+
+
+def identified_nodes(case: Case, format: str, reported: Sequence[FallenNode]) -> frozenset[Node] | None:
     if not reported:
         return frozenset()
     nodes = case.graph.nodes
     is_as_written = not is_converted(case, format) and not any(traits_of(n.op).is_expanded for n in nodes)
     meant = [_meant(nodes, each) for each in reported]
-    return frozenset(nodes) if not (is_as_written and all(meant)) else frozenset().union(*meant)
+    return frozenset().union(*meant) if is_as_written and all(meant) else None
 
 
 def _meant(nodes: list[Node], reported: FallenNode) -> list[Node]:

@@ -18,7 +18,7 @@ from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.errors import InputError, NotExportable
 from circlecheck.oracle.formats.registry import FORMATS, encode
 from circlecheck.targets.conversion import evaluated, judge_conversion
-from circlecheck.targets.fallback import FELL_BACK, fallen_nodes
+from circlecheck.targets.fallback import FELL_BACK, fallen_nodes, identified_nodes
 from circlecheck.targets.target import History, Rounding, Target
 
 _COMPANION_IDLE_SECONDS = 30.0
@@ -108,6 +108,8 @@ class LiveTarget(Target):
             return judge_conversion(outcome.conversion, case, outcome.outputs[0], self.settings)
         result = super().judge(case, outcome)
         result.fell_back = fallen_nodes(case, self.info.format, outcome.fell_back)
+        if not result.failed and result.fell_back and len(result.fell_back) == len(case.graph.nodes):
+            return CaseResult("unsupported", case, reason=f"a part {FELL_BACK}, and which cannot be told")
         return result
 
     def execute(self, case: Case, *, full_timeout: bool = False) -> Outcome:
@@ -167,7 +169,7 @@ class LiveTarget(Target):
             self._history.append(case, size)
         if self.info.output_format and outcome.status == "ok":
             return evaluated(case, outcome.outputs[0][0].tobytes())
-        fallen = fallen_nodes(case, self.info.format, outcome.fell_back)
+        fallen = identified_nodes(case, self.info.format, outcome.fell_back)
         if outcome.offloaded is False or (fallen and len(fallen) == len(case.graph.nodes)):
             return Outcome("unsupported", message=f"{FELL_BACK}, so nothing was tested")
         return outcome

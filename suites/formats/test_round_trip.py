@@ -211,3 +211,20 @@ def lone(op, dtype):
 def test_what_has_no_faithful_form_is_refused(make, format, cause):
     with pytest.raises(NotExportable, match=cause):
         write_model(make(), format)
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "version"),
+    [
+        ("ADD", "float32", 1),
+        ("ADD", "int8", 2),
+        ("ADD", "int64", 4),
+        ("MUL", "complex64", 6),
+    ],
+)
+def test_an_operator_has_the_version_that_its_types_require(op, dtype, version):
+    g = GraphBuilder()
+    quant = Quantization(0.5) if dtype == "int8" else None
+    x = g.input("x", dtype, (2,), quant)
+    data = write_model(g.build(g.op(op, x, x, quant=quant)), "tflite")
+    assert tflite.Model.GetRootAs(data).OperatorCodes(0).Version() == version

@@ -8,7 +8,7 @@ import resource
 import socket
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from circlecheck.backends import registry
 from circlecheck.backends.contract import (
     BackendSpec,
+    FallenNode,
     are_options,
     declare,
     describe,
@@ -111,9 +112,10 @@ def _answer(
                 results = _run(chosen, arrays[0].tobytes(), inputs, request["signatures"])
             offloaded, fell_back = (_member(chosen, name) for name in ("offloaded", "fell_back"))
         reply = {"status": "ok", "counts": [len(result) for result in results]}
-        reply["fell_back"] = [
-            [*map(str, node)] if isinstance(node, Sequence) else int(node) for node in fell_back or ()
-        ]
+        if isinstance(fell_back, list | tuple | set | range):
+            reply["fell_back"] = list(map(_fallen_node, fell_back))
+        elif fell_back is True:
+            offloaded = False
         if offloaded is not None:
             reply["offloaded"] = bool(offloaded)
         return reply, [array for result in results for array in result]
@@ -128,6 +130,13 @@ def _answer(
         reply = {"status": "crash", "message": _explain(error)}
     ctypes.CDLL(None).fflush(None)  # the reason may still be in C's buffer of standard output
     return reply, []
+
+
+def _fallen_node(given: Any) -> FallenNode:
+    if isinstance(given, int | np.integer):
+        return int(given)
+    is_pair = isinstance(given, list | tuple) and len(given) == 2
+    return (str(given[0]), str(given[1])) if is_pair else (str(given), str(given))
 
 
 def _member(backend: Any, name: str) -> Any:

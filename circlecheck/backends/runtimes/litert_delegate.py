@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from circlecheck.backends.runtimes.libraries import build_of
 from circlecheck.backends.runtimes.litert import Session, import_runtime
 
 
@@ -19,6 +20,7 @@ class LiteDelegate:
         self.runtime, _ = import_runtime("litert")
         self.library = os.path.abspath(library) if os.path.exists(library) else library
         self.name = re.sub(r"^lib(?=.)|\.(so|dylib)\b.*", "", os.path.basename(library))
+        self.version = build_of(self.library)
         self.delegate: Any = None
         self.fell_back: list[int] = []
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from circlecheck.backends.runtimes.libraries import build_of
 from circlecheck.backends.runtimes.onnxruntime import OnnxRuntime
 
 #: Options that start so are the session's; the others are the provider's.
@@ -23,8 +24,9 @@ class OnnxRuntimeProvider(OnnxRuntime):
         self.devices = self.devices_of(os.path.abspath(provider)) if os.path.isfile(provider) else []
         self.provider = self.devices[0].ep_name if self.devices else self.built_in(provider)
         self.name = self.provider.removesuffix("ExecutionProvider").lower() + "-provider"
-        self.version = self.devices[0].ep_metadata.get("version", "") if self.devices else self.version
-        self.baseline, self.defaults = "onnxruntime", {}
+        if self.devices:
+            self.version = f"{self.devices[0].ep_metadata.get('version', '')} {build_of(provider)}".strip()
+        self.baseline = "onnxruntime"
         self.fell_back: list[tuple[str, str]] = []
 
     def devices_of(self, library: str) -> list[Any]:

@@ -119,6 +119,11 @@ declare(
     activation_option="activation",
 )
 declare(_LSTMS, usual_options=_usual_cell)
+# The schema's default is SAME, but a window that hangs over the edge is the harder case.
+declare(
+    "CONV_2D DEPTHWISE_CONV_2D CONV_3D AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D",
+    usual_options=lambda node: {"padding": "VALID"},
+)
 declare("CUSTOM", packed_options=_custom_options, jumps_if=custom.is_detection)
 
 declare("IF WHILE CALL STABLEHLO_CASE STABLEHLO_WHILE STABLEHLO_COMPOSITE", is_control_flow=True)
