@@ -66,6 +66,7 @@ class GraphFacts:
             if constant or traits_of(node.op).reads_only_shape:
                 folded.update(node.outputs)
         self.folded_output = not folded.isdisjoint(graph.outputs)
+        self.folded_by = [node.op for node in graph.nodes if folded & {*node.outputs} & {*graph.outputs}]
         self.nested = [GraphFacts(each) for each in graph.walk()[1:]]
         self.constant_branch: bool = any(each.constant_branch for each in self.nested) or any(
             traits_of(node.op).is_branch and (selector.data is not None or selector in folded)
