@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ from circlecheck.cli import main
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
+# The test processes, which inherit this, already fill the cores.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 class Finished(NamedTuple):

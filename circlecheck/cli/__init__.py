@@ -52,6 +52,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments[0] in ("fuzz", "suite"):
         # On tiny tensors BLAS threads only spin; the parallelism is across cases.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Idle BLAS threads sleep at once, and leave the cores to the backends.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     try:
         return _dispatch(parser, parsers[arguments[0]], arguments)
     except KeyboardInterrupt:
