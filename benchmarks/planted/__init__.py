@@ -13,10 +13,16 @@ from benchmarks.planted import (  # noqa: F401 (each registers its faults)
     quantization,
     rewrites,
     shapes,
+    unseen,
 )
 from benchmarks.planted.backend import FAULTS, Planted
 
-_NARROW = [name for name, each in FAULTS.items() if each.kernel.__module__.startswith(narrow.__name__)]
-SETS = {"broad": [name for name in FAULTS if name not in _NARROW], "narrow": _NARROW}
+
+def _faults_of(package):
+    return [name for name, each in FAULTS.items() if each.kernel.__module__.startswith(package.__name__)]
+
+
+SETS = {"narrow": _faults_of(narrow), "unseen": _faults_of(unseen)}
+SETS["broad"] = [name for name in FAULTS if not any(name in names for names in SETS.values())]
 
 __all__ = ["FAULTS", "SETS", "Planted"]

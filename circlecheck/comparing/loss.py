@@ -27,12 +27,12 @@ _COARSE = 1 / 16
 
 def is_lossy(before: Graph, after: Graph) -> bool:
     """Whether AFTER holds results or weights in a narrower type than any that BEFORE computes with."""
-    return _narrowest(after) < _narrowest(before) or _widest_float(after) < min(32, _widest_float(before))
+    old, new = _float_widths(before), _float_widths(after)
+    return _narrowest(after) < _narrowest(before) or min(new) < min(32, *old) or max(new) < min(32, max(old))
 
 
-def _widest_float(graph: Graph) -> int:
-    results = [tensor for node in graph.all_nodes() for tensor in node.outputs if tensor.dtype.is_float]
-    return max((tensor.dtype.bits for tensor in results), default=32)
+def _float_widths(graph: Graph) -> set[int]:
+    return {t.dtype.bits for node in graph.all_nodes() for t in node.outputs if t.dtype.is_float} or {32}
 
 
 def _narrowest(graph: Graph) -> int:

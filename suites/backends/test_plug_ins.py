@@ -114,6 +114,8 @@ def test_openvino_s_provider_by_its_library(cli, tmp_path):
     result = cli(
         "run", "m.onnx", "--inputs", "x.npz", "--backend", f"onnxruntime-provider:{library}", "--json"
     )
+    if "finds no device" in result.err and "GenuineIntel" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("OpenVINO's provider offers only Intel's devices")
     cells = result.json["backends"]["openvino-provider"]["cells"]
     assert result.status == 0
     assert cells["onnx.Relu:float32"]["verdicts"] == {"pass": 1}

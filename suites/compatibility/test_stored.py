@@ -30,6 +30,9 @@ def assert_holds(new, old, path=""):
         for key, value in old.items():
             assert key in new, f"{path}/{key}"
             assert_holds(new[key], value, f"{path}/{key}")
+    elif isinstance(old, list):
+        for index, (item, value) in enumerate(zip(new, old, strict=True)):
+            assert_holds(item, value, f"{path}/{index}")
     else:
         assert new == old, path
 

@@ -9,13 +9,13 @@ import pytest
 from circlecheck.oracle.ops import OPS
 
 ROOT = Path(__file__).resolve().parents[2]
-#: This backend implements one operator.
-EXEMPT = ROOT / "circlecheck/backends/runtimes/lrn.py"
+#: One backend implements one operator, and one reads LiteRT's name for a delegate's partition.
+EXEMPT = [ROOT / "circlecheck/backends/runtimes" / name for name in ("lrn.py", "litert_delegate.py")]
 GENERIC = [
     *(
         path
         for path in sorted((ROOT / "circlecheck").rglob("*.py"))
-        if path != EXEMPT and path.relative_to(ROOT).parts[1] not in ("oracle", "strategies")
+        if path not in EXEMPT and path.relative_to(ROOT).parts[1] not in ("oracle", "strategies")
     ),
     *sorted((ROOT / "oracle/cases").glob("*.py")),
     ROOT / "strategies/model_inputs.py",
