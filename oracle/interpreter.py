@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from circlecheck.oracle import limits, progress
 from circlecheck.oracle.errors import NotEvaluable, RuleViolation
 from circlecheck.oracle.ir import Array, DType, Graph, Node, Quantization, Tensor, shapes
 from circlecheck.oracle.ir.text import printable
-from circlecheck.oracle.numerics import Interval, arithmetic
+from circlecheck.oracle.numerics import Interval, arithmetic, unloaded
 from circlecheck.oracle.ops import Context, Settings, quantized, record_of, resources
 
 #: Intervals by tensor. A tensor is absent when not even its shape is known.
@@ -29,6 +30,7 @@ class Interpreter:
         self.unevaluated: dict[Node, str] = {}
         self.calibrate: Callable[[Tensor, Interval], Quantization] | None = None
         self._depth = 0
+        self._dying: dict[Node, list[Tensor]] = {}
 
     def run(self, graph: Graph, inputs: Sequence[Array]) -> Values:
         """Every tensor of a valid graph, end to end."""
@@ -42,6 +44,16 @@ class Interpreter:
             if tensor.dtype.element:
                 values.pop(tensor, None)
         return values
+
+    def results(self, graph: Graph, inputs: Sequence[Array]) -> list[Interval | None]:
+        """The outputs of ``run`` alone. Each intermediate is freed after its last use."""
+        last_use = {tensor: node for node in graph.nodes for tensor in node.inputs if tensor}
+        self._dying = {node: [] for node in graph.nodes}
+        for tensor in last_use.keys() - set(graph.outputs):
+            self._dying[last_use[tensor]].append(tensor)
+        values = self.run(graph, inputs)
+        self._dying = {}
+        return [values.get(tensor) for tensor in graph.outputs]
 
     def run_subgraph(self, graph: Graph, inputs: Sequence[Interval]) -> list[Interval]:
         if self._depth >= limits.MAX_NESTING:
@@ -59,6 +71,8 @@ class Interpreter:
         self._overwrite_state(values)
         for node in graph.nodes:
             values.update(self.step(node, values))
+            for tensor in self._dying.get(node, ()):
+                values.pop(tensor, None)
         for tensor in graph.outputs:
             if (tensor.variable or tensor not in values) and (interval := self.read(tensor, values)):
                 values[tensor] = interval
@@ -87,7 +101,11 @@ class Interpreter:
                 self.state[tensor] = values.get(tensor) or self.load(tensor, _initial_state(tensor))
             return self.state[tensor]
         interval = values.get(tensor)
-        return self.load(tensor, tensor.data) if interval is None and tensor.data is not None else interval
+        if interval is not None or tensor.data is None:
+            return interval
+        if tensor.data.size > unloaded.LOADED_WHOLE and tensor.dtype.is_float:
+            return unloaded.Unloaded(tensor.data, functools.partial(self.load, tensor))
+        return self.load(tensor, tensor.data)
 
     def step(self, node: Node, values: Mapping[Tensor, Interval]) -> Values:
         """One node's outputs. Where the oracle has no answer anything goes, so that the rest can be judged."""

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import ctypes
 import importlib
 import os
+import platform
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -52,6 +54,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments[0] in ("fuzz", "suite"):
         # On tiny tensors BLAS threads only spin; the parallelism is across cases.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    elif arguments[0] in ("run", "compare", "eval", "judge", "export"):
+        _keep_freed_memory()
     # Idle BLAS threads sleep at once, and leave the cores to the backends.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     try:
@@ -63,6 +67,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader has gone, as `head` does; keep Python from complaining at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return ExitStatus.CLOSED_PIPE
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands each large array back to the kernel, whose clearing of new pages then takes a third of the time."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max, arena_max = -1, -4, -8
+        for option, value in (trim_threshold, 2**30), (mmap_max, 0), (arena_max, 1):
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def _dispatch(parser: argparse.ArgumentParser, own: argparse.ArgumentParser, arguments: list[str]) -> int:

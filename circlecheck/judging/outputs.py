@@ -104,6 +104,10 @@ class OutputCheck:
         )
 
 
+def identical(first: Array, second: Array) -> bool:
+    return (first.shape, first.dtype) == (second.shape, second.dtype) and first.tobytes() == second.tobytes()
+
+
 def check_output(tensor: Tensor, interval: Interval | None, actual: Array, settings: Settings) -> OutputCheck:
     """Compare one output with its interval, and count the judged elements. NumPy's warnings must be off."""
     dtype = tensor.dtype

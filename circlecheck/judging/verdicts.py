@@ -13,7 +13,7 @@ from circlecheck.judging.outputs import OutputCheck, check_output
 from circlecheck.judging.steps import without_passed_through
 from circlecheck.judging.whole_model import refine
 from circlecheck.oracle.cases.case import Case
-from circlecheck.oracle.cases.expectation import DEFAULT_SETTINGS, expect
+from circlecheck.oracle.cases.expectation import DEFAULT_SETTINGS, expected_results
 from circlecheck.oracle.cases.points import undefined_input
 from circlecheck.oracle.ir import Array, Node
 from circlecheck.oracle.ir.text import printable
@@ -97,6 +97,11 @@ def conclude(case: Case, outputs: list[OutputCheck]) -> CaseResult:
     return CaseResult("pass", case, outputs)
 
 
+def by_spread(case: Case, checks: Sequence[OutputCheck], settings: Settings) -> CaseResult:
+    """The verdict on a whole model, given the checks of its outputs against their intervals."""
+    return conclude(case, without_passed_through(refine(case, checks, settings), case.graph.nodes))
+
+
 def judge_outcome(case: Case, outcome: Outcome, settings: Settings) -> CaseResult:
     """Judge whatever came of a run. Only input that is really undefined excuses a crash or a hang."""
     if outcome.status == "ok":
@@ -112,16 +117,12 @@ def judge_case(
     """Judge the outputs of each call end to end."""
     checks = []
     with np.errstate(all="ignore"):
-        for call, values, arrays in zip(case.calls, expect(case, settings).values, actual, strict=True):
+        for call, results, arrays in zip(case.calls, expected_results(case, settings), actual, strict=True):
             tensors = case.model.entry(call.signature).outputs
             if len(arrays) != len(tensors):
                 return CaseResult("mismatch", case, reason=f"gave {len(arrays)} outputs, not {len(tensors)}")
-            checks += [
-                check_output(t, values.get(t), x, settings) for t, x in zip(tensors, arrays, strict=True)
-            ]
-    if case.by_spread:
-        checks = without_passed_through(refine(case, actual, checks, settings), case.graph.nodes)
-    result = conclude(case, checks)
+            checks += [check_output(*each, settings) for each in zip(tensors, results, arrays, strict=True)]
+    result = by_spread(case, checks, settings) if case.by_spread else conclude(case, checks)
     if case.statistical and not result.failed:
         from circlecheck.strategies.dot_products import dot_product_complaint, has_float32_errors
 

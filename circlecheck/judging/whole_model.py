@@ -34,15 +34,12 @@ class LayerError(msgspec.Struct, frozen=True):
     spread: float
 
 
-def refine(
-    case: Case, actual: Outputs, checks: Sequence[OutputCheck], settings: Settings
-) -> list[OutputCheck]:
+def refine(case: Case, checks: Sequence[OutputCheck], settings: Settings) -> list[OutputCheck]:
     """The interval checks of all calls, with what they left undetermined judged by the spread."""
-    arrays = [array for call in actual for array in call]
     with np.errstate(all="ignore"):
         return [
-            with_remarks(_refined(check, expected, array, settings), expected.interval)
-            for check, expected, array in zip(checks, expected_of(case, settings), arrays, strict=True)
+            with_remarks(_refined(check, expected, check.actual, settings), expected.interval)
+            for check, expected in zip(checks, expected_of(case, settings), strict=True)
         ]
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.expectation import expect
-from circlecheck.oracle.cases.extract import Lookup, extract, reference_lookups
-from circlecheck.oracle.cases.parts import exposed, prefixes, windows, with_weights
+from circlecheck.oracle.cases.extract import Cutter, Lookup, reference_lookups
+from circlecheck.oracle.cases.parts import exposed, prefixes, windows
 from circlecheck.oracle.cases.trips import bodies, has_bodies
 from circlecheck.oracle.errors import InputError, NotExportable
 from circlecheck.oracle.formats.registry import can_encode, encode
@@ -108,7 +108,7 @@ def model_entries(case: Case, format: str, window: int, notes: list[str]) -> Ite
     if window == 1:
         hidden = from_constants(graph)
         nodes = [node for node in graph.nodes if hidden.isdisjoint(node.outputs)]
-        parts = (extract(graph, with_weights(graph, [node]), [lookup]) for node in nodes)
+        parts = (Cutter(graph).part([node], lookup) for node in nodes)
     written = left_out = 0
     for part in itertools.chain(parts, prefixes(graph, lookup)):
         if part and can_encode(part, format):

@@ -12,14 +12,24 @@ from msgspec import structs
 from circlecheck.findings.record import Origin
 from circlecheck.judging.final_outputs import WholeModel, final_outputs
 from circlecheck.judging.measurement import measure_outputs
-from circlecheck.judging.outputs import OutputCheck
-from circlecheck.judging.verdicts import FAILURES, CaseResult, Verdict, conclude, judge_case, worst_verdict
+from circlecheck.judging.outputs import OutputCheck, identical
+from circlecheck.judging.verdicts import (
+    FAILURES,
+    CaseResult,
+    Verdict,
+    by_spread,
+    conclude,
+    judge_case,
+    worst_verdict,
+)
 from circlecheck.judging.whole_model import consistent, depth_profile
 from circlecheck.ledger.harms import GRAVE
+from circlecheck.oracle import threads
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.expectation import expect
 from circlecheck.oracle.cases.extract import extract, reference_lookups
 from circlecheck.oracle.cases.settled import with_jumps_settled
+from circlecheck.oracle.cases.spread import sampled_spread
 from circlecheck.oracle.formats.registry import can_encode, is_converted
 from circlecheck.oracle.ir import Graph, Node
 from circlecheck.oracle.ir.text import printable
@@ -77,26 +87,33 @@ def _worst_pass(reports: Sequence[CaseReport]) -> CaseReport:
 def _check_input(pipeline: Pipeline, case: Case, *, with_windows: bool) -> CaseReport:
     target = pipeline.target
     case = case.again(by_spread=True)
-    whole = target.check(case, full_timeout=True)
-    if whole.verdict == "unsupported":
-        return _unsupported(pipeline, whole)
     faults: list[Fault] = []
-    if whole.verdict in ("crash", "timeout"):
-        whole, faults = pipeline.follow_up(whole, _IN_THE_MODEL)
-    if not whole.outputs and whole.verdict != "mismatch":
-        return model_report(pipeline, whole, None, faults)
-    fell_back = whole.fell_back
-    steps = run_steps(pipeline, case, fell_back)
+    # The spread takes longest, so all that can do without it goes on meanwhile.
+    with threads.started([lambda: sampled_spread(case, target.settings)], threaded=case.is_large) as sample:
+        whole = replace(target.check(case.again(by_spread=False), full_timeout=True), case=case)
+        if whole.verdict == "unsupported":
+            return _unsupported(pipeline, whole)
+        if whole.verdict in ("crash", "timeout"):
+            whole, faults = pipeline.follow_up(whole, _IN_THE_MODEL)
+        if not whole.outputs and whole.verdict != "mismatch":
+            return model_report(pipeline, whole, None, faults)
+        fell_back = whole.fell_back
+        steps = run_steps(pipeline, case, fell_back)
+        faults += steps.all_faults if steps else []
+        if steps and with_windows and not _has_new(faults):
+            faults += check_windows(pipeline, case.graph, steps)
+        sample()
+    if whole.outputs:
+        whole = replace(by_spread(case, whole.outputs, target.settings), fell_back=fell_back)
     if steps is None:
         if whole.failed:
             faults += _follow_up_whole(pipeline, whole, None, faults)
         notes = ["was judged on its final outputs only: it fails with the intermediates exposed"]
         return model_report(pipeline, whole, None, faults, notes)
-    faults += steps.all_faults
     whole, agrees = against_steps(whole, steps, target.settings)
     whole.fell_back = fell_back | steps.fell_back
-    if (with_windows or whole.failed) and not _has_new(faults):
-        faults += check_windows(pipeline, case.graph, steps.lookup)
+    if whole.failed and not with_windows and not _has_new(faults):
+        faults += check_windows(pipeline, case.graph, steps)
     # A wrong step makes the outputs wrong too. If they are those of the step-by-step run, that is all.
     if whole.failed and not _has_new(faults) and not (steps.faults and agrees):
         faults += _follow_up_whole(pipeline, whole, steps, faults)
@@ -113,7 +130,7 @@ def against_steps(whole: CaseResult, steps: StepsReport, settings: Settings) -> 
     if len(whole.outputs) != len(graph.outputs) or not all(t in steps.actual for t in graph.outputs):
         return whole, False
     stepwise = [steps.actual[tensor] for tensor in graph.outputs]
-    same = [_identical(check.actual, x) for check, x in zip(whole.outputs, stepwise, strict=True)]
+    same = [identical(check.actual, x) for check, x in zip(whole.outputs, stepwise, strict=True)]
     if not all(same):
         actual = [check.actual for check in whole.outputs]
         comparison = conclude(case, consistent(case, [actual], [stepwise], settings))
@@ -151,10 +168,6 @@ def _past_near_ties(
         else old
         for old, new in zip(checks, result.outputs, strict=True)
     ]
-
-
-def _identical(first: np.ndarray, second: np.ndarray) -> bool:
-    return first.shape == second.shape and first.tobytes() == second.tobytes()
 
 
 def _credited(check: OutputCheck, graph: Graph, steps: StepsReport) -> OutputCheck:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from msgspec import structs
@@ -15,12 +15,12 @@ from circlecheck.judging.measurement import Measurement, cell_of, measure_step
 from circlecheck.judging.steps import Step, judge_steps, lookup_with_constants
 from circlecheck.judging.verdicts import CaseResult, Verdict, judge_case, mostly_judged
 from circlecheck.oracle.cases.case import Case
-from circlecheck.oracle.cases.extract import Lookup, extract, with_outputs
-from circlecheck.oracle.cases.parts import exposed, prefixes, windows, with_weights
+from circlecheck.oracle.cases.extract import Cutter, Lookup, with_outputs
+from circlecheck.oracle.cases.parts import exposed, prefixes, windows
 from circlecheck.oracle.cases.trips import StandIn, bodies, has_bodies
 from circlecheck.oracle.ir import Array, Graph, Node, Tensor
 from circlecheck.oracle.ir.text import printable
-from circlecheck.oracle.passes.analysis import ancestors, from_constants
+from circlecheck.oracle.passes.analysis import ancestors
 from circlecheck.pipeline.pipeline import Pipeline
 from circlecheck.pipeline.report import Fault, New
 from circlecheck.targets.fallback import FELL_BACK, fallen_nodes
@@ -169,19 +169,20 @@ def check_steps(
     return report
 
 
-def check_windows(pipeline: Pipeline, graph: Graph, lookup: Lookup) -> list[Fault]:
+def check_windows(pipeline: Pipeline, graph: Graph, steps: StepsReport) -> list[Fault]:
     """Run short parts of a graph in which the backend is free to fuse, and recurrent operators on a few steps."""
-    faults = _check_parts(pipeline, prefixes(graph, lookup))
-    if len(graph.nodes) > 1:
-        faults += _check_parts(pipeline, windows(graph, lookup))
-    return faults
-
-
-def _check_parts(pipeline: Pipeline, parts: Iterable[Case]) -> list[Fault]:
     faults: list[Fault] = []
-    for part in parts:
-        if (result := pipeline.target.check(part)).failed:
-            faults += pipeline.follow_up(result, Origin(node=[]))[1]
+
+    def check(part: Case, right: Actual | None = None) -> None:
+        if (result := pipeline.target.check(part, right=right)).failed:
+            faults.extend(pipeline.follow_up(result, Origin(node=[]))[1])
+
+    for prefix in prefixes(graph, steps.lookup):
+        check(prefix)
+    doubtful = {tensor for node in steps.wrong | steps.unjudged for tensor in node.outputs}
+    for window in windows(graph, steps.lookup) if len(graph.nodes) > 1 else ():
+        is_sound = all(doubtful.isdisjoint(node.outputs) for node in window.graph.nodes)
+        check(window, steps.actual if is_sound else None)
     return faults
 
 
@@ -194,7 +195,7 @@ def _step_into(pipeline: Pipeline, graph: Graph, node: Node, report: StepsReport
             report.notes.append(f"was not judged inside '{printable(body.graph.name)}' of {node.op}: {why}")
             continue
         report.add_counts(inner)
-        if faults := inner.all_faults or check_windows(pipeline, body.case.graph, inner.lookup):
+        if faults := inner.all_faults or check_windows(pipeline, body.case.graph, inner):
             report.faults.setdefault(node, []).extend(faults)
 
 
@@ -207,7 +208,7 @@ def _follow_up_step(
         return pipeline.follow_up(_as_recorded(pipeline, case, step, lookup), origin, blamed=[step.node])[1]
     before = ancestors(graph, step.node.outputs)
     for count in sorted({min(count, len(before)) for count in _CONTEXT_SIZES}):
-        part = extract(graph, with_weights(graph, before[-count:]), [lookup])
+        part = Cutter(graph).part(before[-count:], lookup)
         if part and (result := target.check(part)).failed:
             return pipeline.follow_up(result, origin)[1]
     return []
@@ -219,7 +220,7 @@ def _run_alone(pipeline: Pipeline, graph: Graph, node: Node, lookup: Lookup) -> 
     A runtime may fuse a pattern although its insides are exposed, and compute those apart. The pattern's last
     step then need not follow from its exposed operands.
     """
-    alone = extract(graph, with_weights(graph, [node]), [lookup]) if graph.dialect == "onnx" else None
+    alone = Cutter(graph).part([node], lookup) if graph.dialect == "onnx" else None
     if alone is None or (result := pipeline.target.check(alone)).verdict != "pass":
         return None
     return Step(node, [check for check in result.outputs if check.tensor in node.outputs])
@@ -228,7 +229,7 @@ def _run_alone(pipeline: Pipeline, graph: Graph, node: Node, lookup: Lookup) -> 
 def _as_recorded(pipeline: Pipeline, case: Case, step: Step, lookup: Lookup) -> CaseResult:
     """A wrong step as a case of its own, with what the device fed it and what it gave."""
     graph, tensors = case.graph, [output.tensor for output in step.outputs]
-    if part := extract(graph, with_weights(graph, [step.node]), [lookup]):
+    if part := Cutter(graph).part([step.node], lookup):
         arrays = [output.actual for output in step.outputs]
         result = judge_case(with_outputs(part, tensors), [arrays], pipeline.target.settings)
         if result.failed:
@@ -257,13 +258,13 @@ def _one_at_a_time(pipeline: Pipeline, case: Case) -> tuple[Actual | None, NotRu
     """The results of each node alone, and the ONNX nodes that cannot run so, for which the oracle stands in."""
     graph = case.graph
     actual = dict(zip(graph.inputs, case.inputs, strict=True))
-    lookup, hidden = lookup_with_constants(graph, actual), from_constants(graph)
+    lookup, cutter = lookup_with_constants(graph, actual), Cutter(graph)
     stand_in = StandIn(lookup)
     not_run: NotRun = {}
     for node in graph.nodes:
-        if not hidden.isdisjoint(node.outputs):
+        if not cutter.constant.isdisjoint(node.outputs):
             continue
-        alone = extract(graph, with_weights(graph, [node]), [lookup])
+        alone = cutter.part([node], lookup)
         outcome = alone and pipeline.target.execute(alone, full_timeout=True)
         if alone and outcome and (outputs := _by_tensor(alone, outcome)) is not None:
             actual.update({tensor: outputs[tensor] for tensor in node.outputs if tensor in outputs})

@@ -6,8 +6,7 @@ import itertools
 from collections.abc import Collection, Iterator, Sequence
 
 from circlecheck.judging.verdicts import CaseResult
-from circlecheck.oracle.cases.extract import Lookup, extract
-from circlecheck.oracle.cases.parts import with_weights
+from circlecheck.oracle.cases.extract import Cutter, Lookup
 from circlecheck.oracle.ir import Graph, Node
 from circlecheck.oracle.passes.analysis import from_constants
 from circlecheck.targets.target import Target
@@ -28,7 +27,7 @@ def _shortest(target: Target, graph: Graph, lookup: Lookup, nodes: list[Node]) -
     """Cut from both ends, in steps that halve, for as long as the rest fails."""
 
     def failure_of(stretch: Sequence[Node]) -> CaseResult | None:
-        part = extract(graph, with_weights(graph, stretch), [lookup])
+        part = Cutter(graph).part(stretch, lookup)
         result = target.check(part.again(by_spread=True), full_timeout=True) if part else None
         return result if result and result.verdict == "mismatch" else None
 

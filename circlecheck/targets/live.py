@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import tempfile
 import time
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -16,7 +18,8 @@ from circlecheck.backends.registry import beside
 from circlecheck.judging.verdicts import CaseResult
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.errors import InputError, NotExportable
-from circlecheck.oracle.formats.registry import FORMATS, encode
+from circlecheck.oracle.formats.registry import FORMATS, encode, has_heavy_weights, write_beside_weights
+from circlecheck.oracle.ir import Array, Tensor
 from circlecheck.targets.conversion import evaluated, judge_conversion
 from circlecheck.targets.fallback import FELL_BACK, fallen_nodes, identified_nodes
 from circlecheck.targets.target import History, Rounding, Target
@@ -49,6 +52,8 @@ class LiveTarget(Target):
         self._history_of: WeakKeyDictionary[Case, History] = WeakKeyDictionary()
         self._companions: dict[str, LiveTarget] = {}
         self._companion_used = 0.0
+        #: Whether the latest case went as a file, and what was written for it.
+        self._runs_file, self._scratch = False, contextlib.ExitStack()
 
     def __enter__(self) -> Self:
         return self
@@ -58,6 +63,7 @@ class LiveTarget(Target):
 
     def close(self) -> None:
         self.worker.close()
+        self._scratch.close()
         self._close_companions()
 
     @property
@@ -92,10 +98,12 @@ class LiveTarget(Target):
         while self._companions:
             self._companions.popitem()[1].close()
 
-    def check(self, case: Case, *, full_timeout: bool = False) -> CaseResult:
+    def check(
+        self, case: Case, *, full_timeout: bool = False, right: Mapping[Tensor, Array] | None = None
+    ) -> CaseResult:
         """Run a case and judge it. A crash that may be an earlier wrong result's doing is run afresh."""
         suspect = self._process_suspect
-        result = super().check(case, full_timeout=full_timeout)
+        result = super().check(case, full_timeout=full_timeout, right=right)
         if suspect and result.verdict == "crash":
             self.restart()
             afresh = super().check(case, full_timeout=full_timeout)
@@ -133,7 +141,7 @@ class LiveTarget(Target):
         if self.limits and (why := self.limits.problem(case)):
             return Outcome("unsupported", message=f"is beyond the backend's limits: {why}")
         try:
-            model = self._own_file(case) or encode(case, self.info.format)
+            model = self._file_for(case) or encode(case, self.info.format)
         except NotExportable as refusal:
             return Outcome("unsupported", message=str(refusal))
         if self.hangs:
@@ -145,14 +153,20 @@ class LiveTarget(Target):
         )
         return None
 
-    def _own_file(self, case: Case) -> Path | None:
-        """The user's file with external data, if the backend can open that itself."""
-        is_read = self.info.has_run_file and FORMATS[self.info.format].dialect == case.model.dialect
-        return case.file if is_read else None
+    def _file_for(self, case: Case) -> Path | None:
+        """A file with external data, the user's or one written for this run, if the backend can open that."""
+        self._runs_file = False
+        if not (self.info.has_run_file and FORMATS[self.info.format].dialect == case.model.dialect):
+            return None
+        self._runs_file = bool(case.file) or has_heavy_weights(case, self.info.format)
+        if case.file or not self._runs_file:
+            return case.file
+        return write_beside_weights(case, Path(self._scratch.enter_context(tempfile.TemporaryDirectory())))
 
     def collect(self, case: Case) -> Outcome:
         start, process = time.monotonic(), self.worker.generation
-        outcome = self.worker.collect()
+        with self._scratch:
+            outcome = self.worker.collect()
         if outcome.status in ("crash", "timeout"):
             self.last_failure = case, outcome
             self.hangs |= outcome.status == "timeout"
@@ -165,7 +179,7 @@ class LiveTarget(Target):
             self._forget_process()
         elif outcome.status != "crash":
             # A file's weights may be of any size, so it is never kept.
-            size = _HISTORY_BYTES + 1 if self._own_file(case) else len(encode(case, self.info.format))
+            size = _HISTORY_BYTES + 1 if self._runs_file else len(encode(case, self.info.format))
             self._history.append(case, size)
         if self.info.output_format and outcome.status == "ok":
             return evaluated(case, outcome.outputs[0][0].tobytes())

@@ -9,9 +9,11 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from circlecheck.backends import BackendInfo, BackendSpec, Outcome
+from circlecheck.judging.outputs import identical
 from circlecheck.judging.verdicts import CaseResult, judge_outcome
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.errors import InputError
+from circlecheck.oracle.ir import Array, Tensor
 from circlecheck.oracle.ops import Settings
 from circlecheck.strategies.limits import NO_LIMITS, Limits
 
@@ -41,9 +43,14 @@ class Target(ABC):
     def execute(self, case: Case, *, full_timeout: bool = False) -> Outcome:
         """Run a case without judging it. Without ``full_timeout``, a backend that has hung gets less time."""
 
-    def check(self, case: Case, *, full_timeout: bool = False) -> CaseResult:
-        """Run a case and judge it end to end."""
-        return self.judge(case, self.execute(case, full_timeout=full_timeout))
+    def check(
+        self, case: Case, *, full_timeout: bool = False, right: Mapping[Tensor, Array] | None = None
+    ) -> CaseResult:
+        """Run a case and judge it end to end. Outputs that repeat those known to be ``right`` pass at once."""
+        outcome = self.execute(case, full_timeout=full_timeout)
+        if right and outcome.status == "ok" and _repeats(case, outcome.outputs, right):
+            return CaseResult("pass", case)
+        return self.judge(case, outcome)
 
     def judge(self, case: Case, outcome: Outcome) -> CaseResult:
         return judge_outcome(case, outcome, self.settings)
@@ -103,3 +110,12 @@ class Target(ABC):
     def history(self, case: Case) -> History:
         """How things stood when a case crashed or hung."""
         return History()
+
+
+def _repeats(case: Case, outputs: Sequence[Sequence[Array]], right: Mapping[Tensor, Array]) -> bool:
+    tensors = case.graph.outputs
+    return all(
+        len(arrays) == len(tensors)
+        and all(t in right and identical(x, right[t]) for t, x in zip(tensors, arrays, strict=True))
+        for arrays in outputs
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import Any, NamedTuple
 
 from circlecheck.oracle.ir import Array, Graph, Model
 from circlecheck.oracle.ir.text import format_graph, format_values, printable
+
+_LARGE = 2**22
 
 
 class Invocation(NamedTuple):
@@ -37,6 +40,7 @@ class Case:
     #: What the oracle expects under each of some settings, and the model's bytes by format. Both are kept once
     #: they are worked out, so treat a case as immutable.
     _expectations: list[tuple[Any, Any]] = field(default_factory=list, init=False)
+    _results: list[tuple[Any, Any]] = field(default_factory=list, init=False)
     _spreads: list[tuple[Any, Any]] = field(default_factory=list, init=False)
     _encodings: dict[str, bytes] = field(default_factory=dict, init=False)
 
@@ -48,12 +52,8 @@ class Case:
     def again(self, **changes: Any) -> Case:
         """A copy with other keyword fields, which shares what has been worked out for the model and its calls."""
         case = replace(self, **changes)
-        case.file = self.file
-        case._expectations, case._spreads, case._encodings = (
-            self._expectations,
-            self._spreads,
-            self._encodings,
-        )
+        for kept in "file", "_expectations", "_results", "_spreads", "_encodings":
+            setattr(case, kept, getattr(self, kept))
         return case
 
     @property
@@ -69,6 +69,12 @@ class Case:
     def entries(self) -> list[Graph]:
         """The graphs that the calls run, each once."""
         return list(dict.fromkeys(self.model.entry(call.signature) for call in self.calls))
+
+    @property
+    def is_large(self) -> bool:
+        """Whether its tensors are so large that threads pay, and that intermediates are not worth keeping."""
+        tensors = (tensor for graph in self.entries() for tensor in graph.tensors())
+        return sum(math.prod(size or 1 for size in t.shape_hint or t.shape or ()) for t in tensors) > _LARGE
 
     def __repr__(self) -> str:
         lines = [format_graph(graph) for graph in self.entries()]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.interpreter import Interpreter, Values
 from circlecheck.oracle.ir import Node
+from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops import Settings
 
 DEFAULT_SETTINGS = Settings()
@@ -32,6 +33,23 @@ def expect(case: Case, settings: Settings = DEFAULT_SETTINGS) -> Expectation:
     expectation = Expectation(values, interpreter.undefined, interpreter.unevaluated)
     case._expectations.append((settings, expectation))
     return expectation
+
+
+def expected_results(case: Case, settings: Settings) -> list[list[Interval | None]]:
+    """The outputs' intervals for each call. A large case keeps only these."""
+    graphs = [case.model.entry(call.signature) for call in case.calls]
+    if any(used is settings or used == settings for used, _ in case._expectations) or not case.is_large:
+        values = expect(case, settings).values
+        return [[each.get(t) for t in graph.outputs] for graph, each in zip(graphs, values, strict=True)]
+    for used, results in case._results:
+        if used == settings:
+            return results
+    interpreter = Interpreter(settings)
+    results = [
+        interpreter.results(graph, call.inputs) for graph, call in zip(graphs, case.calls, strict=True)
+    ]
+    case._results.append((settings, results))
+    return results
 
 
 def remember(case: Case, values: Values) -> None:

@@ -41,44 +41,76 @@ def extract(graph: Graph, nodes: Sequence[Node], lookups: Sequence[Lookup]) -> C
 
     What was computed from constants becomes a constant, since backends treat weights apart.
     """
-    nodes = _without_unread_sequences(nodes)
-    kept = set(nodes)
-    produced = {tensor for node in nodes for tensor in node.outputs}
-    written = {*graph.inputs, *(tensor for node in graph.nodes for tensor in node.outputs)}
-    constant = from_constants(graph)
-    standing_in: dict[Tensor, Tensor] = {}
-    feeds: dict[Tensor, list[Array]] = {}
-    for tensor in dict.fromkeys(tensor for node in nodes for tensor in node.inputs):
-        if tensor is None or tensor in produced or tensor.data is not None or tensor.is_opaque:
-            continue
-        if tensor.variable and tensor not in written:
-            continue
-        arrays = [array for lookup in lookups if (array := lookup(tensor)) is not None]
-        if len(arrays) < len(lookups) or not tensor.dtype.is_numeric:
+    return Cutter(graph).extract(nodes, lookups)
+
+
+class Cutter:
+    """Looks at a graph once, so that each part then costs only as much as its own nodes."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.constant, self._spare = from_constants(graph), spare_results(graph)
+        self._places = {node: index for index, node in enumerate(graph.nodes)}
+        self._producers = {tensor: node for node in graph.nodes for tensor in node.outputs}
+        self._written, self._outputs = {*graph.inputs, *self._producers}, set(graph.outputs)
+        self._readers: dict[Tensor | None, list[Node]] = {}
+        for node in graph.nodes:
+            for tensor in node.inputs:
+                self._readers.setdefault(tensor, []).append(node)
+
+    def with_weights(self, nodes: Sequence[Node]) -> list[Node]:
+        """Some nodes in order, with those that unpack their constants: a backend may fuse the two."""
+        kept, pending = set(nodes), list(nodes)
+        while pending:
+            sources = {self._producers[t] for t in pending.pop().inputs if t and t in self.constant} - kept
+            kept |= sources
+            pending += sources
+        return sorted(kept, key=self._places.__getitem__)
+
+    def part(self, nodes: Sequence[Node], lookup: Lookup) -> Case | None:
+        """Some nodes with their weights, as a case of one call."""
+        return self.extract(self.with_weights(nodes), [lookup])
+
+    def extract(self, nodes: Sequence[Node], lookups: Sequence[Lookup]) -> Case | None:
+        nodes = _without_unread_sequences(nodes)
+        kept = set(nodes)
+        produced = {tensor for node in nodes for tensor in node.outputs}
+        standing_in: dict[Tensor, Tensor] = {}
+        feeds: dict[Tensor, list[Array]] = {}
+        for tensor in dict.fromkeys(tensor for node in nodes for tensor in node.inputs):
+            if tensor is None or tensor in produced or tensor.data is not None or tensor.is_opaque:
+                continue
+            if tensor.variable and tensor not in self._written:
+                continue
+            arrays = [array for lookup in lookups if (array := lookup(tensor)) is not None]
+            if len(arrays) < len(lookups) or not tensor.dtype.is_numeric:
+                return None
+            new, shape = tensor, arrays[0].shape
+            if tensor in self.constant:
+                standing_in[tensor] = replace(tensor, shape=shape, shape_hint=None, data=arrays[0])
+                continue
+            if tensor.shape is None or not shapes.refines(shape, tensor.shape):
+                new = standing_in[tensor] = replace(tensor, shape=shape)
+            elif None in tensor.shape and tensor.shape_hint is None:
+                new = standing_in[tensor] = replace(tensor, shape_hint=shape)
+            feeds[new] = arrays
+        used = {tensor for node in nodes for tensor in node.inputs}
+
+        def is_wanted(tensor: Tensor) -> bool:
+            return tensor in self._outputs or not kept.issuperset(self._readers.get(tensor, ()))
+
+        outputs = [
+            tensor
+            for node in nodes
+            for tensor in node.outputs
+            if tensor.dtype.is_numeric
+            and (is_wanted(tensor) or not (tensor in used or tensor in self._spare))
+        ]
+        if not outputs:
             return None
-        new, shape = tensor, arrays[0].shape
-        if tensor in constant:
-            standing_in[tensor] = replace(tensor, shape=shape, shape_hint=None, data=arrays[0])
-            continue
-        if tensor.shape is None or not shapes.refines(shape, tensor.shape):
-            new = standing_in[tensor] = replace(tensor, shape=shape)
-        elif None in tensor.shape and tensor.shape_hint is None:
-            new = standing_in[tensor] = replace(tensor, shape_hint=shape)
-        feeds[new] = arrays
-    wanted = {*graph.outputs, *(tensor for node in graph.nodes if node not in kept for tensor in node.inputs)}
-    used = {tensor for node in nodes for tensor in node.inputs} | spare_results(graph)
-    outputs = [
-        tensor
-        for node in nodes
-        for tensor in node.outputs
-        if tensor.dtype.is_numeric and (tensor in wanted or tensor not in used)
-    ]
-    if not outputs:
-        return None
-    if standing_in:
-        nodes = [substitute_node(node, standing_in) for node in nodes]
-    calls = [Invocation([arrays[index] for arrays in feeds.values()]) for index in range(len(lookups))]
-    return Case(Model(Graph(list(feeds), outputs, list(nodes))), calls)
+        if standing_in:
+            nodes = [substitute_node(node, standing_in) for node in nodes]
+        calls = [Invocation([arrays[index] for arrays in feeds.values()]) for index in range(len(lookups))]
+        return Case(Model(Graph(list(feeds), outputs, list(nodes))), calls)
 
 
 def _without_unread_sequences(nodes: Sequence[Node]) -> list[Node]:

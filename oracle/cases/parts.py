@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from circlecheck.oracle.cases.case import Case
-from circlecheck.oracle.cases.extract import Lookup, extract
+from circlecheck.oracle.cases.extract import Cutter, Lookup, extract
 from circlecheck.oracle.cases.spread_jumps import jumps
-from circlecheck.oracle.ir import Graph, Model, Node
+from circlecheck.oracle.ir import Graph, Model
 from circlecheck.oracle.ops.registry import traits_of
-from circlecheck.oracle.passes.analysis import ancestors, from_constants, spare_results
+from circlecheck.oracle.passes.analysis import from_constants, spare_results
 
 WINDOW_OPERATORS = 4
 
@@ -37,21 +37,13 @@ def exposed(case: Case) -> Case:
     return Case.of(Model(replace(graph, outputs=[*graph.outputs, *further])), case.inputs)
 
 
-def with_weights(graph: Graph, nodes: Sequence[Node]) -> list[Node]:
-    """Some nodes, with those that unpack their constants: a backend may fuse the two."""
-    hidden = from_constants(graph)
-    weights = [tensor for node in nodes for tensor in node.inputs if tensor and tensor in hidden]
-    kept = {*nodes, *(node for node in ancestors(graph, weights) if node.outputs)}
-    return [node for node in graph.nodes if node in kept]
-
-
 def windows(graph: Graph, lookup: Lookup, size: int = WINDOW_OPERATORS) -> Iterator[Case]:
     """A deep graph as short ones fed with its real activations, in which the backend is free to fuse."""
-    hidden = from_constants(graph)
-    nodes = [node for node in graph.nodes if hidden.isdisjoint(node.outputs)]
+    cutter = Cutter(graph)
+    nodes = [node for node in graph.nodes if cutter.constant.isdisjoint(node.outputs)]
     # Each overlaps the next by one operator, so that every adjacent pair is in some window.
     for start in range(0, max(1, len(nodes) - 1), size - 1):
-        if window := extract(graph, with_weights(graph, nodes[start : start + size]), [lookup]):
+        if window := cutter.part(nodes[start : start + size], lookup):
             yield window
 
 
@@ -70,6 +62,6 @@ def prefixes(graph: Graph, lookup: Lookup) -> Iterator[Case]:
                 for new, old in zip(short.inputs, node.inputs, strict=True)
                 if old and new and new is not old and (array := lookup(old)) is not None
             }
-            alone = Graph([], short.outputs, [*with_weights(graph, [node])[:-1], short])
+            alone = Graph([], short.outputs, [*Cutter(graph).with_weights([node])[:-1], short])
             if case := extract(alone, alone.nodes, [lambda t, cut=cut: cut.get(t, lookup(t))]):
                 yield case

@@ -9,13 +9,14 @@ estimate, not a bound (``spread_estimate``); ``spread_band`` measures an error b
 from __future__ import annotations
 
 import functools
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from circlecheck.oracle import threads
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.spread_band import Spread, is_real, norm
 from circlecheck.oracle.cases.spread_estimate import directions, spread_of
@@ -34,9 +35,6 @@ _OBSERVATIONS = 32
 _BUDGET = 2**27
 #: How many elements of each intermediate are kept for the depth profile.
 _KEPT = 4096
-
-#: A jump's operands at one of its evaluations, in each sample.
-Visits = dict[tuple[Node, int], list[list[Interval | None]]]
 
 
 class Layer(NamedTuple):
@@ -62,21 +60,35 @@ def sampled_spread(case: Case, settings: Settings) -> CaseSpread:
         if used == settings:
             return spread
     with np.errstate(all="ignore"):
-        visits: Visits = defaultdict(list)
-        samples: list[_Run] = []
-        while not _suffice(samples):
-            samples += [_Run(case, settings, len(samples) + index, visits) for index in range(GROUP)]
-        runs = [_Run(case, settings, None, visits), *samples]
+        runs = _runs(case, settings)
         spread = CaseSpread(_outputs(case, settings, runs), _layers(runs))
     case._spreads.append((settings, spread))
     return spread
 
 
+def _runs(case: Case, settings: Settings) -> list[_Run]:
+    """The reference run, and then the samples."""
+    samples: list[_Run] = []
+    # Without jumps the reference run needs no sample, and goes on beside them.
+    is_apart = case.is_large and not any(
+        jumps(node) for graph in case.entries() for node in graph.all_nodes()
+    )
+    with threads.started([lambda: _Run(case, settings, None, samples)], threaded=is_apart) as reference:
+        while not _suffice(samples):
+            tasks = [functools.partial(_Run, case, settings, len(samples) + index) for index in range(GROUP)]
+            with threads.started(tasks, threaded=case.is_large) as group:
+                samples += group()
+        return reference() + samples
+
+
 def excerpt(tensor: Tensor, array: Array) -> Array:
     """The real values of some elements, the same ones for each array of this size."""
-    if tensor.quant and tensor.dtype.is_integer:
-        array = tensor.quant.dequantize(array)
-    return array.flat[_picked(array.size)].astype(np.float64)
+    picked = _picked(array.size)
+    part = array.flat[picked].astype(np.float64)
+    if not (tensor.quant and tensor.dtype.is_integer):
+        return part
+    scale, zero = (np.broadcast_to(x, array.shape).flat[picked] for x in tensor.quant.parameters(array.shape))
+    return np.asarray((part - zero) * scale)
 
 
 @functools.lru_cache(256)
@@ -87,13 +99,17 @@ def _picked(size: int) -> Array:
 class _Run(Sampler):
     """A run through all calls. Samples note the operands of jumps, at whose near-ties the reference run opens."""
 
-    def __init__(self, case: Case, settings: Settings, number: int | None, visits: Visits) -> None:
+    def __init__(
+        self, case: Case, settings: Settings, number: int | None, samples: Sequence[_Run] = ()
+    ) -> None:
         super().__init__(settings, number)
         self.excerpts: dict[Tensor, tuple[tuple[int, ...], Array]] = {}
-        self._visits = visits
+        #: A jump's operands at each of its evaluations.
+        self.visits: dict[tuple[Node, int], list[Interval | None]] = {}
+        self._samples = samples
         self._counts: Counter[Node] = Counter()
         self._layers_to_come = set(case.graph.nodes)
-        self.results = self.outputs(case)
+        self.finals = self.outputs(case)
 
     def step(self, node: Node, values: Mapping[Tensor, Interval]) -> Values:
         results = super().step(node, values)
@@ -111,10 +127,11 @@ class _Run(Sampler):
         if self.bounding or not jumps(node):
             return super().evaluate(node, operands)
         self._counts[node] += 1
-        seen = self._visits[node, self._counts[node]]
+        visit = node, self._counts[node]
         if self.number is not None:
-            seen.append(operands)
+            self.visits[visit] = operands
             return super().evaluate(node, operands)
+        seen = [sample.visits[visit] for sample in self._samples if visit in sample.visits]
         bands = [
             operand_band(tensor, [operands[index], *(other[index] for other in seen)], self.settings)
             for index, tensor in enumerate(node.inputs)
@@ -135,7 +152,7 @@ def _suffice(samples: Sequence[_Run]) -> bool:
         return first.roundings < 2 or not (first.narrow or first.quantized)
     if not first.quantized or count >= _OBSERVATIONS or count * first.work >= _BUDGET:
         return True
-    outputs = zip(*(sample.results for sample in samples), strict=True)
+    outputs = zip(*(sample.finals for sample in samples), strict=True)
     return all(count * directions(runs) >= _OBSERVATIONS for runs in outputs)
 
 
@@ -144,10 +161,10 @@ def _outputs(case: Case, settings: Settings, runs: Sequence[_Run]) -> list[Sprea
     if runs[0].roundings < 2:
         # The interval of a lone operator owes nothing to depth: it is all that can be said.
         return [None] * len(tensors)
-    steps = step_sizes(case, settings, runs[0].results)
+    steps = step_sizes(case, settings, runs[0].finals)
     labels = {tensor for graph in case.entries() for tensor in label_tensors(graph)}
     return [
-        spread_of(tensor, [run.results[i] for run in runs], settings, step=steps[i], labels=tensor in labels)
+        spread_of(tensor, [run.finals[i] for run in runs], settings, step=steps[i], labels=tensor in labels)
         for i, tensor in enumerate(tensors)
     ]
 

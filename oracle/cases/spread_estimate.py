@@ -20,6 +20,7 @@ from circlecheck.oracle.cases.spread_band import (
 from circlecheck.oracle.ir import Array, Tensor
 from circlecheck.oracle.numerics import Interval, Precision
 from circlecheck.oracle.numerics.acceptance import USELESS_SHARE
+from circlecheck.oracle.numerics.fusing import fused
 from circlecheck.oracle.ops import Settings
 from circlecheck.oracle.ops.record import is_quantized
 
@@ -39,23 +40,22 @@ def spread_of(
     :param labels: whether small integers are indices, though their type might hold rounded numbers.
     """
     rounded = is_real(tensor) and not labels
-    if (stacked := _stacked(runs, rounded)) is None:
+    if (found := _points(runs, rounded)) is None:
         return None
-    points, known = stacked
+    points, known = found
     precision = settings.precision_of(tensor.dtype)
     scale, zero = tensor.quant.parameters(known.shape) if is_quantized(tensor) and tensor.quant else (1.0, 0)
-    value = np.array(points[0])
-    moves = np.where(known, points - value, 0.0)
-    mean, deviation = value + moves.mean(0), np.asarray(moves.std(0, ddof=1))
+    value = points[0].astype(np.float64)
     size = np.where(known, np.abs(value - zero), 0.0)
     least = _least_spread(tensor, size, precision) if rounded else _NO_STEP
     # The least by which two sound results differ, if they do.
     grain = np.maximum(step, 2 * least)
     step = np.where(known, _HALF_STEP * step, 0.0)
+    mean, deviation, movers = (np.asarray(each) for each in _moments(known, step / 2, *points))
     total = norm([norm(deviation), norm(least), step.max(initial=0.0)])
     each = np.maximum(_by_octave(np.maximum(deviation, step), size), least)
     # An element that is stuck at a clamp may still come off it, by as much as the others move.
-    stuck = np.asarray(2 * np.count_nonzero(np.abs(moves) > step / 2, 0) < len(runs))
+    stuck = np.asarray(2 * movers < len(runs))
     release = float(np.median(deviation[~stuck] if not stuck.all() else deviation.max(initial=0.0)))
     probabilities = _probabilities(tensor, points, known, scale, zero, precision)
     if probabilities:
@@ -67,6 +67,20 @@ def spread_of(
     low, high = np.asarray(np.minimum(value, mean)), np.asarray(np.maximum(value, mean))
     spread = Spread(value, low, high, deviation, each, total, known, known, probabilities)
     return _rated(spread, zero, norm(size), grain)
+
+
+@fused
+def _moments(known: Array, least_move: Array, *points: Array) -> tuple[Array, ...]:
+    """Each element's mean and standard deviation over the runs, and in how many it has moved from the first."""
+    value = points[0].astype(np.float64)
+    moves = [np.where(known, each.astype(np.float64) - value, 0.0) for each in points]
+    mean = sum(moves) / len(moves)
+    variance = sum((move - mean) * (move - mean) for move in moves) / (len(moves) - 1)
+    return (
+        value + mean,
+        np.sqrt(variance),
+        sum((np.abs(move) > least_move).astype(np.uint8) for move in moves),
+    )
 
 
 def _least_spread(tensor: Tensor, size: Array, precision: Precision) -> Any:
@@ -98,10 +112,10 @@ def _rated(spread: Spread, zero: Any, size: float, grain: Any) -> Spread:
 
 def directions(runs: Runs) -> float:
     """In about how many independent directions the runs scatter; infinitely many if there is nothing to judge."""
-    stacked = _stacked(runs, rounded=True)
-    if stacked is None or not stacked[1].any():
+    found = _points(runs, rounded=True)
+    if found is None or not found[1].any():
         return np.inf
-    points = stacked[0][:, stacked[1]]
+    points = np.array([each[found[1]] for each in found[0]], np.float64)
     moves = points - points.mean(0)
     if not (length := norm(moves)):
         return 0.0
@@ -109,28 +123,29 @@ def directions(runs: Runs) -> float:
     return float(1 / np.sum(products**2))
 
 
-def _stacked(runs: Runs, rounded: bool) -> tuple[Array, Array] | None:
+def _points(runs: Runs, rounded: bool) -> tuple[list[Array], Array] | None:
     """The runs' values, and where no run is open. What is not ``rounded`` must also be the same in all."""
     present = [run for run in runs if run and run.value.dtype.kind in "fiub"]
     if len(present) < max(len(runs), 2) or len({run.shape for run in present}) > 1:
         return None
-    points = np.stack([run.value for run in present]).astype(np.float64)
     # Beyond 2**53 float64 no longer tells integers apart.
-    known = (np.abs(points) < (np.inf if present[0].is_float else 2.0**53)).all(0)
+    limit, known = np.inf if present[0].is_float else 2.0**53, np.asarray(True)
     for run in present:
-        known = known & (run.lower == run.upper)
-    return points, np.asarray(known if rounded else known & (points == points[0]).all(0))
+        known = known & (run.value < limit) & (run.value > -limit) & (run.lower == run.upper)
+        known = known if rounded else known & (run.value == present[0].value)
+    return [run.value for run in present], np.asarray(known)
 
 
 def _probabilities(
-    tensor: Tensor, points: Array, known: Array, scale: Any, zero: Any, precision: Precision
+    tensor: Tensor, points: list[Array], known: Array, scale: Any, zero: Any, precision: Precision
 ) -> Probabilities | None:
     if not (tensor.dtype.is_float or is_quantized(tensor)) or np.ndim(scale) or not scale > 0:
         return None
-    shares = np.where(known, (points - zero) * scale, 0.0)
-    if not (np.abs(shares - 0.5) <= 0.5 + RARE / 2).all():
-        return None
-    sums = np.where(known, points, 0.0).reshape(len(points), -1).sum(1)
+    for each in points:
+        shares = (each[known].astype(np.float64) - zero) * scale
+        if not (np.abs(shares - 0.5) <= 0.5 + RARE / 2).all():
+            return None
+    sums = np.array([each[known].sum(dtype=np.float64) for each in points])
     spread = float(sums.std(ddof=1)) + max(2 * RARE / scale, _HALF_STEP * is_quantized(tensor))
     divisor_error = 0.0
     if tensor.dtype.is_float and known.all() and is_distribution(points[0]):

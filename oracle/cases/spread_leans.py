@@ -7,11 +7,18 @@ from collections.abc import Hashable
 import numpy as np
 
 from circlecheck.oracle.ir import Array
+from circlecheck.oracle.numerics.fusing import fused
 
 #: In each group of so many samples a node's errors lean once up, down, away from zero and towards it.
 GROUP = 4
 #: Of 256 elements, how many follow their node's lean.
 _FOLLOWERS = 205
+
+
+@fused
+def _follows_by_value(value: Array, key: np.uint64) -> Array:
+    bits = value.astype(np.float32).view(np.uint32).astype(np.uint64)
+    return (bits + key) * key < np.uint64(_FOLLOWERS << 56)
 
 
 class Leans:
@@ -31,10 +38,7 @@ class Leans:
         lean, key = self._habits[owner]
         # Real kernels round equal values alike, so a flat image's errors do not average out.
         if by_value or self._number % 2:
-            hashes = value.astype(np.float32).view(np.uint32).astype(np.uint64)
-            hashes += key
-            hashes *= key
-            follows = hashes < np.uint64(_FOLLOWERS << 56)
+            follows = _follows_by_value(value, key)
         else:
             draws = np.frombuffer(self._random.bytes(value.size), np.uint8)
             follows = draws.reshape(value.shape) < _FOLLOWERS

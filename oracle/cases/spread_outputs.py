@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from circlecheck.oracle.cases.case import Case
-from circlecheck.oracle.cases.expectation import expect
+from circlecheck.oracle.cases.expectation import expected_results
 from circlecheck.oracle.cases.spread import sampled_spread
 from circlecheck.oracle.cases.spread_band import Spread, is_real
 from circlecheck.oracle.ir import Array, Tensor
@@ -53,9 +53,8 @@ def expected_of(case: Case, settings: Settings) -> list[ExpectedOutput]:
     """The outputs of all calls in order. Nothing is sampled if the intervals determine them."""
     outputs = []
     with np.errstate(all="ignore"):
-        for call, values in zip(case.calls, expect(case, settings).values, strict=True):
-            for tensor in case.model.entry(call.signature).outputs:
-                bounds = values.get(tensor)
+        for call, results in zip(case.calls, expected_results(case, settings), strict=True):
+            for tensor, bounds in zip(case.model.entry(call.signature).outputs, results, strict=True):
                 bounded = acceptance.determined(bounds, tensor, settings.precision) if bounds else np.False_
                 outputs.append(ExpectedOutput(tensor, bounds, np.asarray(bounded), bounds))
         if not case.by_spread or all(output.bounded.all() for output in outputs):

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
 
-from circlecheck.oracle.ir import DType
+from circlecheck.oracle.ir import Array, DType
 from circlecheck.oracle.numerics import Interval, Precision
+from circlecheck.oracle.numerics.fusing import LARGE, fused
 from circlecheck.oracle.numerics.precision import FLOAT32
 from circlecheck.oracle.ops import Settings
 
@@ -36,16 +38,33 @@ class TypicalPrecision(Precision):
         self.sums.append((terms * self.sum_unit, typical))
         return typical
 
+    def share_of_magnitudes(
+        self, products: Callable[[Array, Array], Array], x: Array, weights: Array, share: float
+    ) -> Array:
+        """Seven digits are plenty for a typical error."""
+        if self.dtype.bits > 32 or max(x.size, weights.size) < LARGE:
+            return Precision.share_of_magnitudes(self, products, x, weights, share)
+        return np.multiply(products(_sizes(x), _sizes(weights)), share, dtype=np.float64)
+
     def tie_margin(self) -> float:
         return _TIE_MARGIN
 
     def with_drift(self, result: Interval) -> Interval:
         """Add the error that follows a sum's own size: terms of one sign may be equal, and all round alike."""
         worst, typical = max(self.sums)
-        size = np.abs(result.value)
-        magnitudes = (result.upper - result.lower) / (2 * typical)
-        uncancelled = np.fmin(size / magnitudes, 1)
-        return result.widened(size * (self.unit + uncancelled * (worst / 3)))
+        return result.widened(_drift(result.value, result.lower, result.upper, typical, worst, self.unit))
+
+
+@fused
+def _sizes(array: Array) -> Array:
+    return np.abs(array).astype(np.float32)
+
+
+@fused
+def _drift(value: Array, lower: Array, upper: Array, typical: float, worst: float, unit: float) -> Array:
+    size, magnitudes = np.abs(value), (upper - lower) / (2 * typical)
+    uncancelled = np.fmin(size / magnitudes, 1)
+    return size * (unit + uncancelled * (worst / 3))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,12 @@ from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.spread_band import is_distribution, is_real
 from circlecheck.oracle.cases.spread_leans import Leans
 from circlecheck.oracle.cases.spread_precision import TypicalSettings
-from circlecheck.oracle.interpreter import Interpreter, Values
+from circlecheck.oracle.interpreter import Interpreter
 from circlecheck.oracle.ir import Array, Graph, Node, Tensor
 from circlecheck.oracle.numerics import Interval
+from circlecheck.oracle.numerics.fusing import fused
 from circlecheck.oracle.numerics.precision import FLOAT32
+from circlecheck.oracle.numerics.unloaded import Unloaded
 from circlecheck.oracle.ops import Settings
 
 #: Narrow floats move only this share of the way to a bound. Their errors are mostly roundings to nearest, and
@@ -44,7 +46,6 @@ class Sampler(Interpreter):
         self.bounding = False
         self._leans = Leans(number or 0)
         self._node: Node | None = None
-        self._dying: dict[Node, list[Tensor]] = {}
         self._finals: Sequence[Tensor] = ()
 
     def outputs(self, case: Case) -> list[Interval | None]:
@@ -52,19 +53,8 @@ class Sampler(Interpreter):
         return [x for call in case.calls for x in self._call(case.model.entry(call.signature), call.inputs)]
 
     def _call(self, graph: Graph, inputs: Sequence[Array]) -> list[Interval | None]:
-        # Each intermediate is freed after its last use.
-        last_use = {tensor: node for node in graph.nodes for tensor in node.inputs if tensor}
-        self._dying, self._finals = {node: [] for node in graph.nodes}, graph.outputs
-        for tensor in last_use.keys() - set(graph.outputs):
-            self._dying[last_use[tensor]].append(tensor)
-        values = self.run(graph, inputs)
-        return [values.get(tensor) for tensor in graph.outputs]
-
-    def step(self, node: Node, values: Mapping[Tensor, Interval]) -> Values:
-        results = super().step(node, values)
-        for tensor in self._dying.get(node, ()):
-            values.pop(tensor, None)  # type: ignore[attr-defined]
-        return results
+        self._finals = graph.outputs
+        return self.results(graph, inputs)
 
     def load(self, tensor: Tensor, array: Array) -> Interval:
         # A weight is rounded in the same way each time that it is read.
@@ -83,7 +73,7 @@ class Sampler(Interpreter):
         if node.subgraphs() or any(tensor.dtype.element for tensor in node.outputs):
             # Its insides or its items have been sampled, so a width comes from a condition that may go either way.
             return [opened(x, x.lower != x.upper) for x in super().evaluate(node, operands)]
-        if all(x is None or x.exact or x.value.dtype == object for x in operands):
+        if all(x is None or isinstance(x, Unloaded) or x.exact or x.value.dtype == object for x in operands):
             return self._sample(node, operands)
         # Some operands are open. Sample on their reference values, and open the results that they reach.
         bounds = self.bounds(node, operands)
@@ -175,7 +165,7 @@ class Sampler(Interpreter):
             return opened(x, unbounded)
         zero = int(tensor.quant.zero_point.flat[0]) if tensor and tensor.quant and kind in "iu" else 0
         upward = self._leans.upward(x.value.real, zero, owner, by_value)
-        moved = np.where(upward, x.upper, x.lower)
+        moved = _either(upward, x.upper, x.lower)
         if tensor and self._is_narrow(tensor) and self._only_rounds(owner):
             moved = _NARROW_SHARE * moved + (1 - _NARROW_SHARE) * x.value
         return opened(Interval(moved), unbounded)
@@ -186,6 +176,11 @@ class Sampler(Interpreter):
         overflows = ((x.lower > huge) & np.isposinf(x.upper)) | ((x.upper < -huge) & np.isneginf(x.lower))
         point = x.value * np.inf if self.number and self.number % 2 else x.value
         return x.map(lambda array: np.where(overflows, point, array))
+
+
+@fused
+def _either(condition: Array, first: Array, second: Array) -> Array:
+    return np.where(condition, first, second)
 
 
 def opened(x: Interval, mask: Any) -> Interval:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from circlecheck.oracle.ir import Model
 
 Format = Literal["tflite", "circle", "onnx"]
+_HEAVY_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -141,6 +142,23 @@ def _convert(case: Case, format: str) -> bytes:
             return write(Model(infer_types(graph, actual)), format)
         except CheckFailure:
             raise refusal from None
+
+
+def has_heavy_weights(case: Case, format: str) -> bool:
+    """Whether an ONNX case is yet to be written, and better so with its weights in a file of their own."""
+    if format != "onnx" or case.model.dialect != "onnx" or format in case._encodings:
+        return False
+    return sum(t.data.nbytes for t in case.graph.tensors() if t.data is not None) > _HEAVY_BYTES
+
+
+def write_beside_weights(case: Case, folder: Path) -> Path:
+    """Write an ONNX case's model into a folder, with no copy of its weights in memory."""
+    from circlecheck.oracle.formats.onnx import writer
+
+    path = folder / "model.onnx"
+    with (folder / "weights").open("wb") as weights:
+        path.write_bytes(writer.write(case.model, weights))
+    return path
 
 
 def can_encode(case: Case, format: str) -> bool:

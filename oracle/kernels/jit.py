@@ -20,8 +20,8 @@ _lock = threading.Lock()
 _engines: list[llvm.ExecutionEngine] = []  # an engine owns its code, which must outlive every caller
 
 
-def load(module: ir.Module, isa: str, *names: str) -> list[int]:
-    """The addresses of the functions `names` of `module`, compiled for `isa`."""
+def load(module: ir.Module, isa: str, *names: str, vectorise: bool = False) -> list[int]:
+    """The addresses of the functions `names` of `module`, compiled for `isa`; `vectorise` is for scalar loops."""
     with _lock:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
@@ -34,7 +34,7 @@ def load(module: ir.Module, isa: str, *names: str) -> list[int]:
         parsed.triple, parsed.data_layout = triple, str(machine.target_data)
         code = _read(path)
         if code is None:
-            optimise(parsed, machine)
+            optimise(parsed, machine, vectorise)
         engine = llvm.create_mcjit_compiler(parsed, machine)
         engine.set_object_cache(lambda _, compiled: _write(path, compiled), lambda _: code)
         engine.finalize_object()
@@ -42,11 +42,10 @@ def load(module: ir.Module, isa: str, *names: str) -> list[int]:
         return [engine.get_function_address(name) for name in names]
 
 
-def optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
+def optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine, vectorise: bool = False) -> None:
     module.verify()
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-    # The loops are already vectorised and unrolled as far as pays.
-    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
+    tuning.loop_vectorization, tuning.slp_vectorization, tuning.loop_unrolling = vectorise, False, False
     passes = llvm.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(module, passes)
 

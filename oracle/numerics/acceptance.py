@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from circlecheck.oracle.ir import Array, DType, Tensor
+from circlecheck.oracle.numerics.fusing import fused
 from circlecheck.oracle.numerics.interval import Interval
 from circlecheck.oracle.numerics.precision import PRECISIONS
 
@@ -55,12 +56,11 @@ def determined(interval: Interval, tensor: Tensor, working: DType | None = None)
     if dtype is DType.BOOL or not dtype.is_numeric:
         return np.asarray(interval.lower == interval.upper)
     if dtype.is_integer:
-        width = interval.upper.astype(np.float64) - interval.lower
         if tensor.quant is not None:
-            return np.asarray(width <= useful_steps(dtype))
+            return np.asarray(_is_narrow(interval.lower, interval.upper, useful_steps(dtype)))
         known = ~interval.unknown()
         scale = np.abs(interval.value.astype(np.float64)).max(where=known, initial=0.0)
-        return np.asarray(known & (width <= USELESS_SHARE * scale))
+        return np.asarray(known & _is_narrow(interval.lower, interval.upper, USELESS_SHARE * scale))
     precision = PRECISIONS[working if working and dtype is DType.FLOAT32 else dtype]
     # One bfloat16 rounding is already 0.4%.
     share = max(USELESS_SHARE, 20 * precision.unit)
@@ -69,7 +69,8 @@ def determined(interval: Interval, tensor: Tensor, working: DType | None = None)
         size = np.abs(interval.value)
         return np.asarray(np.abs(interval.upper - interval.lower) <= share * size.max() + floor)
     if interval.finite:
-        return np.asarray(interval.upper - interval.lower <= share * np.abs(interval.value).max() + floor)
+        scale = max(interval.value.max(), -interval.value.min())
+        return np.asarray(_is_narrow(interval.lower, interval.upper, share * scale + floor))
     interval = settled(interval, dtype)
     width = interval.upper - interval.lower
     scale = np.abs(interval.value).max(where=np.isfinite(width), initial=0.0)
@@ -102,6 +103,16 @@ def budget_used(interval: Interval, actual: Array) -> float:
     """The largest error as a share of what its element allows: 1 is at the edge."""
     if interval.exact or not interval.is_float:
         return 0.0
-    error = actual.astype(np.float64) - interval.value
-    share = error / np.where(error > 0, interval.upper - interval.value, interval.lower - interval.value)
-    return float(share.max(where=np.isfinite(share), initial=0.0))
+    return float(_shares(actual, interval.value, interval.lower, interval.upper).max(initial=0.0))
+
+
+@fused
+def _shares(actual: Array, value: Array, lower: Array, upper: Array) -> Array:
+    error = actual.astype(np.float64) - value
+    share = error / (np.where(error > 0, upper, lower) - value)
+    return np.where(np.isfinite(share), share, 0.0)
+
+
+@fused
+def _is_narrow(lower: Array, upper: Array, widest: float) -> Array:
+    return upper.astype(np.float64) - lower <= widest

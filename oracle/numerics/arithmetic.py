@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from circlecheck.oracle.ir import Array
+from circlecheck.oracle.numerics.fusing import fused
 from circlecheck.oracle.numerics.interval import Interval
 from circlecheck.oracle.numerics.precision import Precision
 
@@ -38,30 +39,40 @@ def rounded(x: Interval, precision: Precision, roundings: float = 1, absolute: A
     """Allow some roundings to nearest, an absolute error, a flush to zero and overflow."""
     # A hair more than the sum of the units covers their products and the float64 arithmetic here.
     relative = roundings * precision.unit * (1 + 2.0**-20 + roundings * precision.unit)
-    absolute = absolute + precision.tiny
-    below = np.abs(x.lower) * relative + absolute
-    above = below if x.exact else np.abs(x.upper) * relative + absolute
-    lower, upper = x.lower - below, x.upper + above
+    lower, upper = _moved_apart(x.lower, x.upper, relative, absolute + precision.tiny)
     if not x.finite:
         lower = np.where(np.isfinite(x.lower), lower, x.lower)
         upper = np.where(np.isfinite(x.upper), upper, x.upper)
     return overflowing(Interval(x.value, lower, upper, depth=x.depth), precision)
 
 
+@fused
+def _moved_apart(lower: Array, upper: Array, relative: float, absolute: Any) -> tuple[Array, Array]:
+    return lower - (np.abs(lower) * relative + absolute), upper + (np.abs(upper) * relative + absolute)
+
+
+@fused
+def _is_held(value: Array, dtype: np.dtype[Any], tiny: float) -> Array:
+    return (value.astype(dtype) == value) & ((np.abs(value) >= tiny) | (value == 0))  # type: ignore[no-any-return]
+
+
+@fused
+def _unless_held(held: Array, value: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
+    return np.where(held, value, lower), np.where(held, value, upper)
+
+
 def rounded_once(x: Interval, precision: Precision) -> Interval:
     """One correctly rounded operation: an exact result that the type can hold has no error."""
     if not x.exact or precision.dtype.bits == 64:
         return rounded(x, precision)
-    held = (x.value.astype(precision.dtype.numpy) == x.value) & (
-        (np.abs(x.value) >= precision.tiny) | (x.value == 0)
-    )
+    held = _is_held(x.value, np.dtype(precision.dtype.numpy), precision.tiny)
     count = np.count_nonzero(held)
     if count == held.size:
         return x
     wide = rounded(x, precision)
     if count == 0:
         return wide
-    return Interval(x.value, np.where(held, x.value, wide.lower), np.where(held, x.value, wide.upper))
+    return Interval(x.value, *_unless_held(held, x.value, wide.lower, wide.upper))
 
 
 def spanning(value: Array, candidates: list[Array], *operands: Interval) -> Interval:
@@ -174,9 +185,17 @@ def extremum(function: Callable[..., Array], *operands: Interval) -> Interval:
     return result
 
 
+@fused
+def _clamped(array: Array, low: float, high: float) -> Array:
+    return np.minimum(np.maximum(array, low), high)
+
+
 def clamp(x: Interval, low: float = -math.inf, high: float = math.inf) -> Interval:
     if x.is_float:
-        return extremum(lambda array: np.minimum(np.maximum(array, low), high), x)
+        result = extremum(lambda array: _clamped(array, low, high), x)
+        if x.finite and low < math.inf and high > -math.inf:
+            result._finite = True
+        return result
     limits = np.iinfo(x.value.dtype)
     return x.map(lambda array: np.clip(array, int(max(low, limits.min)), int(min(high, limits.max))))
 

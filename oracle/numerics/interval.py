@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from circlecheck.oracle.ir import Array, DType
+from circlecheck.oracle.numerics.fusing import fused
 from circlecheck.oracle.numerics.precision import PRECISIONS
 
 
@@ -56,14 +57,15 @@ class Interval:
             return cls(stored.astype(np.complex128))
         if not dtype.is_float:
             return cls(stored)
-        value = stored.astype(np.float64)
-        interval = cls(value)
         # No hardware flushes float16 on reading it: its subnormals are normal in float32.
-        if dtype is not DType.FLOAT16:
-            small = np.abs(value) < PRECISIONS[dtype].tiny
-            if np.count_nonzero(small) and np.count_nonzero(value[small]):
-                flushed = np.where(small, np.copysign(0.0, value), value)
-                interval = cls(value, np.minimum(value, flushed), np.maximum(value, flushed))
+        tiny = 0.0 if dtype is DType.FLOAT16 else PRECISIONS[dtype].tiny
+        value, ordinary = _as_float64(stored, tiny)
+        interval = cls(value)
+        if np.count_nonzero(ordinary) == interval.value.size:
+            interval._finite = True
+        elif np.count_nonzero(value[small := np.abs(value) < tiny]):
+            flushed = np.where(small, np.copysign(0.0, value), value)
+            interval = cls(value, np.minimum(value, flushed), np.maximum(value, flushed))
         interval.given = True
         return interval
 
@@ -90,8 +92,12 @@ class Interval:
             return Interval(function(self.value))
         return Interval(function(self.value), function(self.lower), function(self.upper), depth=self.depth)
 
+    def moved(self, function: Callable[[Array], Any]) -> Interval:
+        """``map`` for a function that only picks and moves elements."""
+        return self.map(function)
+
     def __getitem__(self, index: Any) -> Interval:
-        return self.map(lambda array: array[index])
+        return self.moved(lambda array: array[index])
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -120,11 +126,11 @@ class Interval:
 
     def magnitude(self) -> Array:
         """The largest absolute value that each element may have."""
-        return np.abs(self.value) if self.exact else np.maximum(np.abs(self.lower), np.abs(self.upper))
+        return np.abs(self.value) if self.exact else _magnitude(self.lower, self.upper)
 
     def radius(self) -> Array:
         """How far each element may be from its reference value."""
-        return np.maximum(self.upper - self.value, self.value - self.lower)
+        return _radius(self.value, self.lower, self.upper)
 
     def unknown(self) -> Array:
         """Where anything goes."""
@@ -143,7 +149,11 @@ class Interval:
 
     def widened(self, error: Any) -> Interval:
         """Allow an absolute error more. Infinite bounds stay as they are; an error of NaN bounds nothing."""
-        lower, upper = self.lower - error, self.upper + error
+        lower, upper, finite = _widened(self.lower, self.upper, error)
+        if np.count_nonzero(finite) == np.size(finite):
+            wider = Interval(self.value, lower, upper, depth=self.depth)
+            wider._finite = True
+            return wider
         if not self.finite:
             lower = np.where(np.isfinite(self.lower), lower, self.lower)
             upper = np.where(np.isfinite(self.upper), upper, self.upper)
@@ -157,6 +167,30 @@ class Interval:
 
     def __repr__(self) -> str:
         return f"Interval(value={self.value!r}, lower={self.lower!r}, upper={self.upper!r})"
+
+
+@fused
+def _as_float64(stored: Array, tiny: float) -> tuple[Array, Array]:
+    """The elements as float64, and which are finite and not subnormal."""
+    value = stored.astype(np.float64)
+    size = np.abs(value)
+    return value, (size < np.inf) & ((size >= tiny) | (size == 0))
+
+
+@fused
+def _widened(lower: Array, upper: Array, error: Any) -> tuple[Array, Array, Array]:
+    lower, upper = lower - error, upper + error
+    return lower, upper, np.isfinite(lower) & np.isfinite(upper)
+
+
+@fused
+def _magnitude(lower: Array, upper: Array) -> Array:
+    return np.maximum(np.abs(lower), np.abs(upper))
+
+
+@fused
+def _radius(value: Array, lower: Array, upper: Array) -> Array:
+    return np.maximum(upper - value, value - lower)
 
 
 def _all_finite(array: Array) -> bool:

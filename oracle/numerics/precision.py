@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from circlecheck.oracle.ir import DType
+import numpy as np
+
+from circlecheck.oracle.ir import Array, DType
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +34,12 @@ class Precision:
         """
         exponent = min(terms, self.max_terms) * self.sum_unit + 3 * self.unit
         return exponent * (1 + exponent) if exponent < 1 else 1e6
+
+    def share_of_magnitudes(
+        self, products: Callable[[Array, Array], Array], x: Array, weights: Array, share: float
+    ) -> Array:
+        """A share of the magnitudes of the terms in some sums of products."""
+        return products(np.abs(x) * share, np.abs(weights))
 
     def tie_margin(self) -> float:
         """How near to a tie, in steps, dynamic quantization may go either way. Only sampled runs have any."""

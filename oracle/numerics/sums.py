@@ -10,6 +10,7 @@ import numpy as np
 
 from circlecheck.oracle.ir import Array
 from circlecheck.oracle.numerics import arithmetic
+from circlecheck.oracle.numerics.fusing import fused
 from circlecheck.oracle.numerics.interval import Interval
 from circlecheck.oracle.numerics.precision import Precision
 
@@ -66,31 +67,47 @@ def bilinear(
     if not (x.finite and weights.finite):
         x, bad_x = _finite_part(x)
         weights, bad_weights = _finite_part(weights)
-        reached = (function(bad_x, np.ones(weights.shape)) + function(np.ones(x.shape), bad_weights)) > 0
-        if bad_weights.any():
-            reached = reached | True
+        reached = np.True_ if bad_weights.any() else function(bad_x, np.ones(weights.shape)) > 0
     relative = precision.sum_error(terms)
     value = function(x.value, weights.value)
-    size_x = np.abs(x.value)
-    error_x = size_x * relative if x.exact else size_x * relative + x.radius() * (1 + relative)
-    if weights.exact:
-        error = function(error_x, np.abs(weights.value))
+    if reached.all():
+        error = np.zeros(np.shape(value))
+    elif x.exact and weights.exact:
+        error = precision.share_of_magnitudes(function, x.value, weights.value, relative)
     else:
-        radius = weights.radius()
-        error = function(error_x, np.abs(weights.value) + radius) + function(size_x, radius)
+        error_x = _error_of_factor(x.value, x.lower, x.upper, relative)
+        if weights.exact:
+            error = function(error_x, np.abs(weights.value))
+        else:
+            radius = weights.radius()
+            error = function(error_x, np.abs(weights.value) + radius) + function(np.abs(x.value), radius)
+    addend: Any = -0.0
     floor: Any = (terms + 1) * precision.tiny
     if bias is not None:
         if not bias.finite:
             bias, bad_bias = _finite_part(bias)
             reached = reached | (bad_bias > 0)
-        value = value + bias.value
+        addend = bias.value
         floor = floor + bias.magnitude() * relative + (0.0 if bias.exact else bias.radius())
-    error = error + floor
     # The error is at least `relative` times the terms' magnitudes, which no partial sum exceeds.
-    may_overflow = ~(error < precision.dtype.max * relative / (1 + relative))
-    return Interval(value, value - error, value + error, depth=max(terms, 1)).undetermined_where(
-        reached | may_overflow
-    )
+    *arrays, fits = _bounds(value, error, addend, floor, precision.dtype.max * relative / (1 + relative))
+    result = Interval(*arrays, depth=max(terms, 1))
+    if np.count_nonzero(fits) == np.size(fits):
+        result._finite = True
+        return result.undetermined_where(reached)
+    return result.undetermined_where(reached | ~fits)
+
+
+@fused
+def _error_of_factor(value: Array, lower: Array, upper: Array, relative: float) -> Array:
+    return np.abs(value) * relative + np.maximum(upper - value, value - lower) * (1 + relative)
+
+
+@fused
+def _bounds(value: Array, error: Array, addend: Any, floor: Any, limit: float) -> tuple[Array, ...]:
+    value, error = value + addend, error + floor
+    lower, upper = value - error, value + error
+    return value, lower, upper, (error < limit) & np.isfinite(upper) & np.isfinite(lower)
 
 
 def _finite_part(x: Interval) -> tuple[Interval, Array]:

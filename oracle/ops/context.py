@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from circlecheck.oracle.ir import DType, Graph, Node, Quantization, Tensor
 from circlecheck.oracle.numerics import Interval
+from circlecheck.oracle.numerics.unloaded import Unloaded
 from circlecheck.oracle.ops.nodes import output_shapes
 from circlecheck.oracle.ops.record import Op
 from circlecheck.oracle.ops.settings import Settings
@@ -57,6 +58,9 @@ class Context:
         for index, (tensor, interval) in enumerate(zip(self.node.inputs, self.operands, strict=False)):
             if tensor is None or interval is None:
                 inputs.append(None)
+                continue
+            if isinstance(interval, Unloaded):
+                inputs.append(tensor)
                 continue
             is_known = interval.exact or index in self.op.structural
             inputs.append(replace(tensor, shape=interval.shape, data=interval.value if is_known else None))

@@ -33,6 +33,8 @@ def evaluate_as_real(ctx: Context) -> list[Interval]:
     rounding = ctx.machine.settings.rounding
     if rounding and op.bit_exact and (exact := op.bit_exact.result(ctx, rounding)):
         return [exact]
+    if op.bit_exact and (stored_result := op.bit_exact.shortcut(ctx)):
+        return [stored_result]
     operands: list[Interval | None] = list(ctx.operands)
     for index, (tensor, stored) in enumerate(zip(node.inputs, ctx.operands, strict=False)):
         if tensor and tensor.quant and stored and tensor.dtype.is_integer and index not in op.integers:

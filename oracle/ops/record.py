@@ -34,12 +34,14 @@ DEFAULT_SLACK = 0.25
 
 
 class BitExact(NamedTuple):
-    """An operator's public fixed-point method. Both functions give ``None`` where it does not apply."""
+    """An operator's public fixed-point method. Its functions give ``None`` where it does not apply."""
 
     #: The stored result, bit for bit, under a rounding.
     result: Callable[[Context, Rounding], Interval | None]
     #: The steps beyond the nearest that the method may stray from a real result; it replaces ``Op.slack``.
     slack: Callable[[Node, Interval], Any]
+    #: A faster way to the interval that the reference and the slack give.
+    shortcut: Callable[[Context], Interval | None] = lambda ctx: None
 
 
 class Op:

@@ -6,7 +6,7 @@ A ``Product`` says which products are summed. ``bounded``, ``exact`` and ``accum
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ import numpy as np
 from circlecheck.oracle.ir import Array, DType
 from circlecheck.oracle.numerics import Interval, Precision, dynamic_range, integers, sums
 from circlecheck.oracle.numerics.precision import FLOAT32
+from circlecheck.oracle.numerics.unloaded import Unloaded
 from circlecheck.oracle.semantics import fast_convolution
 from circlecheck.oracle.semantics.windows import Axis, Window
 
@@ -34,20 +35,23 @@ class Product(NamedTuple):
     depthwise: bool = False
     #: For a convolution with several taps, views ``weights.value`` as [outputs, *kernel, channels of one group].
     as_filters: Callable[[Array], Array] | None = None
+    #: The axis of the weights that runs over the output's channels, if ``apply`` takes any part of it.
+    channel_axis: int | None = None
 
 
 def matmul(x: Interval, y: Interval) -> Product:
     """NumPy's matrix product: leading axes broadcast, and either operand may be a vector."""
-    return Product(x, y, np.matmul, x.shape[-1], x.shape[-1:])
+    return Product(x, y, np.matmul, x.shape[-1], x.shape[-1:], channel_axis=-1 if len(y.shape) > 1 else None)
 
 
 def dense(x: Interval, weights: Interval) -> Product:
     """``x`` of [..., inner] times the transpose of ``weights`` of [units, inner]."""
-    (units, inner), outer = weights.shape, x.shape[:-1]
-    rows = math.prod(outer)
-    return Product(
-        x, weights, lambda a, w: (a.reshape(rows, inner) @ w.T).reshape(*outer, units), inner, (inner,)
-    )
+    inner, outer = weights.shape[1], x.shape[:-1]
+
+    def apply(array: Array, matrix: Array) -> Array:
+        return (array.reshape(math.prod(outer), inner) @ matrix.T).reshape(*outer, len(matrix))
+
+    return Product(x, weights, apply, inner, (inner,), channel_axis=0)
 
 
 def convolution(x: Interval, filters: Interval, along: Sequence[Axis]) -> Product:
@@ -74,6 +78,8 @@ def transposed_convolution(x: Interval, filters: Interval, along: Sequence[Axis]
 def bounded(product: Product, bias: Interval | None, precision: Precision) -> Interval:
     """The sums in floating point, in any order. ``bias`` broadcasts against them."""
     x, weights, apply = product.x, product.weights, product.apply
+    if isinstance(weights, Unloaded) and product.channel_axis is not None:
+        return _in_tiles(product, weights.tiles(product.channel_axis), bias, precision)
     if precision.wide_products and not product.depthwise:
         # Only the result is narrow, so only that can be flushed.
         wide = replace(precision, sum_unit=FLOAT32.sum_unit, tiny=FLOAT32.tiny)
@@ -88,6 +94,20 @@ def bounded(product: Product, bias: Interval | None, precision: Precision) -> In
     if precision.algorithms and product.as_filters and x.value.size and weights.value.size:
         filters = product.as_filters(weights.magnitude())
         return result.widened(fast_convolution.error(x.magnitude(), filters, precision))
+    return result
+
+
+def _in_tiles(
+    product: Product, tiles: Iterable[tuple[slice, Interval]], bias: Interval | None, precision: Precision
+) -> Interval:
+    """``bounded`` for a few output channels at a time."""
+    by_channel = bias is not None and math.prod(bias.shape[-1:]) > 1
+    parts = [
+        bounded(product._replace(weights=tile), bias[..., part] if bias and by_channel else bias, precision)
+        for part, tile in tiles
+    ]
+    result = Interval.combine(lambda *arrays: np.concatenate(arrays, -1), *parts)
+    result.depth = max(part.depth for part in parts)
     return result
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from circlecheck.oracle.ir import Array
 from circlecheck.oracle.numerics import Interval, Precision
+from circlecheck.oracle.numerics.fusing import fused
 from circlecheck.oracle.numerics.precision import FLOAT32
 
 #: TF Lite's integer kernels hold the ratio of the sizes with this many steps to a pixel.
@@ -75,8 +76,9 @@ class _Sampling(NamedTuple):
     coarse: _Blend | None
     #: The error of a position that was computed in float32, in pixels.
     drift: Array
-    #: The three input pixels that such a position may touch.
-    near: Array
+    #: The distinct triples of input pixels that such a position may touch, and which one each output pixel has.
+    distinct: Array
+    which: Array
 
 
 @functools.lru_cache(1024)
@@ -89,11 +91,14 @@ def _sampling(scaling: Scaling) -> _Sampling:
     # The ratio or its reciprocal, the product and the offset each round once.
     drift = 4 * FLOAT32.unit * (positions + 1)
     near = np.stack([np.floor(positions - drift), np.rint(positions), np.floor(positions + drift) + 1])
+    near = near.clip(0, scaling.old - 1).astype(np.int64)
+    distinct, which = np.unique(near, axis=1, return_inverse=True)
     return _Sampling(
         _Blend.at(positions, scaling.old),
         _Blend.at(coarse, scaling.old) if np.count_nonzero(coarse != positions) else None,
         drift,
-        near.clip(0, scaling.old - 1).astype(np.int64),
+        distinct,
+        which.ravel(),
     )
 
 
@@ -101,10 +106,33 @@ def _blended(x: Interval, rows: _Blend, columns: _Blend) -> Interval:
     down, across = rows.share[:, None, None], columns.share[:, None]
 
     def blend(array: Array) -> Array:
-        array = array.take(rows.first, 1) * (1 - down) + array.take(rows.second, 1) * down
-        return array.take(columns.first, 2) * (1 - across) + array.take(columns.second, 2) * across
+        array = _mixed(array.take(columns.first, 2), array.take(columns.second, 2), across)
+        return _mixed(array.take(rows.first, 1), array.take(rows.second, 1), down)
 
     return x.map(blend)
+
+
+@fused
+def _mixed(first: Array, second: Array, share: Array) -> Array:
+    return first * (1 - share) + second * share
+
+
+@fused
+def _within(array: Array, lower: Array, upper: Array, margin: float) -> Array:
+    return np.minimum(np.maximum(array, lower - margin), upper + margin)
+
+
+@fused
+def _blending_error(low: Array, high: Array, drift: Array, unit: float, tiny: float) -> tuple[Array, Array]:
+    """The error between neighbours from ``low`` to ``high``, and their largest magnitude."""
+    largest = np.maximum(high, -low)
+    # Two blends of the form a + (b - a) * t, in which b - a may be twice the largest neighbour.
+    return largest * (10 * unit) + 4 * tiny + (high - low) * drift, largest
+
+
+def _extreme_nearby(pick: np.ufunc, array: Array, rows: _Sampling, columns: _Sampling) -> Array:
+    extremes = pick.reduce(pick.reduce(array.take(rows.distinct, 1), 1).take(columns.distinct, 2), 2)
+    return np.asarray(extremes.take(columns.which, 2).take(rows.which, 1))
 
 
 def bilinear(
@@ -118,13 +146,14 @@ def bilinear(
     result = _blended(x, rows.exact, columns.exact)
     if fixed_point_error and (rows.coarse or columns.coarse):
         coarse = _blended(x, rows.coarse or rows.exact, columns.coarse or columns.exact)
-        least, most = result.lower - fixed_point_error, result.upper + fixed_point_error
-        result = result.hull(coarse.map(lambda array: array.clip(least, most)))
-    high = x.upper.take(rows.near, 1).max(1).take(columns.near, 2).max(2)
-    low = x.lower.take(rows.near, 1).min(1).take(columns.near, 2).min(2)
-    largest = np.maximum(high, -low)
-    # Two blends of the form a + (b - a) * t, in which b - a may be twice the largest neighbour.
-    error = largest * (10 * precision.unit) + 4 * precision.tiny
-    error = error + (high - low) * (rows.drift[:, None] + columns.drift)[..., None]
+        result = result.hull(
+            coarse.map(lambda array: _within(array, result.lower, result.upper, fixed_point_error))
+        )
+    low, high = (
+        _extreme_nearby(np.minimum, x.lower, rows, columns),
+        _extreme_nearby(np.maximum, x.upper, rows, columns),
+    )
+    drift = (rows.drift[:, None] + columns.drift)[..., None]
+    error, largest = _blending_error(low, high, drift, precision.unit, precision.tiny)
     # Kernels differ on an infinity whose weight is zero, and b - a may overflow.
     return result.widened(error).undetermined_where(~(largest < precision.dtype.max / 2))

@@ -48,11 +48,11 @@ def can_carry(array: np.ndarray) -> bool:
     return dtype_name(array.dtype) is not None
 
 
-def _to_bytes(array: np.ndarray) -> bytes:
+def _to_bytes(array: np.ndarray) -> bytes | memoryview:
     if array.dtype.kind in "OSU":
         strings = [item.encode() if isinstance(item, str) else item for item in array.flat]
         return np.array([len(item) for item in strings], np.int64).tobytes() + b"".join(strings)
-    return (array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))).tobytes()
+    return np.ascontiguousarray(array, array.dtype.newbyteorder("=")).reshape(-1).view(np.uint8).data
 
 
 def _read_strings(body: bytearray, count: int, offset: int) -> tuple[np.ndarray, int]:
@@ -69,7 +69,7 @@ def encode(header: dict[str, Any], arrays: Sequence[np.ndarray] = ()) -> bytes:
     """One message, prefix included. Arrays travel in C order and in native byte order."""
     layout = [(dtype_name(array.dtype) or _STRING, array.shape) for array in arrays]
     text = json.dumps([header, layout]).encode()
-    parts = [b"", text, _PADDING[: -len(text) % _ALIGNMENT]]
+    parts: list[bytes | memoryview] = [b"", text, _PADDING[: -len(text) % _ALIGNMENT]]
     for array in arrays:
         data = _to_bytes(array)
         parts += data, _PADDING[: -len(data) % _ALIGNMENT]

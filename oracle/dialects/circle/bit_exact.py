@@ -11,11 +11,11 @@ import numpy as np
 
 from circlecheck.oracle.dialects.circle import weighted
 from circlecheck.oracle.ir import Array, DType, Node, Tensor
-from circlecheck.oracle.numerics import Interval, fixed_point
+from circlecheck.oracle.numerics import Interval, fixed_point, fusing
 from circlecheck.oracle.numerics.fixed_point import Rounding
-from circlecheck.oracle.ops.context import Context
+from circlecheck.oracle.ops.context import UNCALIBRATED, Context
 from circlecheck.oracle.ops.record import BitExact
-from circlecheck.oracle.semantics import quantization
+from circlecheck.oracle.semantics import byte_products, quantization
 from circlecheck.oracle.semantics.activations import CLAMPS
 
 
@@ -159,7 +159,32 @@ def _weighted_slack(scales: _Scales, real: Interval, bits: int) -> Any:
     return quantization.product_slack(real, scales.x * scales.y, scales.result, bits)
 
 
+def _large_bytes(ctx: Context) -> Interval | None:
+    """The interval of a large 8-bit product of the usual kind."""
+    node, output = ctx.node, ctx.node.outputs[0]
+    if max(math.prod(x.shape) for x in ctx.operands if x) < fusing.LARGE or output.quant is UNCALIBRATED:
+        return None
+    (x, weights, _), scales = weighted.tensors(node), _weighted_scales(node)
+    activation = node.options.get("activation", "NONE")
+    if (
+        not scales
+        or max(t.dtype.bits for t in (x, weights, output)) > 8
+        or activation not in ("NONE", *CLAMPS)
+    ):
+        return None
+    product, bias = weighted.centred_product(ctx, np.float32)
+    unit, addend = np.asarray(scales.x * scales.y), bias.value if bias else 0
+    # A larger bias may overflow the accumulator.
+    is_usual = bias is None or (
+        bias.exact and not bias.is_float and np.all(np.abs(np.float64(addend)) < 2**30)
+    )
+    if not (is_usual and product.weights.exact and unit.min() > 0 and scales.result > 0 and output.quant):
+        return None
+    clamp = CLAMPS.get(activation, (-math.inf, math.inf))
+    return byte_products.requantized(product, addend, unit, clamp, output.quant, output.dtype)
+
+
 ADD = _method(_elementwise_scales, functools.partial(_sum, np.add), _sum_slack)
 SUB = _method(_elementwise_scales, functools.partial(_sum, np.subtract), _sum_slack)
 MUL = _method(_elementwise_scales, _product, _product_slack)
-WEIGHTED = _method(_weighted_scales, _sums_of_products, _weighted_slack)
+WEIGHTED = _method(_weighted_scales, _sums_of_products, _weighted_slack)._replace(shortcut=_large_bytes)

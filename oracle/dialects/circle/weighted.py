@@ -117,12 +117,17 @@ def product_of(ctx: Context, operands: Sequence[Interval | None]) -> tuple[Produ
 
 def accumulators(ctx: Context) -> Interval:
     """``sum((x - its zero point) * (w - its zero point)) + bias`` in int64, shaped like the output."""
+    return products.accumulators(*centred_product(ctx, np.float64))
+
+
+def centred_product(ctx: Context, dtype: type[np.floating]) -> tuple[Product, Interval | None]:
+    """``product_of`` the stored integers less their zero points, and the stored bias."""
     operands = list(ctx.operands)
     for index in positions(ctx.node)[:2]:
         stored = operands[index]
         assert stored is not None
-        operands[index] = quantization.centred(stored, operand(ctx.node, index).quant)
-    return products.accumulators(*product_of(ctx, operands))
+        operands[index] = quantization.centred(stored, operand(ctx.node, index).quant, dtype)
+    return product_of(ctx, operands)
 
 
 def _reference(ctx: Context, *operands: Interval | None) -> Interval:

@@ -6,17 +6,21 @@ import mmap
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import onnx
 
 from circlecheck.oracle import limits
+from circlecheck.oracle.dialects.onnx import types
 from circlecheck.oracle.errors import InputError, NotExportable
 from circlecheck.oracle.formats.onnx.errors import damaged, text
-from circlecheck.oracle.ir import Array
+from circlecheck.oracle.ir import Array, Tensor
 from circlecheck.oracle.ir.text import printable
+from circlecheck.oracle.numerics.unloaded import release
 
 TOO_LARGE = "its weights exceed the 2 GB that one .onnx file can hold"
+_LEAST_OUTSIDE = 2**14
 
 
 class ExternalData:
@@ -103,6 +107,21 @@ def fill(proto: onnx.TensorProto, raw: Array) -> None:
     proto.ClearField("external_data")
     proto.ClearField("data_location")
     proto.raw_data = raw.tobytes()
+
+
+def stored_outside(name: str, tensor: Tensor, data_file: BinaryIO) -> onnx.TensorProto | None:
+    """Append a large constant to a data file, and refer to it. Runtimes want sizes and the like inside."""
+    data = tensor.data
+    if data is None or data.size < _LEAST_OUTSIDE or not tensor.dtype.is_numeric or tensor.dtype.bits < 8:
+        return None
+    proto = onnx.TensorProto(name=name, data_type=types.CODES[tensor.dtype], dims=data.shape)
+    proto.data_location = onnx.TensorProto.EXTERNAL
+    offset = data_file.seek(-data_file.tell() % mmap.PAGESIZE, os.SEEK_CUR)
+    for key, value in ("location", Path(data_file.name).name), ("offset", offset), ("length", data.nbytes):
+        proto.external_data.add(key=key, value=str(value))
+    data_file.write(np.ascontiguousarray(data).view(np.uint8).data)
+    release(data)
+    return proto
 
 
 def as_one_file(model_path: Path) -> bytes:

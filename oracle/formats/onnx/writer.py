@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import BinaryIO
 
 import onnx
 
@@ -14,7 +15,7 @@ from circlecheck.oracle.dialects.onnx.groups import is_group
 from circlecheck.oracle.dialects.onnx.records import CAPTURES, OLDEST_OPSET, record_at, schema_at
 from circlecheck.oracle.dialects.onnx.schema_rules import is_omitted
 from circlecheck.oracle.errors import CheckFailure, NotExportable
-from circlecheck.oracle.formats.onnx.external import TOO_LARGE
+from circlecheck.oracle.formats.onnx.external import TOO_LARGE, stored_outside
 from circlecheck.oracle.formats.onnx.extras import NodeStorage
 from circlecheck.oracle.formats.onnx.groups import spell_out
 from circlecheck.oracle.ir import Graph, Model, Node, Tensor
@@ -31,10 +32,11 @@ _IR_OF_BITS = {4: 10, 2: 13}
 _PLAIN = NodeStorage()
 
 
-def write(model: Model) -> bytes:
+def write(model: Model, data_file: BinaryIO | None = None) -> bytes:
+    """With a ``data_file``, which must lie beside the model, large weights go there."""
     if model.signatures:
         raise NotExportable("ONNX has neither state nor signatures")
-    if (
+    if not data_file and (
         sum(map(_stored_bytes, (t for graph in model.graphs() for t in graph.tensors())))
         > limits.MAX_ONNX_BYTES
     ):
@@ -49,7 +51,7 @@ def write(model: Model) -> bytes:
     proto.ir_version = max(needed, _OLDEST_IR, *(_IR_OF_BITS.get(each, 0) for each in bits))
     for key, value in model.metadata.items():
         proto.metadata_props.add(key=key, value=value.decode(errors="replace"))
-    _Writer(opsets).main(model.graph, proto.graph)
+    _Writer(opsets, data_file).main(model.graph, proto.graph)
     if model.storage:
         _restore_declarations(proto.graph, model.storage.outputs)
     return bytes(proto.SerializeToString())
@@ -108,8 +110,8 @@ class _Names:
 class _Writer:
     """Names are unique in the whole file, since a subgraph may not shadow an outer one."""
 
-    def __init__(self, opsets: dict[str, int]) -> None:
-        self._opsets = opsets
+    def __init__(self, opsets: dict[str, int], data_file: BinaryIO | None) -> None:
+        self._opsets, self._data_file = opsets, data_file
         self._values, self._nodes = _Names(), _Names()
 
     def main(self, graph: Graph, proto: onnx.GraphProto) -> None:
@@ -170,7 +172,8 @@ class _Writer:
             if (tensor.data is None and not tensor.is_opaque) or tensor.dtype not in types.CODES:
                 raise NotExportable(f"an .onnx file cannot hold the tensor {tensor}")
             names[tensor] = self._values.new(tensor.name)
-            graph.initializer.append(types.constant_proto(names[tensor], tensor))
+            outside = self._data_file and stored_outside(names[tensor], tensor, self._data_file)
+            graph.initializer.append(outside or types.constant_proto(names[tensor], tensor))
         return names[tensor]
 
     def _node(self, node: Node, names: dict[Tensor, str], graph: onnx.GraphProto) -> None:

@@ -1,0 +1,1 @@
+"""Time and memory of `circlecheck run` on models of real size."""
