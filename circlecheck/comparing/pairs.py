@@ -59,6 +59,7 @@ def _picked(size: int) -> Array:
     return np.random.default_rng(0).integers(size, size=_SAMPLED) if size > _SAMPLED else np.arange(size)
 
 
+@np.errstate(all="ignore")
 def distance(
     before: Array, after: Array, axes: Axes, rounded: Callable[[Array], Array] = np.asarray
 ) -> float:

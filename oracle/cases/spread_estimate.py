@@ -70,7 +70,7 @@ def spread_of(
 
 
 @fused
-def _moments(known: Array, least_move: Array, *points: Array) -> tuple[Array, ...]:
+def _moments(known: Array, least_move: Array, *points: Array) -> tuple[Any, ...]:
     """Each element's mean and standard deviation over the runs, and in how many it has moved from the first."""
     value = points[0].astype(np.float64)
     moves = [np.where(known, each.astype(np.float64) - value, 0.0) for each in points]

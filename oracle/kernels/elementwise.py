@@ -32,7 +32,7 @@ def run(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
     signature = tuple(
         (isinstance(x, np.dtype), x if isinstance(x, np.dtype) else np.asarray(x).dtype) for x in operands
     )
-    if not all(dtype in _DTYPES for _, dtype in signature):
+    if not all(dtype in _DTYPES for _, dtype in signature) or not all(array.size for array in arrays):
         return function(*operands)
     dtypes = _result_dtypes(function, signature)
     shape = np.broadcast_shapes(*(array.shape for array in arrays))

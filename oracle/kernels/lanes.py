@@ -88,7 +88,9 @@ class Lane(NDArrayOperatorsMixin):
             return NotImplemented
         given = (getattr(each, "dtype", type(each)) for each in operands)
         *dtypes, result = ufunc.resolve_dtypes((*given, None))
-        lanes = [self._lane(each, dtype) for each, dtype in zip(operands, dtypes, strict=True)]
+        lanes: list[Any] = [self._lane(each, dtype) for each, dtype in zip(operands, dtypes, strict=True)]
+        if ufunc is np.absolute and result.kind != "f":
+            return np.where(lanes[0] < 0, -lanes[0], lanes[0])
         if ufunc.__name__ in _COMPOSED:
             return _COMPOSED[ufunc.__name__](*lanes)  # type: ignore[operator]
         return Lane(self.builder, self._emit(ufunc.__name__, dtypes[0], [x.value for x in lanes]), result)

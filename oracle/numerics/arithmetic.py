@@ -53,7 +53,7 @@ def _moved_apart(lower: Array, upper: Array, relative: float, absolute: Any) -> 
 
 @fused
 def _is_held(value: Array, dtype: np.dtype[Any], tiny: float) -> Array:
-    return (value.astype(dtype) == value) & ((np.abs(value) >= tiny) | (value == 0))  # type: ignore[no-any-return]
+    return (value.astype(dtype) == value) & ((np.abs(value) >= tiny) | (value == 0))
 
 
 @fused

@@ -80,7 +80,7 @@ def stored_steps(
 
 @fused
 def _real(stored: Array, zero_point: Any, scale: Any) -> Array:
-    return (stored.astype(np.float64) - zero_point) * scale  # type: ignore[no-any-return]
+    return (stored.astype(np.float64) - zero_point) * scale
 
 
 def centred(stored: Interval, quant: Quantization | None, dtype: type[np.floating] = np.float64) -> Interval:
