@@ -1,6 +1,6 @@
 """How many planted faults a campaign finds, how soon, and in how many findings of what size.
 
-    python -m benchmarks.reach [--time 10m] [--jobs 2] [--set broad|narrow] [--faults NAME,NAME]
+    python -m benchmarks.reach [--time 10m] [--jobs 2] [--set broad|narrow|unseen] [--faults NAME,NAME]
 
 One backend has all the faults of a set at once. A finding is put down to the faults that fail its case when
 switched on alone. The campaign's cases are then made again and judged by allclose, one fault at a time.

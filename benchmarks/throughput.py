@@ -3,7 +3,7 @@
     python -m benchmarks.throughput [--peer] [--scaling] [--memory] [--depth] [--time 2m]
 
 Without a part's flag, all run. Each campaign is a whole `circlecheck fuzz` command with the built-in ledger.
-Its CPU time covers all processes, start-up, probes and shrinking; NNSmith's covers its loop alone.
+Its time covers all processes, start-up, probes and shrinking; NNSmith's covers its warm loop alone.
 `--peer` needs `--nnsmith PYTHON`, an environment with nnsmith==0.1.0, torch, onnx, onnxruntime and tensorflow.
 """
 
@@ -26,7 +26,9 @@ from circlecheck.cli.arguments import duration
 
 OPERATORS, LONG = 5, 50
 #: For each of our backends, NNSmith's name for it and the target ratio.
-PEERS = {"litert": ("tflite", 75), "onnxruntime": ("onnxruntime", 35)}
+PEERS = {"litert": ("tflite", 100), "onnxruntime": ("onnxruntime", 15)}
+#: About what a CI job or a newcomer gives a campaign.
+_PEER_SECONDS = 40
 _POLL_SECONDS = 0.25
 
 
@@ -43,6 +45,10 @@ class Run:
         verdicts = self.report["verdicts"]
         return sum(verdicts.values()) - verdicts["unsupported"] - verdicts["undetermined"]
 
+    @property
+    def judged_operators(self):
+        return self.report["operators"] * self.judged / self.report["cases"]
+
 
 def fuzz(backend, *options, operators=OPERATORS):
     """Workers are not all waited for by their parents, so each process's CPU time is polled."""
@@ -50,8 +56,6 @@ def fuzz(backend, *options, operators=OPERATORS):
         arguments = [
             "--backend",
             backend,
-            "--dialect",
-            "circle",
             "--max-ops",
             operators,
             "--seed",
@@ -123,16 +127,16 @@ def nnsmith(python, backend, seconds):
 def peer(args):
     """Both run at once, a core each: a shared host's speed can halve from one minute to the next."""
     for backend, (name, target) in PEERS.items():
-        beside = nnsmith(args.nnsmith, name, args.time) if args.nnsmith else contextlib.nullcontext()
+        beside = nnsmith(args.nnsmith, name, _PEER_SECONDS) if args.nnsmith else contextlib.nullcontext()
         with beside as counts, on_core(0):
-            run = fuzz(backend, "--time", f"{args.time}s")
-        ours = run.judged / run.cpu_seconds
-        print(f"{backend}: {run.judged:,} of {run.report['cases']:,} cases judged, {ours:.0f} per CPU second")
+            run = fuzz(backend, "--time", f"{_PEER_SECONDS}s")
+        ours = run.judged_operators / run.seconds
+        print(f"{backend}: {run.judged:,} of {run.report['cases']:,} judged, {ours:.0f} operators a second")
         if counts is None:
             print("       no ratio without --nnsmith")
             continue
-        theirs = counts["cases"] / counts["cpu_seconds"]
-        print(f"NNSmith on {name}: {theirs:.2f} per CPU second")
+        theirs = OPERATORS * counts["cases"] / counts["cpu_seconds"]
+        print(f"NNSmith on {name}: {theirs:.1f} operators a second")
         report_target(f"times NNSmith's rate on {backend}", ours / theirs, at_least=target)
 
 
@@ -169,7 +173,7 @@ def main():
     )
     for part in parts:
         parser.add_argument(f"--{part.__name__}", action="store_true")
-    parser.add_argument("--time", type=duration, default="2m", help="for each campaign (default: 2m)")
+    parser.add_argument("--time", type=duration, default="2m", help="for --scaling and --depth")
     parser.add_argument("--memory-cases", type=int, default=500_000, metavar="N")
     parser.add_argument("--nnsmith", metavar="PYTHON", help="the interpreter of NNSmith's environment")
     args = parser.parse_args()
