@@ -1,6 +1,7 @@
 import json
 import os
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import pytest
@@ -28,6 +29,8 @@ def cli(capfd, monkeypatch, tmp_path):
     """Runs a command in this process, in a fresh folder from which the planted backends can be imported."""
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.chdir(tmp_path)
+    # A campaign without --seed must repeat too.
+    monkeypatch.setattr("circlecheck.cli.fuzz.secrets", SimpleNamespace(randbelow=lambda _: 1))
 
     def run(*arguments):
         try:
