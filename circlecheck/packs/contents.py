@@ -16,7 +16,6 @@ from circlecheck.oracle.cases.trips import bodies, has_bodies
 from circlecheck.oracle.errors import InputError, NotExportable
 from circlecheck.oracle.formats.registry import can_encode, encode
 from circlecheck.oracle.ir import Graph
-from circlecheck.oracle.passes.analysis import from_constants
 from circlecheck.packs.layout import MODEL_SOURCE, PackCase
 from circlecheck.strategies.cases import PLAIN, generate
 from circlecheck.strategies.dot_products import long_sum_cases
@@ -106,9 +105,9 @@ def model_entries(case: Case, format: str, window: int, notes: list[str]) -> Ite
     yield from _bodies(graph, lookup, format, itertools.count())
     parts: Iterable[Case | None] = windows(graph, lookup, window) if len(graph.nodes) > window > 1 else ()
     if window == 1:
-        hidden = from_constants(graph)
-        nodes = [node for node in graph.nodes if hidden.isdisjoint(node.outputs)]
-        parts = (Cutter(graph).part([node], lookup) for node in nodes)
+        cutter = Cutter(graph)
+        nodes = [node for node in graph.nodes if cutter.constant.isdisjoint(node.outputs)]
+        parts = (cutter.part([node], lookup) for node in nodes)
     written = left_out = 0
     for part in itertools.chain(parts, prefixes(graph, lookup)):
         if part and can_encode(part, format):

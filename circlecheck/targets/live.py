@@ -156,7 +156,8 @@ class LiveTarget(Target):
     def _file_for(self, case: Case) -> Path | None:
         """A file with external data, the user's or one written for this run, if the backend can open that."""
         self._runs_file = False
-        if not (self.info.has_run_file and FORMATS[self.info.format].dialect == case.model.dialect):
+        is_read = self.info.has_run_file and FORMATS[self.info.format].dialect == case.model.dialect
+        if not is_read or len(case.calls) > 1:
             return None
         self._runs_file = bool(case.file) or has_heavy_weights(case, self.info.format)
         if case.file or not self._runs_file:

@@ -145,10 +145,16 @@ def _convert(case: Case, format: str) -> bytes:
 
 
 def has_heavy_weights(case: Case, format: str) -> bool:
-    """Whether an ONNX case is yet to be written, and better so with its weights in a file of their own."""
+    """Whether an ONNX case is yet to be written, and has many weights that come from external data.
+
+    The parts of a single file must stay single files, or they would not test the way that the whole is loaded.
+    """
+    from circlecheck.oracle.numerics.unloaded import mapping_of
+
     if format != "onnx" or case.model.dialect != "onnx" or format in case._encodings:
         return False
-    return sum(t.data.nbytes for t in case.graph.tensors() if t.data is not None) > _HEAVY_BYTES
+    weights = [tensor.data for tensor in case.graph.tensors() if tensor.data is not None]
+    return sum(data.nbytes for data in weights) > _HEAVY_BYTES and any(map(mapping_of, weights))
 
 
 def write_beside_weights(case: Case, folder: Path) -> Path:

@@ -92,12 +92,12 @@ class Interval:
             return Interval(function(self.value))
         return Interval(function(self.value), function(self.lower), function(self.upper), depth=self.depth)
 
-    def moved(self, function: Callable[[Array], Any]) -> Interval:
-        """``map`` for a function that only picks and moves elements."""
-        return self.map(function)
-
     def __getitem__(self, index: Any) -> Interval:
-        return self.moved(lambda array: array[index])
+        return self.map(lambda array: array[index])
+
+    def transposed(self) -> Interval:
+        """With its last two axes swapped."""
+        return self.map(lambda array: array.swapaxes(-1, -2))
 
     @property
     def shape(self) -> tuple[int, ...]:

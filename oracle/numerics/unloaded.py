@@ -43,9 +43,12 @@ class Unloaded(Interval):
     def is_float(self) -> bool:
         return True
 
-    def moved(self, function: Callable[[Array], Any]) -> Interval:
-        part = np.asarray(function(self.stored))
-        return Unloaded(part, self._load) if part.size > LOADED_WHOLE else self._load(part)
+    def __getitem__(self, index: Any) -> Interval:
+        # As of any interval, a part is neither constant nor given: the index may come from an input.
+        return self._load(np.asarray(self.stored[index])).map(np.asarray)
+
+    def transposed(self) -> Interval:
+        return Unloaded(self.stored.swapaxes(-1, -2), self._load)
 
     def tiles(self, axis: int) -> Iterator[tuple[slice, Interval]]:
         """Consecutive parts along an axis, and where each lies."""
@@ -57,13 +60,18 @@ class Unloaded(Interval):
         release(self.stored)
 
 
-def release(array: Array) -> None:
-    """Let go of the pages of an array that is mapped from a file. They are read again when needed."""
+def mapping_of(array: Array) -> mmap.mmap | None:
+    """The file that an array is a view of, if that is mapped only to be read."""
     owner: Any = array
     while isinstance(owner, np.ndarray | memoryview):
         owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
-    if isinstance(owner, mmap.mmap) and not array.flags.writeable:
-        origin = np.frombuffer(owner, np.uint8).ctypes.data
+    return owner if isinstance(owner, mmap.mmap) and memoryview(owner).readonly else None
+
+
+def release(array: Array) -> None:
+    """Let go of the pages of an array that is mapped from a file. They are read again when needed."""
+    if mapping := mapping_of(array):
+        origin = np.frombuffer(mapping, np.uint8).ctypes.data
         start, end = (address - origin for address in np.lib.array_utils.byte_bounds(array))
         start -= start % mmap.PAGESIZE
-        owner.madvise(mmap.MADV_DONTNEED, start, end - start)
+        mapping.madvise(mmap.MADV_DONTNEED, start, end - start)

@@ -60,7 +60,7 @@ class Context:
                 inputs.append(None)
                 continue
             if isinstance(interval, Unloaded):
-                inputs.append(tensor)
+                inputs.append(replace(tensor, shape=interval.shape))
                 continue
             is_known = interval.exact or index in self.op.structural
             inputs.append(replace(tensor, shape=interval.shape, data=interval.value if is_known else None))

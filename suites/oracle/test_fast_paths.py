@@ -2,14 +2,17 @@
 
 import threading
 from concurrent.futures import CancelledError
+from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from circlecheck import Case, DType
+from circlecheck import Case, DType, load_model
+from circlecheck.backends import BackendSpec
 from circlecheck.judging.measurement import measure_outputs
 from circlecheck.judging.verdicts import judge_case
 from circlecheck.oracle import progress, threads
@@ -17,6 +20,7 @@ from circlecheck.oracle.cases import case as case_module
 from circlecheck.oracle.cases import spread_precision
 from circlecheck.oracle.cases.expectation import DEFAULT_SETTINGS, expected_results
 from circlecheck.oracle.cases.spread import sampled_spread
+from circlecheck.oracle.formats import registry
 from circlecheck.oracle.interpreter import Interpreter
 from circlecheck.oracle.kernels import elementwise
 from circlecheck.oracle.numerics import Interval, acceptance, fusing, unloaded
@@ -24,6 +28,7 @@ from circlecheck.oracle.semantics import byte_products, products
 from circlecheck.strategies.cases import USUAL, generate
 from circlecheck.strategies.plan import Plan, select_recipes
 from circlecheck.strategies.source import SeededSource
+from circlecheck.targets.live import LiveTarget
 from suites.whole_models import models
 
 PRODUCTS = ["CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED"]
@@ -148,6 +153,44 @@ def test_weights_in_tiles_give_the_plain_intervals(monkeypatch, dialect, ops):
             ends = (ours.lower, theirs.lower), (ours.upper, theirs.upper)
             reach = 1e-6 * (theirs.upper[known] - theirs.lower[known])
             assert all((np.abs(a[known] - b[known]) <= reach).all() for a, b in ends)
+
+
+def onnx_model(path, signature, body, **saving):
+    """A model with a table of weights, ``w``, as it is read from a file."""
+    proto = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 17]> g {signature} {{ {body} }}')
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(models.normal(0, 256, 64), "w"))
+    onnx.save(proto, path, **saving)
+    return load_model(path)
+
+
+def test_rows_gathered_from_large_weights_are_no_constant(monkeypatch, tmp_path):
+    monkeypatch.setattr(unloaded, "LOADED_WHOLE", 4)
+    body = "rows = Gather(w, i)  s = Constant<value = int64[2] {-1, 32}>()  y = Reshape(rows, s)"
+    model = onnx_model(tmp_path / "m.onnx", "(int64[n] i) => (float[m, 32] y)", body)
+    values = Interpreter().run(model.graph, [np.arange(3)])
+    assert values[model.graph.outputs[0]].shape == (6, 32)
+    rows = values[model.graph.nodes[0].outputs[0]]
+    assert not rows.constant and not rows.given
+
+
+@pytest.mark.parametrize(
+    ("is_external", "calls", "as_file"), [(True, 1, True), (False, 1, False), (True, 2, False)]
+)
+def test_parts_go_as_files_only_if_the_model_has_external_data(
+    monkeypatch, tmp_path, is_external, calls, as_file
+):
+    monkeypatch.setattr(registry, "_HEAVY_BYTES", 0)
+    signature, body = "(int64[3] i) => (float[3, 64] y)", "y = Gather(w, i)"
+    model = onnx_model(tmp_path / "m.onnx", signature, body, save_as_external_data=is_external)
+    case, sent = Case(model, Case.of(model, [np.arange(3)]).calls * calls), []
+    with LiveTarget(BackendSpec("onnxruntime")) as target:
+        submit = target.worker.submit
+        monkeypatch.setattr(
+            target.worker, "submit", lambda model, *rest: sent.append(model) or submit(model, *rest)
+        )
+        assert target.check(case).verdict == ("pass" if calls == 1 else "unsupported")
+        assert any(isinstance(each, Path) for each in sent) == as_file
+        assert not (as_file and sent[0].parent.exists())
 
 
 def test_a_large_case_is_sampled_alike_in_threads(monkeypatch):

@@ -134,7 +134,7 @@ def require_broadcast_to(shape: Dims, target: Dims, name: str) -> None:
 
 def transposed(x: Interval, when: int) -> Interval:
     """A matrix, or a stack of them, transposed if a flag says so. A vector stays as it is."""
-    return x.moved(lambda array: array.swapaxes(-1, -2)) if when and len(x.shape) > 1 else x
+    return x.transposed() if when and len(x.shape) > 1 else x
 
 
 def scaled_sums(ctx: Context, product: Product, alpha: float, c: Interval | None, beta: float) -> Interval:
