@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import tempfile
 import time
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -162,7 +161,7 @@ class LiveTarget(Target):
         self._runs_file = bool(case.file) or has_heavy_weights(case, self.info.format)
         if case.file or not self._runs_file:
             return case.file
-        return write_beside_weights(case, Path(self._scratch.enter_context(tempfile.TemporaryDirectory())))
+        return write_beside_weights(case, Path(self._scratch.enter_context(self.worker.scratch_folder())))
 
     def collect(self, case: Case) -> Outcome:
         start, process = time.monotonic(), self.worker.generation

@@ -191,6 +191,8 @@ def test_parts_go_as_files_only_if_the_model_has_external_data(
         assert target.check(case).verdict == ("pass" if calls == 1 else "unsupported")
         assert any(isinstance(each, Path) for each in sent) == as_file
         assert not (as_file and sent[0].parent.exists())
+        if as_file:  # inside what the supervisor removes after a kill
+            assert sent[0].parents[1].name.startswith("circlecheck-")
 
 
 def test_a_large_case_is_sampled_alike_in_threads(monkeypatch):

@@ -45,14 +45,15 @@ class Link:
         os.set_blocking(console, False)
         self._console = open(console, "rb", buffering=0)  # noqa: SIM115
         _links.add(self)
-        scratch = tempfile.mkdtemp(prefix="circlecheck-")
+        #: A folder that the supervisor removes, however this process ends.
+        self.scratch = tempfile.mkdtemp(prefix="circlecheck-")
         python = registry.interpreter(spec.name)
         settings = {
             "spec": dataclasses.asdict(spec),
             "path": None if python else [*map(str, sys.path), str(Path(__file__).parents[3])],
             "control": their_control.fileno(),
             "lifeline": their_lifeline.fileno(),
-            "scratch": scratch,
+            "scratch": self.scratch,
         }
         environment = os.environ | dict.fromkeys(_THREAD_VARIABLES, "1")
         with their_control, their_lifeline, open(their_console, "wb") as output:
@@ -62,7 +63,7 @@ class Link:
                 stdout=output,
                 stderr=output,
                 pass_fds=(their_control.fileno(), their_lifeline.fileno()),
-                env=environment | {"ORT_DISABLE_TELEMETRY": "1", "TMPDIR": scratch},
+                env=environment | {"ORT_DISABLE_TELEMETRY": "1", "TMPDIR": self.scratch},
                 start_new_session=True,  # Ctrl-C is for the checker alone
             )
         self._poll = select.poll()

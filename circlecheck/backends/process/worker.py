@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 from collections import deque
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -126,13 +127,22 @@ class Worker:
             finally:
                 link.close()
 
-    def _send(self, request: bytes) -> None:
+    def scratch_folder(self) -> tempfile.TemporaryDirectory[str]:
+        """A folder for the next run's files, which is not left behind even if this process is killed."""
+        self._settle()
+        return tempfile.TemporaryDirectory(dir=self._live_link().scratch)
+
+    def _live_link(self) -> Link:
         if self._link is None or not self._link.host_alive:
             self.close()
             self._link = Link(self.spec)
+        return self._link
+
+    def _send(self, request: bytes) -> None:
+        link = self._live_link()
         self._request = request
-        self._link.take_console()
-        self._link.send(request)
+        link.take_console()
+        link.send(request)
 
     def _ready(self) -> Link:
         """The link, once its runner has made the backend."""
