@@ -3,7 +3,8 @@
     python -m benchmarks.onnx_rediscovery [--time 20m] [--jobs 2] [--reported FOLDER]
 
 FOLDER has cases.tsv, and a folder with a model and its inputs for each fault. Each undisputed one is replayed
-to learn the ledger entries that explain it. It is found again when one of them explains a finding.
+to learn the ledger entries that explain it. It is found again when one of them explains a finding, or when a
+finding has its operators and it has all that the finding needs.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from circlecheck.backends import BackendSpec
 from circlecheck.files.models import cases_of_file
 from circlecheck.findings.folder import load_case
 from circlecheck.pipeline.config import Config
+from circlecheck.shrinking.peculiarities import peculiarities
 from circlecheck.targets.live import LiveTargets
 
 BACKENDS = {"onnxruntime": "onnxruntime", "OpenVINO": "openvino-onnx"}
@@ -32,6 +34,11 @@ def undisputed_faults(folder):
     return {case: BACKENDS[runtime] for case, runtime in named.items() if runtime in BACKENDS}
 
 
+def is_instance(case, record):
+    same_operators = [node.op for node in case.graph.nodes] == list(record.ops)
+    return same_operators and bool(record.needs) and set(record.needs) <= set(peculiarities(case))
+
+
 def report(campaign, targets, folder):
     findings = [
         (record, marks(targets[record.backend.name], load_case(Path(path))[0]))
@@ -41,9 +48,8 @@ def report(campaign, targets, folder):
     for name, backend in faults.items():
         ((case,),) = cases_of_file(folder / name / "model.onnx", folder / name / "inputs.npz", None, None)
         wanted = marks(targets[backend], case)
-        record = next(
-            (each for each, seen in findings if each.backend.name == backend and wanted & seen), None
-        )
+        own = [(each, seen) for each, seen in findings if each.backend.name == backend and wanted]
+        record = next((each for each, seen in own if wanted & seen or is_instance(case, each)), None)
         found += record is not None
         if record:
             print(
