@@ -59,8 +59,8 @@ def _in_last_digits(output: OutputCheck) -> bool:
     if not (dtype.is_float or output.tensor.quant):
         return False
     parts = output.actual, interval.lower, interval.upper
-    actual, lower, upper = (np.asarray(part, np.float64)[output.wrong] for part in parts)
     with np.errstate(all="ignore"):
+        actual, lower, upper = (np.asarray(part, np.float64)[output.wrong] for part in parts)
         # The interval of a long sum in a narrow type is itself far wider than the last digits.
         widths = np.fmin(_WIDTHS * (upper - lower), _MOST * np.abs(interval.value).max())
         room = np.fmax(_LAST_DIGITS * np.abs(upper), widths) if dtype.is_float else 1
