@@ -58,7 +58,15 @@ class FaultSignature(Struct, kw_only=True):
     @property
     def has_message(self) -> bool:
         """Whether this is a crash that says more than its signal."""
-        return self.symptom_class.startswith("crash") and not DEATH.search(self.symptom_class)
+        return self.symptom_class.startswith("crash") and not self.is_death
+
+    @property
+    def is_death(self) -> bool:
+        return bool(DEATH.search(self.symptom_class))
+
+    @property
+    def middle(self) -> str:
+        return self.ops[len(self.ops) // 2]
 
 
 def same_fault(old: FaultSignature, new: FaultSignature) -> bool:
@@ -105,6 +113,7 @@ class _Pair:
         )
         self.same_needs = self.old_needs == self.new_needs
         self.same_type = self.is_control_flow or type_class(old.dtype) == type_class(new.dtype)
+        self.both_die = old.is_death and new.is_death
         self.are_siblings = [_kernel(op, True) for op in old.ops] == [_kernel(op, True) for op in new.ops]
         self.symptoms = {old.symptom, new.symptom}
         self.is_specific = self.is_chain or bool(self.old_needs - _SIZES)
@@ -119,16 +128,25 @@ def _used_process(pair: _Pair) -> bool | None:
 
 
 def _by_remedy(pair: _Pair) -> bool | None:
-    """Two passes have two faults. One pass may have several, but not with one complaint or one wrong shape."""
+    """Two passes have two faults. One pass may have several, but not with one complaint or around one operator."""
     old, new = pair.old, pair.new
     if not (old.remedy and new.remedy):
         return None
     if old.remedy != new.remedy:
         return False
-    shares_operator = (
-        len(old.ops) > 1 and old.ops[len(old.ops) // 2] in new.ops and old.symptom == WRONG_SHAPE
+    one_shape = pair.is_chain and old.middle in new.ops and old.symptom == WRONG_SHAPE
+    # A quantized operator's neighbours decide which kernel it gets, and so cannot be cut away.
+    one_kernel = old.middle == new.middle and pair.same_type and type_class(old.dtype) == "quantized"
+    alike = (
+        old.has_message or one_shape or (one_kernel and pair.old_needs - _SIZES == pair.new_needs - _SIZES)
     )
-    return True if (old.has_message or shares_operator) and old.symptom_class == new.symptom_class else None
+    return True if alike and old.symptom_class == new.symptom_class else None
+
+
+def _stray_memory(pair: _Pair) -> bool | None:
+    """An operator that strays in memory does so in any type, and which signal ends it is luck."""
+    same_place = pair.old.ops == pair.new.ops and (pair.same_needs or bool(pair.old_needs & pair.new_needs))
+    return True if pair.both_die and same_place and not pair.is_control_flow else None
 
 
 def _beyond_what_the_runtime_takes(pair: _Pair) -> bool | None:
@@ -224,6 +242,7 @@ def _by_size_of_error(pair: _Pair) -> bool:
 _RULES = (
     _used_process,
     _by_remedy,
+    _stray_memory,
     _beyond_what_the_runtime_takes,
     _by_swapping_operators,
     _different_symptom_class,

@@ -110,7 +110,7 @@ def test_a_fault_of_all_operators_is_one_finding():
     assert "other operators too" in record.needs
 
 
-def signature(ops="ADD", needs=(), symptom=GROSS, dtype="float32", backend="b"):
+def signature(ops="ADD", needs=(), symptom=GROSS, dtype="float32", backend="b", remedy=""):
     return FaultSignature(
         backend=backend,
         symptom_class=family(symptom),
@@ -118,10 +118,13 @@ def signature(ops="ADD", needs=(), symptom=GROSS, dtype="float32", backend="b"):
         ops=ops.split(),
         dtype=dtype,
         needs=list(needs),
+        remedy=remedy,
     )
 
 
 STRIDE_W, STRIDE_H, PADDING = "option stride_w", "option stride_h", "option padding"
+SEGV, ABRT = "crash: killed by SIGSEGV", "crash: killed by SIGABRT"
+FUSED = {"dtype": "qint8", "remedy": "a pass"}
 
 
 @pytest.mark.parametrize(
@@ -142,6 +145,11 @@ STRIDE_W, STRIDE_H, PADDING = "option stride_w", "option stride_h", "option padd
         (signature("MUL ADD"), signature("MUL NEG ADD"), True),
         (signature(needs=[USED_PROCESS]), signature("EXP", [USED_PROCESS]), True),
         (signature(needs=[USED_PROCESS]), signature(), False),
+        (signature(symptom=SEGV), signature(symptom=ABRT, dtype="int32"), True),
+        (signature(symptom=SEGV), signature("EXP", symptom=SEGV), False),
+        (signature("CONV_2D", [STRIDE_W], SEGV), signature("CONV_2D", [PADDING], SEGV), False),
+        (signature("NEG CONV_2D MUL", **FUSED), signature("CONV_2D", **FUSED), True),
+        (signature("NEG CONV_2D MUL", **FUSED), signature("MUL", **FUSED), False),
     ],
 )
 def test_which_failures_are_taken_for_one_bug(old, new, same):
