@@ -14,6 +14,7 @@ from circlecheck.backends.registry import BUILTINS, list_backends
 from circlecheck.judging.verdicts import CaseResult, judge_case
 from circlecheck.ledger import Ledger
 from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import Array
 from circlecheck.pipeline.known_faults import KnownFaults
 from circlecheck.strategies.cases import PLAIN, generate
@@ -98,7 +99,10 @@ def main() -> None:
         readers = [name for name in backends if dialect == "circle" or BUILTINS[name].format == "onnx"]
         cases = list(single_operators(dialect, args.per_operator, args.seed)) if readers else []
         for backend in readers:
-            measure(backend, dialect, cases)
+            try:
+                measure(backend, dialect, cases)
+            except InputError as error:
+                print(f"not measured: {error}")
 
 
 if __name__ == "__main__":
