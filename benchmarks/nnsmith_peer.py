@@ -1,9 +1,9 @@
 """Runs NNSmith's fuzz loop and counts its cases and CPU seconds. For NNSmith's own environment:
 
-    python nnsmith_peer.py tflite|onnxruntime SECONDS OPERATORS FOLDER
+    python nnsmith_peer.py tflite|onnxruntime|CONVERTER SECONDS OPERATORS FOLDER
 
 Imports, the one-off probe of supported operators and the first cases are not timed. FOLDER gets a file `warm`
-after them, and `counts.json` in the end.
+after them, and `counts.json` in the end. A converter's results run on onnxruntime without its optimiser.
 """
 
 import functools
@@ -41,7 +41,19 @@ def mend_probe():
     narrow_spec.concretize_op = with_positive_sizes
 
 
-def main(backend, seconds, operators, folder):
+def put_before_runtime(converter):
+    """NNSmith has no target for a converter, but serialises each model just before it is loaded."""
+    import onnx
+
+    from circlecheck.backends.registry import CONVERTERS
+    from circlecheck.backends.runtimes import converters
+
+    tool = getattr(converters, CONVERTERS[converter].runtime.adapter.partition(":")[2])(converter)
+    onnx._serialize = lambda proto: tool.convert(proto.SerializeToString())
+
+
+def main(target, seconds, operators, folder):
+    backend = target if target == "tflite" else "onnxruntime"
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     if backend == "onnxruntime":
@@ -58,8 +70,12 @@ def main(backend, seconds, operators, folder):
         f"model.type={'onnx' if backend == 'onnxruntime' else 'tensorflow'}",
         f"backend.type={backend}",
     ]
+    if target != backend:
+        settings += ["backend.optmax=false", "fuzz.crash_safe=true"]
     with hydra.initialize_config_dir(os.path.join(nnsmith.__path__[0], "config"), version_base=None):
         loop = FuzzingLoop(hydra.compose("main", settings))
+    if target != backend:
+        put_before_runtime(target)
     # The first cases import much of torch or TensorFlow.
     loop.timeout_s = 1
     while loop.status.n_testcases < WARM_UP_CASES and loop.status.n_fail_make_test < 100:

@@ -22,9 +22,10 @@ from pathlib import Path
 import psutil
 
 from benchmarks.campaigns import report_target, tree
+from benchmarks.nnsmith_runs import OPERATORS, nnsmith, on_core
 from circlecheck.cli.arguments import duration
 
-OPERATORS, LONG = 5, 50
+LONG = 50
 #: For each of our backends, NNSmith's name for it and the target ratio.
 PEERS = {"litert": ("tflite", 100), "onnxruntime": ("onnxruntime", 15)}
 #: About what a CI job or a newcomer gives a campaign.
@@ -86,49 +87,13 @@ def fuzz(backend, *options, operators=OPERATORS):
         return Run(json.load(stdout), time.monotonic() - start, cpu_seconds, megabytes)
 
 
-@contextlib.contextmanager
-def on_core(place):
-    """Processes that are started meanwhile stay on one core."""
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {sorted(cores)[place]})
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, cores)
-
-
-@contextlib.contextmanager
-def nnsmith(python, backend, seconds):
-    """Enters once NNSmith is warm. The dictionary then gets its counts, refused cases included, on leaving."""
-    script = Path(__file__).with_name("nnsmith_peer.py")
-    # The probe's result is cached beside the environment.
-    environment = {"XDG_CACHE_HOME": str(Path(python).absolute().parent.parent / "cache"), **os.environ}
-    # Threads that spin while they wait for each other would count against it.
-    environment |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    counts = {}
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        command = [os.path.abspath(python), script, backend, str(int(seconds)), str(OPERATORS), folder]
-        with open(folder / "log", "w") as log, on_core(-1):
-            child = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=folder, env=environment
-            )
-        with child:
-            while child.poll() is None and not (folder / "warm").exists():
-                time.sleep(_POLL_SECONDS)
-            yield counts
-        if not child.returncode:
-            counts.update(json.loads((folder / "counts.json").read_text()))
-        if not counts.get("cases"):
-            log = (folder / "log").read_text(errors="replace")[-2000:]
-            sys.exit(f"NNSmith made no cases on {backend}; delete its cache and retry.\n{log}")
-
-
 def peer(args):
     """Both run at once, a core each: a shared host's speed can halve from one minute to the next."""
     for backend, (name, target) in PEERS.items():
-        beside = nnsmith(args.nnsmith, name, _PEER_SECONDS) if args.nnsmith else contextlib.nullcontext()
-        with beside as counts, on_core(0):
+        with contextlib.ExitStack() as stack:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            counts = args.nnsmith and stack.enter_context(nnsmith(args.nnsmith, name, _PEER_SECONDS, folder))
+            stack.enter_context(on_core(0))
             run = fuzz(backend, "--time", f"{_PEER_SECONDS}s")
         ours = run.judged_operators / run.seconds
         print(f"{backend}: {run.judged:,} of {run.report['cases']:,} judged, {ours:.0f} operators a second")
