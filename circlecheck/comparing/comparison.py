@@ -17,7 +17,7 @@ from circlecheck.comparing.pairs import Pair
 from circlecheck.comparing.parting import Parting, end_to_end_error, first_parting
 from circlecheck.comparing.ports import BETTER, Ports
 from circlecheck.comparing.record import Comparison, Difference, Layer, Port
-from circlecheck.comparing.runs import Run
+from circlecheck.comparing.runs import Run, holds_same
 from circlecheck.comparing.samples import (
     Sample,
     calibrated_samples,
@@ -28,7 +28,7 @@ from circlecheck.comparing.samples import (
 from circlecheck.judging.whole_model_remarks import top_class
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import Array, Model, Tensor, shapes
-from circlecheck.oracle.ir.text import printable
+from circlecheck.oracle.ir.text import format_type, printable
 from circlecheck.oracle.ops.record import is_quantized
 
 #: In models that should be equal, inner tensors so far apart count as a pair.
@@ -45,6 +45,7 @@ class Comparer:
     """Pairs two models' ports as it is made; ``run`` then fills in a ``Comparison``.
 
     :param samples: for BEFORE's inputs. Without them, it looks for a difference on seeded ones.
+    :param verbatim: see ``Pair``. It does not apply to a lossy conversion.
     """
 
     def __init__(
@@ -54,6 +55,8 @@ class Comparer:
         samples: Sequence[Sample] = (),
         requested: Mapping[str, str] | None = None,
         seed: int = 0,
+        *,
+        verbatim: bool = False,
     ) -> None:
         self._before, self._after, self._samples = before, after, samples
         self.lossy = is_lossy(before.graph, after.graph)
@@ -62,7 +65,7 @@ class Comparer:
         #: The stretch of the difference, once one is found, and BEFORE's inputs that led there.
         self.parting: Parting | None = None
         self.parting_inputs: Sequence[Array] | None = None
-        ports = Ports(before, after, requested or {})
+        ports = Ports(before, after, requested or {}, verbatim=verbatim and not self.lossy)
         best = None
         for inputs in ports.input_pairings():
             runs = next(self._runs(inputs))
@@ -98,7 +101,7 @@ class Comparer:
         comparison.verdict = "undetermined" if undetermined or not comparison.samples else "agree"
 
     def port_problem(self) -> str:
-        """What is wrong with AFTER's outputs, whatever their values."""
+        """What is wrong with AFTER's ports, whatever their values."""
         paired = {pair.before for pair in self.outputs}
         if lost := next((t for t in self._before.graph.outputs if t not in paired), None):
             return f"the second model has no output for '{printable(lost.name)}'"
@@ -107,6 +110,9 @@ class Comparer:
                 is_quantized(pair.before) or is_quantized(pair.after)
             ):
                 return f"{printable(pair.after.name)} has type {pair.after.dtype}, not {pair.before.dtype}"
+        for pair in *self.inputs, *self.outputs:
+            if pair.verbatim and not holds_same(pair.before, pair.after):
+                return f"{printable(pair.after.name)} is {format_type(pair.after)}, not {format_type(pair.before)}"
         return ""
 
     def _exact(self, comparison: Comparison, inner: Sequence[Pair]) -> dict[Pair, str]:

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,6 +25,14 @@ class Pair:
     axes: Axes = None
     #: What they were paired by: name, shape, value, position or request; ``inner`` for those that are no ports.
     how: str = "value"
+    #: Whether the two must hold the same stored values, whatever scales their neighbours use.
+    verbatim: bool = False
+
+    @property
+    def after_as_read(self) -> Tensor:
+        """AFTER's tensor, with the scale by which its values are read."""
+        is_kept = self.verbatim and self.before.dtype is self.after.dtype
+        return replace(self.after, quant=self.before.quant) if is_kept else self.after
 
     def to_after(self, array: Array, shape: tuple[int, ...] | None = None) -> Array:
         moved = array.transpose(self.axes) if self.axes and len(self.axes) == array.ndim else array

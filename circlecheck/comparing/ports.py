@@ -28,8 +28,8 @@ class Ports:
     :param requested: AFTER's name for some of BEFORE's. ``name@0,2,3,1`` also orders BEFORE's axes.
     """
 
-    def __init__(self, before: Model, after: Model, requested: Mapping[str, str]) -> None:
-        self._before, self._after = before, after
+    def __init__(self, before: Model, after: Model, requested: Mapping[str, str], *, verbatim: bool) -> None:
+        self._before, self._after, self._verbatim = before, after, verbatim
         #: Within ONNX, names and layouts are the model's contract.
         self._names_hold = before.dialect == after.dialect == "onnx"
         self._crosses_dialects = before.dialect != after.dialect
@@ -58,7 +58,7 @@ class Ports:
         position = self._after.graph.inputs.index(after)
         others = sorted(inputs, key=lambda tensor: abs(self._before.graph.inputs.index(tensor) - position))
         pairs = [
-            Pair(before, after, axes, "name" if before in named else "shape")
+            Pair(before, after, axes, "name" if before in named else "shape", self._verbatim)
             for before in dict.fromkeys([*named, *others])
             for axes in channel_moves(len(before.shape or ()))
             if (_kind(before) == _kind(after) or holds_same(before, after))
@@ -86,7 +86,8 @@ class Ports:
         for key in sorted(fits, key=cost):
             if not any(key[0] is pair.before or key[1] is pair.after for pair in pairs):
                 how = "value" if fits[key][0] < 1 else "position"
-                pairs.append(Pair(*key, fits[key][1], "name" if self._same_name(*key, "outputs") else how))
+                how = "name" if self._same_name(*key, "outputs") else how
+                pairs.append(Pair(*key, fits[key][1], how, self._verbatim))
         # A tool may give one tensor for two outputs that are equal.
         for tensor in ours if len(after.graph.outputs) >= len(before.graph.outputs) else ():
             if theirs and tensor not in {pair.before for pair in pairs}:

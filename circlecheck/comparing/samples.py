@@ -160,7 +160,7 @@ def inputs_for_after(
     pairs: Sequence[Pair], before: Graph, after: Graph, arrays: Sequence[Array]
 ) -> list[Array]:
     given = dict(zip(before.inputs, arrays, strict=True))
-    fed = {p.after: _converted(p.before, p.after, p.to_after(given[p.before])) for p in pairs}
+    fed = {p.after: _converted(p.before, p.after_as_read, p.to_after(given[p.before])) for p in pairs}
     return [fed[t] if t in fed else seeded_array(t, np.random.default_rng(0)) for t in after.inputs]
 
 

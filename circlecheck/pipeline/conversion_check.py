@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from circlecheck.comparing.comparison import Comparer
 from circlecheck.comparing.cut_out import standalone
 from circlecheck.comparing.samples import Sample, edge_samples
 from circlecheck.findings.record import Origin
@@ -26,7 +25,7 @@ def check_conversion(pipeline: Pipeline, cases: Sequence[Case]) -> CaseReport:
     samples = [Sample("usual values", each.inputs) for each in cases]
     if not outcome.conversion.comparer.lossy:
         samples += edge_samples(case.graph, case.inputs, 0)
-    comparer = Comparer(case.model, outcome.conversion.model, samples)
+    comparer = outcome.conversion.comparer_on(samples)
     whole, comparison = compare_whole(case, comparer)
     faults: list[Fault] = []
     if whole.failed:

@@ -37,8 +37,13 @@ class Conversion:
 
     @cached_property
     def comparer(self) -> Comparer:
+        return self.comparer_on([Sample("your inputs", self.case.inputs)])
+
+    def comparer_on(self, samples: Sequence[Sample]) -> Comparer:
         assert self.model is not None
-        return Comparer(self.case.model, self.model, [Sample("your inputs", self.case.inputs)])
+        # An .onnx file's ports have no scale, so its callers go on passing the same integers.
+        verbatim = self.case.model.dialect == self.model.dialect == "onnx"
+        return Comparer(self.case.model, self.model, samples, verbatim=verbatim)
 
     @property
     def pairs(self) -> list[Pair]:
@@ -73,7 +78,8 @@ def _as_before(pair: Pair, ours: Array | None, theirs: Array | None, keeps_types
     fits = ours is not None and not shape_problem(pair, ours.shape, theirs.shape)
     moved = pair.to_before(theirs, ours.shape if ours is not None and fits else None)
     if (
-        holds_same(pair.before, pair.after)
+        pair.verbatim
+        or holds_same(pair.before, pair.after)
         or (keeps_types and pair.after.quant is None)
         or not is_comparable(pair.after)
     ):
@@ -109,8 +115,9 @@ def _check(
     check = check_output(pair.before, ours, actual, settings)
     if check.problem in ("dtype", "shape") or not (is_comparable(pair.before) and is_comparable(pair.after)):
         return check
-    moved = real_bounds(pair.after, theirs, pair.before).map(lambda array: pair.to_before(array, ours.shape))
-    wrong = apart(real_bounds(pair.before, ours, pair.after), moved)
+    after = pair.after_as_read
+    moved = real_bounds(after, theirs, pair.before).map(lambda array: pair.to_before(array, ours.shape))
+    wrong = apart(real_bounds(pair.before, ours, after), moved)
     if ours.exact and theirs.exact and check.wrong is not None and not pair.before.dtype.is_float:
         wrong = check.wrong  # float64 cannot tell large integers apart
     narrow = pair.to_before(acceptance.determined(theirs, pair.after), ours.shape)

@@ -6,12 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
+from onnx import numpy_helper
 
 from circlecheck import Case, Checker, GraphBuilder, save_model
 from circlecheck.oracle import convert_precision, specialize_function
 from circlecheck.oracle.errors import CirclecheckError
 from circlecheck.oracle.formats import read_model, to_onnx, write_model
+from circlecheck.oracle.ir import Quantization
 from circlecheck.oracle.ir.rewrite import substitute
 from suites.whole_models import models
 
@@ -70,6 +73,27 @@ class Truncates(Rewrites):
         return model[:100]
 
 
+class Renames:
+    name, format, output_format = "renames", "onnx", "onnx"
+
+    def convert(self, model):
+        proto = onnx.load_from_string(model)
+        proto.graph.name = "other"
+        self.edit(proto.graph)
+        return proto.SerializeToString()
+
+    def edit(self, graph):
+        pass
+
+
+class DoublesQuantizerScales(Renames):
+    def edit(self, graph):
+        scales = {node.input[1] for node in graph.node if node.op_type == "QuantizeLinear"}
+        for each in graph.initializer:
+            if each.name in scales:
+                each.CopyFrom(numpy_helper.from_array(2 * numpy_helper.to_array(each), each.name))
+
+
 def converter(name):
     return f"--converter={__name__}:{name}"
 
@@ -102,6 +126,30 @@ def test_our_own_converters_keep_the_function(cli, name):
     report = cli("fuzz", converter(name), "--cases=150", "--seed=1", "--sizes=small", *dtypes, "--json").json
     assert not report["findings"] and not report["internal_errors"]
     assert report["verdicts"]["pass"] >= 100
+
+
+@pytest.mark.parametrize(
+    ("name", "label", "verdict"),
+    [("Renames", Quantization(0.5, 7), "pass"), ("DoublesQuantizerScales", Quantization(0.5), "mismatch")],
+)
+def test_the_integers_at_an_onnx_models_ports_must_stay(name, label, verdict):
+    g = GraphBuilder()
+    stored = g.op("onnx.QuantizeLinear", g.input("x", "float32", [2]), np.float32(0.5), np.int8(0))
+    graph = g.build(stored)
+    graph.outputs[0].quant = label  # a part that is cut out keeps the scale that its reader gave it
+    with Checker(f"{__name__}:{name}", known_faults=False) as checker:
+        assert checker.check(Case.of(graph, [np.float32([2, -8])])).verdict == verdict
+
+
+@pytest.mark.parametrize(("name", "status"), [("Renames", 0), ("DoublesQuantizerScales", 1)])
+def test_run_holds_a_quantized_output_to_its_scale(cli, name, status):
+    g = GraphBuilder()
+    stored = g.op("onnx.QuantizeLinear", g.input("x", "float32", [2]), np.float32(0.5), np.int8(0))
+    save_model(g.build(stored), "model.onnx")
+    np.savez("inputs.npz", x=np.float32([2, -8]))
+    finished = cli("run", "model.onnx", "--inputs=inputs.npz", converter(name), "--json")
+    assert finished.status == status
+    assert all(cli("replay", folder).status == 1 for folder in finished.json["findings"])
 
 
 def test_a_built_in_optimisers_fault_names_its_pass():
