@@ -19,6 +19,10 @@ from circlecheck.targets.target import Target
 _UNCHECKED = (
     "cannot be run again, so its ledger entries were applied without a check that they still reproduce."
 )
+#: The runtimes that delegates and providers plug into, which may show any single fault of theirs.
+_PLUGGED_INTO = ("litert", "onnxruntime")
+#: So many reproducers tell whether a backend is built on another host.
+_KINSHIP_TRIALS = 8
 
 
 class KnownFaults:
@@ -29,7 +33,7 @@ class KnownFaults:
     """
 
     def __init__(self, ledger: Ledger, target: Target) -> None:
-        self._target = target
+        self._target, self._all = target, ledger.entries
         #: The entries that name the backend.
         self.named = ledger.of(target.info)
         inheritable = [entry for entry in ledger.entries if self._hosts(entry)]
@@ -38,6 +42,7 @@ class KnownFaults:
         self.notes: list[str] = []
         self._decided: dict[KnownFault, bool] = {}
         self._inherited_from: dict[KnownFault, str] = {}
+        self._kin: dict[str, bool] = {}
 
     def _applies(self, entry: KnownFault, core: CaseResult) -> bool:
         if entry not in self._decided:
@@ -91,13 +96,15 @@ class KnownFaults:
         target = self._target
         if not (entry.is_built_in and target.can_rerun) or bare(target.spec.name) in entry.backends:
             return []
-        return [name for name in entry.backends if _is_alike(name, target)]
+        # TensorFlow takes seconds to start, and has LiteRT's kernels.
+        twins = {name.replace("litert", "tflite") for name in entry.backends if name.startswith("litert")}
+        return [name for name in entry.backends if name not in twins and _is_alike(name, target)]
 
     def _inherits(self, entry: KnownFault) -> bool:
         result, problem = reproduce(entry, self._target)
         if problem:
             return False
-        for name in self._hosts(entry):
+        for name in filter(self._is_kin, self._hosts(entry)):
             theirs = self._on_host(name, result)
             if theirs and (_reads_stray_memory(entry) or fails_alike(result, theirs)):
                 self._note(
@@ -106,6 +113,18 @@ class KnownFaults:
                 self._inherited_from[entry] = name
                 return True
         return False
+
+    def _is_kin(self, host: str) -> bool:
+        """Whether the target may be built on a host. Strangers make the same mistake now and then, but not most."""
+        if host.partition("-")[0] in _PLUGGED_INTO and host not in CONVERTERS:
+            return True
+        if host not in self._kin:
+            own = [each for each in self._all if each.is_built_in and host in each.backends]
+            steady = [each for each in own if not (_comes_and_goes(each) or "timeout" in each.symptoms)]
+            trials = [reproduce(each, self._target) for each in steady[:_KINSHIP_TRIALS]]
+            shown = [problem is None for result, problem in trials if result.verdict != "unsupported"]
+            self._kin[host] = 2 * sum(shown) > len(shown)
+        return self._kin[host]
 
     def _on_host(self, name: str, failure: CaseResult) -> CaseResult | None:
         """A host's failure on the same case; ``None`` if it has none, or is not installed."""

@@ -8,6 +8,7 @@ import pytest
 
 from circlecheck import Case, Checker, GraphBuilder, InputError, save_model
 from circlecheck.backends.runtimes.litert import Lite
+from circlecheck.backends.runtimes.openvino import OpenVino
 from circlecheck.ledger import Ledger
 from circlecheck.ledger.conditions import Condition, TooLarge
 from circlecheck.ledger.spelling import check_spelling
@@ -98,6 +99,27 @@ def test_a_backend_inherits_an_entry_by_failing_as_its_host_does_and_not_by_its_
     graph = g.build(g.local_response_normalization(g.input("x", "float32", [1, 1, 1, 3]), **options))
     with Checker(f"{__name__}:{name}") as checker:
         assert checker.check(Case.of(graph, [np.float32([[[[1, 2, 3]]]])])).verdict == verdict
+
+
+def renamed_openvino():
+    backend = OpenVino("openvino")
+    backend.name = "renamed"
+    return backend
+
+
+@pytest.mark.parametrize(
+    ("backend", "options", "verdict"),
+    [
+        (f"{__name__}:renamed_openvino", {}, "known"),
+        ("benchmarks.planted:Planted", {"faults": "scatter_overwrites_duplicates"}, "mismatch"),
+    ],
+)
+def test_one_mistake_in_common_with_another_runtime_is_no_excuse(backend, options, verdict):
+    pytest.importorskip("openvino")
+    g = GraphBuilder()
+    graph = g.build(g.scatter_nd(np.int32([[0], [0]]), g.input("x", "float32", [2]), np.int32([1])))
+    with Checker(backend, options=options) as checker:
+        assert checker.check(Case.of(graph, [np.float32([1, 2])])).verdict == verdict
 
 
 def test_a_condition_cannot_write_into_what_it_reads():
