@@ -255,7 +255,7 @@ def _all_at_once(pipeline: Pipeline, case: Case) -> tuple[Actual | None, NotRun]
 
 
 def _one_at_a_time(pipeline: Pipeline, case: Case) -> tuple[Actual | None, NotRun]:
-    """The results of each node alone, and the ONNX nodes that cannot run so, for which the oracle stands in."""
+    """The results of each node alone, and the nodes that cannot run so, for which the oracle stands in."""
     graph = case.graph
     actual = dict(zip(graph.inputs, case.inputs, strict=True))
     lookup, cutter = lookup_with_constants(graph, actual), Cutter(graph)
@@ -266,9 +266,10 @@ def _one_at_a_time(pipeline: Pipeline, case: Case) -> tuple[Actual | None, NotRu
             continue
         alone = cutter.part([node], lookup)
         outcome = alone and pipeline.target.execute(alone, full_timeout=True)
+        can_stand_in = outcome.status == "unsupported" if outcome else graph.dialect == "onnx"
         if alone and outcome and (outputs := _by_tensor(alone, outcome)) is not None:
             actual.update({tensor: outputs[tensor] for tensor in node.outputs if tensor in outputs})
-        elif graph.dialect != "onnx" or (outcome and outcome.status != "unsupported"):
+        elif not can_stand_in:
             return None, not_run
         else:
             not_run[node] = "it does not run on its own"
