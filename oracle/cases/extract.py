@@ -18,11 +18,11 @@ Lookup = Callable[[Tensor], Array | None]
 
 
 def reference_lookups(case: Case) -> list[Lookup]:
-    """The oracle's reference values, for each call of a case with one entry graph."""
-
+    """The oracle's reference values, for each call of a case."""
+    graphs = [case.model.entry(call.signature) for call in case.calls]
     return [
-        functools.partial(_value_of, dict(zip(case.graph.inputs, call.inputs, strict=True)), intervals)
-        for call, intervals in zip(case.calls, expect(case).values, strict=True)
+        functools.partial(_value_of, dict(zip(graph.inputs, call.inputs, strict=True)), intervals)
+        for graph, call, intervals in zip(graphs, case.calls, expect(case).values, strict=True)
     ]
 
 

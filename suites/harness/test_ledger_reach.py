@@ -9,9 +9,12 @@ import pytest
 from circlecheck import Case, Checker, GraphBuilder, InputError, save_model
 from circlecheck.backends.runtimes.litert import Lite
 from circlecheck.backends.runtimes.openvino import OpenVino
+from circlecheck.judging.verdicts import judge_case
 from circlecheck.ledger import Ledger
 from circlecheck.ledger.conditions import Condition, TooLarge
 from circlecheck.ledger.spelling import check_spelling
+from circlecheck.oracle.cases.case import Invocation
+from circlecheck.oracle.ir import Model, Signature
 from suites.harness.faulty import Sound
 
 pytestmark = pytest.mark.usefixtures("cli")
@@ -120,6 +123,17 @@ def test_one_mistake_in_common_with_another_runtime_is_no_excuse(backend, option
     graph = g.build(g.scatter_nd(np.int32([[0], [0]]), g.input("x", "float32", [2]), np.int32([1])))
     with Checker(backend, options=options) as checker:
         assert checker.check(Case.of(graph, [np.float32([1, 2])])).verdict == verdict
+
+
+def test_the_ledger_reads_a_case_whose_signatures_take_different_inputs():
+    x, signatures = np.float32([1]), []
+    for key, count in ("one", 1), ("two", 2):
+        g = GraphBuilder()
+        inputs = [g.input(f"x{index}", "float32", [1]) for index in range(count)]
+        graph = g.build(g.add(inputs[0], inputs[-1]))
+        signatures.append(Signature(key, graph, {t.name: t for t in graph.inputs}, {"y": graph.outputs[0]}))
+    case = Case(Model(signatures[0].graph, signatures), [Invocation([x], "one"), Invocation([x, x], "two")])
+    assert not Ledger.load().explain(judge_case(case, [[x], [x]]))
 
 
 def test_a_condition_cannot_write_into_what_it_reads():
