@@ -106,8 +106,7 @@ def model_entries(case: Case, format: str, window: int, notes: list[str]) -> Ite
     parts: Iterable[Case | None] = windows(graph, lookup, window) if len(graph.nodes) > window > 1 else ()
     if window == 1:
         cutter = Cutter(graph)
-        nodes = [node for node in graph.nodes if cutter.constant.isdisjoint(node.outputs)]
-        parts = (cutter.part([node], lookup) for node in nodes)
+        parts = (cutter.part([node], lookup) for node in cutter.steps())
     written = left_out = 0
     for part in itertools.chain(parts, prefixes(graph, lookup)):
         if part and can_encode(part, format):

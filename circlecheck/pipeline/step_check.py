@@ -206,9 +206,9 @@ def _follow_up_step(
     graph, target = case.graph, pipeline.target
     if not target.can_rerun:
         return pipeline.follow_up(_as_recorded(pipeline, case, step, lookup), origin, blamed=[step.node])[1]
-    before = ancestors(graph, step.node.outputs)
+    before, cutter = ancestors(graph, step.node.outputs), Cutter(graph)
     for count in sorted({min(count, len(before)) for count in _CONTEXT_SIZES}):
-        part = Cutter(graph).part(before[-count:], lookup)
+        part = cutter.part(before[-count:], lookup)
         if part and (result := target.check(part)).failed:
             return pipeline.follow_up(result, origin)[1]
     return []
@@ -261,9 +261,7 @@ def _one_at_a_time(pipeline: Pipeline, case: Case) -> tuple[Actual | None, NotRu
     lookup, cutter = lookup_with_constants(graph, actual), Cutter(graph)
     stand_in = StandIn(lookup)
     not_run: NotRun = {}
-    for node in graph.nodes:
-        if not cutter.constant.isdisjoint(node.outputs):
-            continue
+    for node in cutter.steps():
         alone = cutter.part([node], lookup)
         outcome = alone and pipeline.target.execute(alone, full_timeout=True)
         can_stand_in = outcome.status == "unsupported" if outcome else graph.dialect == "onnx"

@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterator, Sequence
 from circlecheck.judging.verdicts import CaseResult
 from circlecheck.oracle.cases.extract import Cutter, Lookup
 from circlecheck.oracle.ir import Graph, Node
-from circlecheck.oracle.passes.analysis import from_constants
 from circlecheck.targets.target import Target
 
 
@@ -16,18 +15,17 @@ def failing_stretches(
     target: Target, graph: Graph, lookup: Lookup, without: Collection[Node] = ()
 ) -> Iterator[CaseResult]:
     """The shortest failing stretch of each run of consecutive nodes that has none of those ``without``."""
-    hidden = from_constants(graph)
-    nodes = [node for node in graph.nodes if hidden.isdisjoint(node.outputs)]
-    for left_out, run in itertools.groupby(nodes, lambda node: node in without):
-        if not left_out and (failure := _shortest(target, graph, lookup, list(run))):
+    cutter = Cutter(graph)
+    for left_out, run in itertools.groupby(cutter.steps(), lambda node: node in without):
+        if not left_out and (failure := _shortest(target, cutter, lookup, list(run))):
             yield failure
 
 
-def _shortest(target: Target, graph: Graph, lookup: Lookup, nodes: list[Node]) -> CaseResult | None:
+def _shortest(target: Target, cutter: Cutter, lookup: Lookup, nodes: list[Node]) -> CaseResult | None:
     """Cut from both ends, in steps that halve, for as long as the rest fails."""
 
     def failure_of(stretch: Sequence[Node]) -> CaseResult | None:
-        part = Cutter(graph).part(stretch, lookup)
+        part = cutter.part(stretch, lookup)
         result = target.check(part.again(by_spread=True), full_timeout=True) if part else None
         return result if result and result.verdict == "mismatch" else None
 

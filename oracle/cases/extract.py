@@ -48,7 +48,7 @@ class Cutter:
     """Looks at a graph once, so that each part then costs only as much as its own nodes."""
 
     def __init__(self, graph: Graph) -> None:
-        self.constant, self._spare = from_constants(graph), spare_results(graph)
+        self._constant, self._spare = from_constants(graph), spare_results(graph)
         self._places = {node: index for index, node in enumerate(graph.nodes)}
         self._producers = {tensor: node for node in graph.nodes for tensor in node.outputs}
         self._written, self._outputs = {*graph.inputs, *self._producers}, set(graph.outputs)
@@ -57,11 +57,15 @@ class Cutter:
             for tensor in node.inputs:
                 self._readers.setdefault(tensor, []).append(node)
 
+    def steps(self) -> list[Node]:
+        """The nodes that do more than unpack constants, in order."""
+        return [node for node in self._places if self._constant.isdisjoint(node.outputs)]
+
     def with_weights(self, nodes: Sequence[Node]) -> list[Node]:
         """Some nodes in order, with those that unpack their constants: a backend may fuse the two."""
         kept, pending = set(nodes), list(nodes)
         while pending:
-            sources = {self._producers[t] for t in pending.pop().inputs if t and t in self.constant} - kept
+            sources = {self._producers[t] for t in pending.pop().inputs if t and t in self._constant} - kept
             kept |= sources
             pending += sources
         return sorted(kept, key=self._places.__getitem__)
@@ -85,7 +89,7 @@ class Cutter:
             if len(arrays) < len(lookups) or not tensor.dtype.is_numeric:
                 return None
             new, shape = tensor, arrays[0].shape
-            if tensor in self.constant:
+            if tensor in self._constant:
                 standing_in[tensor] = replace(tensor, shape=shape, shape_hint=None, data=arrays[0])
                 continue
             if tensor.shape is None or not shapes.refines(shape, tensor.shape):

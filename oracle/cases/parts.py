@@ -40,7 +40,7 @@ def exposed(case: Case) -> Case:
 def windows(graph: Graph, lookup: Lookup, size: int = WINDOW_OPERATORS) -> Iterator[Case]:
     """A deep graph as short ones fed with its real activations, in which the backend is free to fuse."""
     cutter = Cutter(graph)
-    nodes = [node for node in graph.nodes if cutter.constant.isdisjoint(node.outputs)]
+    nodes = cutter.steps()
     # Each overlaps the next by one operator, so that every adjacent pair is in some window.
     for start in range(0, max(1, len(nodes) - 1), size - 1):
         if window := cutter.part(nodes[start : start + size], lookup):
