@@ -49,8 +49,8 @@ class Ledger:
 
     def _explain_by_bodies(self, core: CaseResult) -> list[KnownFault]:
         """A fault that depends on memory may not show in a loop's body or a branch that is run alone."""
-        erratic = [entry for entry in self.entries if entry.depends_on_memory]
-        if erratic and any(node.subgraphs() for node in core.case.graph.nodes):
+        has_bodies = any(node.subgraphs() for node in core.case.graph.nodes)
+        if has_bodies and (erratic := [entry for entry in self.entries if entry.depends_on_memory]):
             for body in subgraph_cases(core.case):
                 for entry in erratic:
                     crash = CaseResult("crash", body, reason=core.reason)
@@ -61,9 +61,11 @@ class Ledger:
     def _explain_outputs(self, core: CaseResult) -> list[KnownFault]:
         used: dict[KnownFault, None] = {}
         outputs: Sequence[OutputCheck | None] = core.wrong_outputs or [None]
+        present = {node.op for node in core.case.graph.nodes}
+        entries = [entry for entry in self.entries if not (entry.ops and present.isdisjoint(entry.ops[0]))]
         for output in outputs:
             left = np.asarray(True) if output is None or output.wrong is None else output.wrong
-            for entry in self.entries:
+            for entry in entries:
                 covered = entry.explains(core, output)
                 if covered is not None and (left & covered).any() and self._applies(entry, core):
                     used[entry] = None

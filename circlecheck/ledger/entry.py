@@ -16,10 +16,9 @@ from circlecheck.backends import BackendInfo
 from circlecheck.judging.outputs import OutputCheck
 from circlecheck.judging.verdicts import CaseResult
 from circlecheck.ledger.conditions import Condition
-from circlecheck.ledger.facts import NodeFacts
+from circlecheck.ledger.facts import facts_of
 from circlecheck.ledger.harms import Harm
 from circlecheck.ledger.narrowed import right_in_float32
-from circlecheck.oracle.cases.extract import reference_lookups
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import Array, Node
 from circlecheck.oracle.numerics import acceptance
@@ -113,6 +112,9 @@ class KnownFault:
                 continue
             if self.where is None or output is None or output.wrong is None:
                 return np.asarray(True)
+            if "right_in_float32" in self.where.text and names.get("output_index", -1) >= 0:
+                with np.errstate(all="ignore"):
+                    names["right_in_float32"] = right_in_float32(core.case, output)
             mask = self._evaluate(self.where, names, output.wrong.shape)
             covered = mask if covered is None else covered | mask
         return covered
@@ -126,8 +128,7 @@ class KnownFault:
         subjects = [node for node in nodes if self._fits(node, nodes)]
         if not subjects:
             return
-        lookup = reference_lookups(core.case)[0]
-        facts = {node: NodeFacts(node, graph, lookup) for node in nodes}
+        facts = facts_of(core.case)
         shared: dict[str, Any] = {node.op: facts[node] for node in reversed(nodes)}
         shared.update(
             nodes=list(facts.values()),
@@ -139,9 +140,6 @@ class KnownFault:
             expected = acceptance.stored_value(output.interval, output.tensor.dtype)
             index = graph.outputs.index(output.tensor) if output.tensor in graph.outputs else -1
             shared.update(actual=output.actual, expected=expected, wrong=output.wrong, output_index=index)
-            if self.where and "right_in_float32" in self.where.text and index >= 0:
-                with np.errstate(all="ignore"):
-                    shared["right_in_float32"] = right_in_float32(core.case, output)
         upstream = ancestors(graph, [output.tensor]) if output else nodes
         for node in subjects:
             yield {**vars(facts[node]), **shared, "downstream": node in upstream}
@@ -149,8 +147,8 @@ class KnownFault:
     def _fits(self, subject: Node, nodes: list[Node]) -> bool:
         if not self.ops:
             return True
-        others = Counter(node.op for node in nodes if node is not subject)
-        return subject.op in self.ops[0] and _can_fill(self.ops[1:], others)
+        others = (node.op for node in nodes if node is not subject)
+        return subject.op in self.ops[0] and _can_fill(self.ops[1:], Counter(others))
 
     def _evaluate(self, condition: Condition, names: Mapping[str, Any], shape: tuple[int, ...]) -> Array:
         try:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from circlecheck.oracle.cases.extract import Lookup
+from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.cases.extract import Lookup, reference_lookups
 from circlecheck.oracle.ir import Array, DType, Graph, Node, Tensor
 from circlecheck.oracle.ops.record import lead_tensor, record_at, type_label
 from circlecheck.oracle.ops.registry import record_of, traits_of
@@ -109,6 +111,17 @@ class NodeFacts:
         names["subgraphs"] = [GraphFacts(each) for each in node.subgraphs()]
         names.update(op=node.op, dtype=type_label(lead_tensor(node)), outputs=outputs)
         names.update(inputs=[each for each in inputs if each], out=outputs[0] if outputs else None)
+
+
+_FACTS: WeakKeyDictionary[Case, dict[Node, NodeFacts]] = WeakKeyDictionary()
+
+
+def facts_of(case: Case) -> dict[Node, NodeFacts]:
+    """Those of the first call. They are kept while the case lives, since many entries ask."""
+    if case not in _FACTS:
+        graph, lookup = case.graph, reference_lookups(case)[0]
+        _FACTS[case] = {node: NodeFacts(node, graph, lookup) for node in graph.nodes}
+    return _FACTS[case]
 
 
 def _option(value: Any) -> Any:

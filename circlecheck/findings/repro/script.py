@@ -4,6 +4,7 @@ A built-in backend's source goes in as it is, so the script cannot drift from wh
 """
 
 import ast
+import functools
 import importlib
 import inspect
 import os
@@ -81,12 +82,18 @@ def repro_script(spec: BackendSpec, kind: str, output_format: str | None = None)
 
 def _embed(module: str, imports: set[str], bodies: dict[str, str]) -> None:
     """Add a module's outside imports, and its source after that of our own modules which it imports."""
-    source = inspect.getsource(importlib.import_module(module))
-    nodes = [node for node in ast.parse(source).body if isinstance(node, ast.Import | ast.ImportFrom)]
+    nodes, body = _imports_and_body(module)
     for node in nodes:
         imported = getattr(node, "module", "")
         if imported.startswith("circlecheck."):
             _embed(imported, imports, bodies)
         else:
             imports.add(ast.unparse(node))
-    bodies[module] = "\n".join(source.splitlines()[nodes[-1].end_lineno :]).strip()
+    bodies[module] = body
+
+
+@functools.cache
+def _imports_and_body(module: str) -> tuple[list[ast.Import | ast.ImportFrom], str]:
+    source = inspect.getsource(importlib.import_module(module))
+    nodes = [node for node in ast.parse(source).body if isinstance(node, ast.Import | ast.ImportFrom)]
+    return nodes, "\n".join(source.splitlines()[nodes[-1].end_lineno :]).strip()
