@@ -14,6 +14,7 @@ from circlecheck.oracle.ir import Array, Graph, Model, Node, Signature, Tensor
 from circlecheck.oracle.ops import record_of
 from circlecheck.oracle.passes import infer_types
 from circlecheck.strategies.draft import Draft
+from circlecheck.strategies.fresh_data import fresh_calls
 from circlecheck.strategies.plan import Plan
 from circlecheck.strategies.recipes import Recipe
 from circlecheck.strategies.scales import SMALL, Scale
@@ -32,6 +33,9 @@ class Odds:
     signatures: float = 0.01
     #: A second call on other data, which shows what a backend wrongly keeps from the first.
     other_data: float = 0.0
+    #: Up to ``calls`` calls, each on data of its own.
+    fresh_data: float = 0.0
+    calls: int = 1
 
 
 USUAL = Odds()
@@ -81,7 +85,12 @@ def _generate(
     if source.chance(odds.variable_operands) and (case := _with_variable_operand(source, graph, inputs)):
         return case
     case = Case.of(graph, inputs)
-    remember(case, draft.values)
+    evaluated = [draft.values]
+    if odds.calls > 1 and source.chance(odds.fresh_data):
+        for call, values in fresh_calls(draft, graph, odds.calls - 1):
+            case.calls.append(call)
+            evaluated.append(values)
+    remember(case, evaluated, plan.settings)
     return case
 
 

@@ -75,13 +75,17 @@ class Draft:
         self.inputs: list[Tensor] = []
         #: The data of the inputs that were made here.
         self.feeds: dict[Tensor, Array] = {}
+        #: For the inputs whose data was drawn freely, its domain.
+        self.domains: dict[Tensor, Domain] = {}
+        #: The domains that reused tensors had to lie in.
+        self.demands: list[tuple[Tensor, Domain]] = []
         #: For inputs whose sizes the finished graph should leave open, a name for each such axis.
         self.symbols: dict[Tensor, tuple[str, ...]] = {}
         self.values: dict[Tensor, Interval] = {}
         #: Inputs and results that later nodes may use, oldest first.
         self.pool: list[Tensor] = []
         self.constants: list[Tensor] = []
-        self.interpreter = Interpreter()
+        self.interpreter = Interpreter(plan.settings)
         # Not a method: the cycle would keep every case's arrays until the next garbage collection.
         self.interpreter.calibrate = functools.partial(_calibrate, source)
         self._counter: list[int] = parent._counter if parent else [0]
@@ -225,19 +229,17 @@ class Draft:
         return found if self.within(found, domain) else None
 
     def within(self, tensor: Tensor, domain: Domain) -> bool:
+        """Whether a tensor's values lie in a domain. If so, those of any further call must as well."""
         if domain is ANY or (self.wild and tensor.dtype.is_float and not domain.strict):
             return True
-        x = self.real(tensor)
-        if x.value.size == 0:
-            return True
-        if not (x.lower.min() >= domain.low and x.upper.max() <= domain.high):
+        if not domain.holds(self.real(tensor)):
             return False
-        return not domain.nonzero or not ((x.lower <= 0) & (x.upper >= 0)).any()
+        self.demands.append((tensor, domain))
+        return True
 
     def real(self, tensor: Tensor) -> Interval:
         """A tensor's values, dequantized if it is quantized."""
-        x = self.values[tensor]
-        return x.map(tensor.quant.dequantize) if tensor.quant else x
+        return real_values(tensor, self.values[tensor])
 
     def fresh(
         self,
@@ -260,6 +262,8 @@ class Draft:
         tensor = self.constant(data, kind.dtype, quant) if constant else self.input(data, kind.dtype, quant)
         if tensor.data is not None:
             self.constants.append(tensor)
+        else:
+            self.domains[tensor] = domain
         return tensor
 
     def constant(self, data: Any, dtype: DType, quant: Quantization | None = None) -> Tensor:
@@ -365,10 +369,8 @@ class Draft:
             raise Reject
         for tensor, result in zip(node.outputs, results, strict=True):
             self.values[tensor] = result
-            if not (result.exact or self.lenient):
-                judged = np.count_nonzero(acceptance.determined(result, tensor))
-                if judged < 0.9 * result.value.size:
-                    raise Reject
+            if not (self.lenient or is_mostly_determined(tensor, result)):
+                raise Reject
             if tensor.shape == result.shape and tensor.dtype.is_numeric:
                 self.pool.append(tensor)
         self.nodes.append(node)
@@ -390,18 +392,30 @@ class Draft:
             len(self.inputs),
             len(self.pool),
             len(self.constants),
+            len(self.demands),
             dict(self.interpreter.state),
             self.opset,
         )
 
     def rollback(self, mark: tuple[Any, ...]) -> None:
-        nodes, inputs, pool, constants, self.interpreter.state, self.opset = mark
+        nodes, inputs, pool, constants, demands, self.interpreter.state, self.opset = mark
         del self.nodes[nodes:], self.inputs[inputs:], self.pool[pool:], self.constants[constants:]
+        del self.demands[demands:]
         self.interpreter.undefined.clear()
 
     def _name(self, stem: str) -> str:
         self._counter[0] += 1
         return f"{stem}{self._counter[0]}"
+
+
+def real_values(tensor: Tensor, stored: Interval) -> Interval:
+    return stored.map(tensor.quant.dequantize) if tensor.quant else stored
+
+
+def is_mostly_determined(tensor: Tensor, result: Interval) -> bool:
+    if result.exact:
+        return True
+    return int(np.count_nonzero(acceptance.determined(result, tensor))) >= 0.9 * result.value.size
 
 
 def _calibrate(source: Source, tensor: Tensor, real: Interval) -> Quantization:

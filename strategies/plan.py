@@ -7,8 +7,11 @@ import dataclasses
 import functools
 from collections.abc import Callable, Collection, Iterable, Mapping
 
+from circlecheck.oracle.cases.expectation import DEFAULT_SETTINGS
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.ir import Node
+from circlecheck.oracle.ir.dialects import dialect_of
+from circlecheck.oracle.ops import Settings
 from circlecheck.oracle.ops.record import lead_tensor, record_at, type_label
 from circlecheck.oracle.ops.registry import find_op, record_of
 from circlecheck.strategies import generators  # noqa: F401 (registers the recipes)
@@ -18,7 +21,7 @@ from circlecheck.strategies.kinds import FLOAT32, INT32, Kind, type_named
 from circlecheck.strategies.limits import NO_LIMITS, Limits
 from circlecheck.strategies.recipes import Recipe, recipes_of
 from circlecheck.strategies.scales import SMALL
-from circlecheck.strategies.source import Weights
+from circlecheck.strategies.source import Source, Weights
 from circlecheck.strategies.twins import twin
 
 #: How often a graph starts in each type, as deployed models roughly do. Any other type has odds of 1.5.
@@ -85,6 +88,7 @@ class Plan:
     :param once: stop after one recipe. Subgraphs are then filled with plain arithmetic.
     :param opsets: those that an ONNX graph may have; by default, those that runtimes have caught up with.
     :param limits: what every node stays within.
+    :param settings: those under which a graph is evaluated as it grows.
     """
 
     #: Room for the nodes that one recipe may add beyond its fewest, such as a weight's DEQUANTIZE.
@@ -101,8 +105,9 @@ class Plan:
         once: bool = False,
         opsets: Collection[int] | None = None,
         limits: Limits = NO_LIMITS,
+        settings: Settings = DEFAULT_SETTINGS,
     ) -> None:
-        self.limits = limits
+        self.limits, self.settings = limits, settings
         self.recipes = list(filter(limits.allow, recipes)) or list(recipes)
         self.dialect = self.recipes[0].dialect
         self.ops = None if ops is None else frozenset(find_op(name, self.dialect).name for name in ops)
@@ -135,7 +140,7 @@ class Plan:
             return False
         if self._usable and draft.recipe and draft.recipe.is_pattern:
             # A pattern varies its operators, so its own probe has not met them all.
-            alone = _single_operators(self.dialect).get((node.op, type_label(lead_tensor(node))))
+            alone = recipe_for(node)
             if alone and not self._usable(alone):
                 return False
         return self._screen is None or self._screen(draft, node)
@@ -169,6 +174,12 @@ class Plan:
             # A second try keeps operators with a narrow domain from becoming rare.
             if failures % 2 == 0 and not (recipe is first and not draft.nodes):
                 recipe = None
+
+    def draw(self, source: Source) -> Recipe:
+        """A recipe that a long graph might start with, usable or not."""
+        table = self._table(source.weighted(self._types), self._largest, probed=False)
+        assert table is not None
+        return source.weighted(table)
 
     def _attempt(self, draft: Draft, recipe: Recipe, goal: int) -> bool:
         mark, before = draft.mark(), len(draft.nodes)
@@ -207,6 +218,11 @@ class Plan:
             }
             self._tables[key] = Weights(odds) if odds else None
         return self._tables[key]
+
+
+def recipe_for(node: Node) -> Recipe | None:
+    """The recipe that makes just such a node, of its operator and type."""
+    return _single_operators(dialect_of(node.op)).get((node.op, type_label(lead_tensor(node))))
 
 
 @functools.cache

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from circlecheck.oracle.ir import Array, DType, Quantization, Tensor
+from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.numerics.precision import PRECISIONS
 from circlecheck.strategies.source import Source, Weights
 
@@ -24,6 +25,13 @@ class Domain:
     high: float = math.inf
     nonzero: bool = False
     strict: bool = False
+
+    def holds(self, x: Interval) -> bool:
+        if x.value.size == 0:
+            return True
+        if not (x.lower.min() >= self.low and x.upper.max() <= self.high):
+            return False
+        return not self.nonzero or not ((x.lower <= 0) & (x.upper >= 0)).any()
 
 
 ANY = Domain()

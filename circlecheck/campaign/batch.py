@@ -1,23 +1,20 @@
 """Takes several cases through each stage together: generate, encode, run, judge.
 
-One case at a time, each stage would evict the others from the processor's caches, at a quarter more time.
+One case at a time, each stage would evict the others from the processor's caches, and a run would take thrice as long.
 """
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from circlecheck.backends import Outcome
-from circlecheck.campaign.generator import CaseGenerator
+from circlecheck.campaign.generator import CaseGenerator, Ingredients
 from circlecheck.judging.verdicts import CaseResult
 from circlecheck.oracle.cases.case import Case
-from circlecheck.oracle.errors import InputError, NotExportable
-from circlecheck.oracle.formats.registry import encode
-from circlecheck.oracle.ir import Node
+from circlecheck.oracle.errors import InputError
 from circlecheck.pipeline.report import CaseReport
 from circlecheck.targets.live import LiveTarget
 
@@ -29,8 +26,7 @@ class Trial:
     """One case on its way through the stages."""
 
     case: Case
-    #: The coverage points of its nodes, as far as generation has worked them out.
-    features: Mapping[Node, list[str]]
+    ingredients: Ingredients
 
     def __init__(self, index: int, generator: CaseGenerator) -> None:
         self.index, self.generator, self.targets = index, generator, generator.targets
@@ -40,80 +36,93 @@ class Trial:
         #: A bug of our own that it met. No further stage is then attempted.
         self.error: Exception | None = None
 
+    @property
+    def awaits(self) -> list[str]:
+        """The backends that have yet to run it."""
+        return [] if self.error else [label for label in self.targets if label not in self.outcomes]
+
     def attempt(self, stage: Callable[..., None], *arguments: Any) -> None:
         if self.error is None:
-            try:
-                stage(self, *arguments)
-            except (InputError, OSError):
-                raise
-            except Exception as error:
-                self.error = error
+            self.run(stage, *arguments)
+
+    def run(self, stage: Callable[..., None], *arguments: Any) -> None:
+        try:
+            stage(self, *arguments)
+        except (InputError, OSError):
+            raise
+        except Exception as error:
+            self.error = error
 
 
 #: The cases of one index, one for each dialect of the campaign.
 Trials = list[Trial]
 
 
-def run_batch(generators: Sequence[CaseGenerator], indices: range) -> list[Trials]:
-    """The first few of some cases, at least one, each with its result on every backend."""
-    batch = [[Trial(index, generator) for generator in generators] for index in indices]
-    batch = _those_done_in_time(batch, _generate)
+def run_cases(generators: Sequence[CaseGenerator], indices: range) -> Iterator[Trials]:
+    """Some cases in order, each with its result on every backend."""
+    targets = {label: target for each in generators for label, target in each.targets.items()}
+    ungenerated = ([Trial(index, generator) for generator in generators] for index in indices)
+    waiting: list[Trials] = []
+    while waiting := waiting or _generated(ungenerated):
+        end = time.monotonic() + _STAGE_SECONDS
+        done = 0
+        while done < len(waiting) and not (done and time.monotonic() > end):
+            _run_some(list(itertools.chain(*waiting[done:])), targets)
+            while done < len(waiting) and not any(trial.awaits for trial in waiting[done]):
+                done += 1
+        batch, waiting = waiting[:done], waiting[done:]
+        for trial in itertools.chain(*batch):
+            trial.attempt(_judge)
+        yield from batch
+
+
+def _generated(ungenerated: Iterator[Trials]) -> list[Trials]:
+    """As many of the next cases as there is time for, ready to be run."""
+    end = time.monotonic() + _STAGE_SECONDS
+    batch = []
+    for trials in ungenerated:
+        for trial in trials:
+            trial.attempt(_generate)
+        batch.append(trials)
+        if time.monotonic() > end:
+            break
     for trial in itertools.chain(*batch):
         trial.attempt(_encode)
-    # All backends work at once.
-    batch = _those_done_in_time(batch, _submit, _collect)
-    for trial in itertools.chain(*batch):
-        trial.attempt(_judge)
     return batch
 
 
-def _those_done_in_time(batch: list[Trials], *stages: Callable[[Trial], None]) -> list[Trials]:
-    end = time.monotonic() + _STAGE_SECONDS
-    for count, trials in enumerate(batch, 1):
-        for stage, trial in itertools.product(stages, trials):
-            trial.attempt(stage)
-        if time.monotonic() > end:
-            return batch[:count]
-    return batch
+def _run_some(trials: Sequence[Trial], targets: Mapping[str, LiveTarget]) -> None:
+    """Give each backend the next few of the cases that await it. All backends work at once."""
+    queues = {label: [trial for trial in trials if label in trial.awaits] for label in targets}
+    for label, queue in queues.items():
+        if targets[label].lost:
+            for trial in queue:
+                trial.attempt(_encode)
+        elif queue:
+            targets[label].submit_many(trial.case for trial in queue)
+    for label, queue in queues.items():
+        for trial in queue:
+            if not targets[label].has_outcomes:
+                break
+            # Even after an error on another backend, or the next case would get this one's outcome.
+            trial.run(_collect, label)
 
 
 def _generate(trial: Trial) -> None:
     trial.case = trial.generator.case(trial.index)
-    trial.features = trial.generator.features
+    trial.ingredients = trial.generator.ingredients
 
 
 def _encode(trial: Trial) -> None:
-    for format in {target.info.format for target in trial.targets.values()}:
-        with contextlib.suppress(NotExportable):  # the target makes a refusal of it
-            encode(trial.case, format)
+    for label in trial.awaits:
+        if refusal := trial.targets[label].refusal(trial.case):
+            trial.outcomes[label] = refusal
 
 
-def _submit(trial: Trial) -> None:
-    with _restarting(trial.targets):
-        for label, target in trial.targets.items():
-            if refusal := target.submit(trial.case):
-                trial.outcomes[label] = refusal
-
-
-def _collect(trial: Trial) -> None:
-    with _restarting(trial.targets):
-        trial.outcomes = {
-            label: trial.outcomes.get(label) or target.collect(trial.case)
-            for label, target in trial.targets.items()
-        }
-
-
-@contextlib.contextmanager
-def _restarting(targets: Mapping[str, LiveTarget]) -> Iterator[None]:
-    """After an error, leave no backend with a case that was submitted and never collected."""
-    try:
-        yield
-    except Exception:
-        for target in targets.values():
-            target.restart()
-        raise
+def _collect(trial: Trial, label: str) -> None:
+    trial.outcomes[label] = trial.targets[label].collect(trial.case)
 
 
 def _judge(trial: Trial) -> None:
-    for label, outcome in trial.outcomes.items():
-        trial.results[label] = trial.targets[label].judge(trial.case, outcome)
+    for label, target in trial.targets.items():
+        trial.results[label] = target.judge(trial.case, trial.outcomes[label])

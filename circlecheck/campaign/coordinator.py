@@ -11,7 +11,7 @@ from collections.abc import Callable
 from circlecheck.campaign.job import Chunk, Job
 from circlecheck.campaign.pools import Dask, Inline, Pending, Pool, Processes
 from circlecheck.campaign.state import State
-from circlecheck.campaign.steering import CHUNK_CASES, learnt_from
+from circlecheck.campaign.steering import CHUNK_CASES
 from circlecheck.findings.folder import Finding
 from circlecheck.oracle.files import ensure_writable
 
@@ -41,7 +41,7 @@ def run_campaign(
         while not interrupted():
             while handed_out < limit and len(pending) < pool.width:
                 number = handed_out // CHUNK_CASES
-                if (steering := state.steerings.get(learnt_from(number))) is None:
+                if (steering := state.steering_for(number)) is None:
                     break
                 chunk = Chunk(handed_out, int(min((number + 1) * CHUNK_CASES, limit)), steering, deadline)
                 pending.append((chunk, pool.submit(chunk)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -66,6 +67,7 @@ def pairs(nodes: Sequence[Node]) -> list[str]:
     return [f"{producers[t]}>{node.op}" for node in nodes for t in node.inputs if t in producers]
 
 
+@functools.cache
 def _generalisations(point: str) -> tuple[str, ...]:
     cell, _, feature = point.partition(" ")
     return (point, f"{cell.partition(':')[0]} {feature}", f"* {feature}") if feature else (point,)
@@ -105,7 +107,11 @@ class Coverage:
                 for general in _generalisations(point):
                     total[general] += count
 
+        failing = {general for general, count in bad.items() if count >= 2 * evidence + good[general]}
+
         def is_unproductive(point: str) -> bool:
+            if failing.isdisjoint(_generalisations(point)):
+                return False
             # The more general a claim, the more evidence it needs; a point's own good record outweighs it.
             levels = zip(_generalisations(point), (2, 3, 8), strict=False)
             return bad[point] >= good[point] and any(bad[g] >= evidence * n + good[g] for g, n in levels)

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from circlecheck.campaign.coverage import features
 from circlecheck.campaign.steering import Steering
+from circlecheck.campaign.support import LearntSupport
 from circlecheck.oracle.cases.case import Case
+from circlecheck.oracle.cases.expectation import DEFAULT_SETTINGS
 from circlecheck.oracle.errors import InputError
 from circlecheck.oracle.formats.registry import FORMATS
-from circlecheck.oracle.ir import Node
+from circlecheck.oracle.ir import DType, Node
+from circlecheck.oracle.ops import Settings
 from circlecheck.oracle.ops.registry import traits_of
 from circlecheck.pipeline.config import Config
 from circlecheck.strategies.cases import USUAL, Odds, generate
@@ -20,12 +23,11 @@ from circlecheck.strategies.dot_products import EVERY_DOT_PRODUCT, dot_product_c
 from circlecheck.strategies.draft import Draft
 from circlecheck.strategies.kinds import FLOAT32
 from circlecheck.strategies.limits import Limits
-from circlecheck.strategies.plan import Plan, select_recipes
+from circlecheck.strategies.plan import Plan, recipe_for, select_recipes
 from circlecheck.strategies.recipes import Recipe
 from circlecheck.strategies.scales import Scale, scale_of_case
 from circlecheck.strategies.source import SeededSource, Source, Weights
 from circlecheck.targets.live import LiveTarget
-from circlecheck.targets.probing import Support
 
 #: Graph sizes where none is asked for. Some patterns that optimisers fuse need the longer one.
 _USUAL_OPS, _LONG_OPS, _LONG_SHARE = 5, 12, 0.08
@@ -43,6 +45,8 @@ _NOVELTY_DEMANDED = 0.08
 _WILD_IF_SHORT = 0.35
 #: How often a case is called again on other data, where the backends keep a model loaded.
 _OTHER_DATA = 0.04
+#: With ``--calls``, the share of cases that get several. The others keep a backend's ``run`` tested.
+_FRESH_DATA = 0.9
 #: The share of graphs made of the operators that deployed models mostly are. Optimisers rewrite pairs of
 #: these, and among all two hundred any one pair is rare.
 _MAINSTREAM_SHARE = {"circle": 0.3, "onnx": 0.55}
@@ -50,18 +54,31 @@ _MAINSTREAM_SHARE = {"circle": 0.3, "onnx": 0.55}
 _PATTERN_SHARE = 0.2
 #: The odds of a pattern in another type than float32.
 _OTHER_TYPE_ODDS = 0.12
+_WIDE_SUMS = Settings(accumulator=DType.FLOAT32)
 
 Labels = tuple[str, ...]
 
 
 @functools.cache
-def _odds(keeps_state: bool, short: bool) -> Odds:
+def _odds(keeps_state: bool, short: bool, calls: int) -> Odds:
+    odds = replace(USUAL, fresh_data=_FRESH_DATA, calls=calls)
     odds = (
-        replace(USUAL, other_data=_OTHER_DATA)
+        replace(odds, other_data=_OTHER_DATA)
         if keeps_state
-        else replace(USUAL, repeated_calls=0, signatures=0)
+        else replace(odds, repeated_calls=0, signatures=0)
     )
     return replace(odds, wild_values=_WILD_IF_SHORT) if short else odds
+
+
+def _with_bodies(node: Node) -> list[Node]:
+    return [node, *(inner for graph in node.subgraphs() for inner in graph.all_nodes())]
+
+
+@dataclass
+class Ingredients:
+    #: The coverage points of a case's nodes, as far as generation has worked them out.
+    features: dict[Node, list[str]] = field(default_factory=dict)
+    recipes: dict[Recipe | None, None] = field(default_factory=dict)
 
 
 class CaseGenerator:
@@ -71,9 +88,12 @@ class CaseGenerator:
         self._config, self.targets = config, targets
         (self._dialect,) = {config.dialect_for(target.spec.name) for target in targets.values()}
         self.recipes = select_recipes(config.ops, config.dtypes, self._dialect, config.opset)
-        self.support = {label: Support(each, self.recipes, config.opset) for label, each in targets.items()}
-        #: The coverage points of the latest case's nodes.
-        self.features: dict[Node, list[str]] = {}
+        self.support = {
+            label: LearntSupport(each, self.recipes, config.opset) for label, each in targets.items()
+        }
+        #: What went into the latest case.
+        self.ingredients = Ingredients()
+        self._by_name = {str(recipe): recipe for recipe in self.recipes}
         plain = {recipe.name: recipe for recipe in self.recipes if recipe.kind == FLOAT32}
         self._dot_products = [plain[op] for op in EVERY_DOT_PRODUCT if op in plain]
         self._common_opsets = self._opsets(list(self.support.values()))
@@ -82,6 +102,9 @@ class CaseGenerator:
             recipe for recipe in self.recipes if all(traits_of(op).mainstream for op in recipe.ops)
         ]
         self._patterns = self._pattern_odds()
+        # Judging then needs no second evaluation. Looser settings would have nodes taken back as undetermined.
+        is_wide = all(target.settings == _WIDE_SUMS for target in targets.values())
+        self._settings = _WIDE_SUMS if is_wide else DEFAULT_SETTINGS
         self._like = Limits.parse(config.like)
         self._steering = Steering(chunks=-1)
         self._plans: dict[tuple[Labels, bool], Plan] = {}
@@ -98,9 +121,22 @@ class CaseGenerator:
     def steer(self, steering: Steering) -> None:
         if steering.chunks != self._steering.chunks:
             self._steering, self._plans = steering, {}
+            for label, support in self.support.items():
+                support.learnt = set(steering.refused.get(label, ()))
+
+    def doubt(self, label: str, ingredients: Ingredients, refused: Iterable[Node]) -> None:
+        """Find out whether a trusted backend has refused some nodes for their recipes, or only as they are."""
+        if not self.support[label].is_trusted:
+            return
+        nodes = [each for node in refused for each in _with_bodies(node)]
+        ops = {node.op for node in nodes}
+        recipes = [recipe for recipe in ingredients.recipes if recipe and not ops.isdisjoint(recipe.ops)]
+        # By name, since a twin's recipe is a copy that cannot be probed.
+        names = dict.fromkeys(map(str, [*recipes, *map(recipe_for, nodes)]))
+        self.support[label].doubt(self._by_name[name] for name in names if name in self._by_name)
 
     def case(self, index: int) -> Case:
-        source, self.features = SeededSource(self._config.seed, index), {}
+        source, self.ingredients = SeededSource(self._config.seed, index), Ingredients()
         if (sums := self._sums(index)) and not self._limits(tuple(self.targets)).problem(sums):
             return sums
         scale = scale_of_case(self._config.sizes, index)
@@ -121,7 +157,7 @@ class CaseGenerator:
         for backends, narrow in (*attempts, *[((), False)] * 20):
             infos = [self.targets[label].info for label in backends]
             keeps_state = all(info.has_load and FORMATS[info.format].has_state for info in infos)
-            odds = _odds(keeps_state, size < most)
+            odds = _odds(keeps_state, size < most, self._calls(backends))
             if case := generate(source, self._plan(backends, narrow), size, odds, scale=scale):
                 return case
             size = most
@@ -144,6 +180,14 @@ class CaseGenerator:
                 return sums.case(self._config.seed + turn)
         return None
 
+    def _calls(self, backends: Labels) -> int:
+        return self._config.calls if all(map(self.takes_calls, backends)) else 1
+
+    def takes_calls(self, label: str) -> bool:
+        """Whether a backend can load one of these graphs once and call it several times."""
+        info = self.targets[label].info
+        return info.has_load and not info.output_format and FORMATS[info.format].dialect == self._dialect
+
     def _limits(self, backends: Labels) -> Limits:
         return sum((self.targets[label].limits for label in backends), self._like)
 
@@ -156,7 +200,7 @@ class CaseGenerator:
             return None
         size = self._config.max_ops or recipe.size + source.integer(2, Plan.SPARE_NODES)
         plan = self._plan(backends, mainstream=bool(self._mainstream))
-        return generate(source, plan, size, _odds(False, False), recipe, scale)
+        return generate(source, plan, size, _odds(False, False, self._calls(backends)), recipe, scale)
 
     def _plan(self, backends: Labels, mainstream: bool) -> Plan:
         if (backends, mainstream) not in self._plans:
@@ -167,7 +211,8 @@ class CaseGenerator:
             covered = set(steering.covered)
 
             def screen(draft: Draft, node: Node) -> bool:
-                points = self.features[node] = features(node)
+                points = self.ingredients.features[node] = features(node)
+                self.ingredients.recipes[draft.recipe] = None
                 if draft.lenient:
                     return True
                 if not unproductive.isdisjoint(points):
@@ -185,10 +230,11 @@ class CaseGenerator:
                 screen=screen,
                 opsets=self._opsets(supports),
                 limits=self._limits(backends),
+                settings=self._settings,
             )
         return self._plans[backends, mainstream]
 
-    def _opsets(self, supports: Sequence[Support]) -> set[int] | None:
+    def _opsets(self, supports: Sequence[LearntSupport]) -> set[int] | None:
         if self._config.opset:
             return {self._config.opset}
         if self._dialect != "onnx" or not supports:

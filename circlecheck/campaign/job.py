@@ -7,13 +7,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from circlecheck.campaign.batch import Trial, Trials, run_batch
+from circlecheck.campaign.batch import Trial, run_cases
 from circlecheck.campaign.coverage import Coverage, features, pairs
 from circlecheck.campaign.generator import CaseGenerator
-from circlecheck.campaign.steering import CHUNK_CASES, Steering
+from circlecheck.campaign.steering import Steering
 from circlecheck.findings.folder import Finding
 from circlecheck.findings.grouping import FaultGroups
 from circlecheck.findings.record import Origin
+from circlecheck.judging.verdicts import CaseResult
+from circlecheck.oracle.ir import Node
 from circlecheck.pipeline.config import Config
 from circlecheck.pipeline.dialects import dialect_notes, with_dialects
 from circlecheck.pipeline.pipeline import Pipeline, may_have_overrun
@@ -55,19 +57,26 @@ class Job:
         self.targets = LiveTargets(config.backends, config.rounding)
         try:
             self.config = with_dialects(config, self.targets.by_label.values())
-            self._notes = dialect_notes(self.config, self.targets.by_label.values())
             self._generators = [self._generator(dialect) for dialect in self.config.dialects]
+            self._notes = dialect_notes(self.config, self.targets.by_label.values()) + self._call_notes()
             self._pipelines = {label: Pipeline(each, ledger) for label, each in self.targets.by_label.items()}
         except BaseException:
             self.close()
             raise
         for label, target in self.targets.by_label.items():
             target.hangs = self._pipelines[label].known.named.lists("timeout")
-        self._batch_size = CHUNK_CASES
 
     def _generator(self, dialect: str) -> CaseGenerator:
         config, targets = self.config, self.targets.by_label.items()
         return CaseGenerator(config, {k: t for k, t in targets if config.dialect_for(t.spec.name) == dialect})
+
+    def _call_notes(self) -> list[str]:
+        return [
+            f"{label} got one call for each graph: --calls needs load(model), and graphs in its own dialect."
+            for generator in self._generators
+            for label in generator.targets
+            if self.config.calls > 1 and not generator.takes_calls(label)
+        ]
 
     def close(self) -> None:
         self.targets.close()
@@ -91,15 +100,13 @@ class Job:
             is_late = time.time() >= chunk.deadline and chunk.start + summary.cases > 0
             return interrupted() or is_late or any(tally.lost for tally in summary.backends.values())
 
-        while (index := chunk.start + summary.cases) < chunk.stop and not stopped():
-            corrupted: set[str] = set()
-            for trials in self._next_batch(range(index, chunk.stop)):
-                summary.cases += 1
-                for trial in trials:
-                    trial.attempt(self._finish, corrupted)
-                    self._record(trial, result)
-                if stopped():
-                    break
+        corrupted: set[str] = set()
+        cases = run_cases(self._generators, range(chunk.start, chunk.stop))
+        while not stopped() and (trials := next(cases, None)):
+            summary.cases += 1
+            for trial in trials:
+                trial.attempt(self._finish, corrupted)
+                self._record(trial, result)
         for generator in self._generators:
             for label, target in generator.targets.items():
                 target.release_idle_companions()
@@ -117,15 +124,8 @@ class Job:
             result.summary.add(label, report)
             result.failures += [NewFailure(fault.group, fault.finding) for fault in report.new_faults]
 
-    def _next_batch(self, remaining: range) -> list[Trials]:
-        indices = remaining[: self._batch_size]
-        trials = run_batch(self._generators, indices)
-        # Cases that were generated and not run are wasted, so a slow backend gets few at a time.
-        self._batch_size = 2 * len(trials) if len(trials) < len(indices) else self._batch_size + 1
-        return trials
-
     def _finish(self, trial: Trial, corrupted: set[str]) -> None:
-        """Get a trial's reports. ``corrupted`` holds the backends whose memory the batch may have overrun."""
+        """Get a trial's reports. ``corrupted`` holds the backends whose memory the chunk may have overrun."""
         origin = Origin(seed=self.config.seed, case=trial.index)
         for label, result in trial.results.items():
             pipeline = self._pipelines[label]
@@ -136,6 +136,8 @@ class Job:
             trial.reports[label] = report
             if any(map(may_have_overrun, report.faults)):
                 corrupted.add(label)
+            if refused := _refused_nodes(result, report):
+                trial.generator.doubt(label, trial.ingredients, refused)
 
     def _record(self, trial: Trial, result: ChunkResult) -> None:
         """Count a trial. A bug of our own must not end a night's campaign, nor go unseen."""
@@ -154,9 +156,13 @@ class Job:
 
     def _cover(self, trial: Trial, result: ChunkResult) -> None:
         """Note what a trial has covered, and the single nodes that failed or were refused, for the steering."""
-        nodes = [node for graph in trial.case.entries() for node in graph.nodes]
-        points = [point for node in nodes for point in trial.features.get(node) or features(node)]
+        case = trial.case
+        nodes = [node for graph in case.entries() for node in graph.nodes]
+        points = [point for node in nodes for point in trial.ingredients.features.get(node) or features(node)]
         result.summary.operators += len(nodes)
+        result.summary.operator_calls += sum(
+            len(case.model.entry(call.signature).nodes) for call in case.calls
+        )
         result.coverage.seen.update(points)
         result.coverage.pairs.update(pairs(nodes))
         for label, report in trial.reports.items():
@@ -165,3 +171,11 @@ class Job:
             failing_nodes = [fault.nodes[0] for fault in report.faults if len(fault.nodes) == 1]
             for node in [report.refused_node] if report.refused_node else failing_nodes:
                 result.coverage.bad[label].update(features(node))
+
+
+def _refused_nodes(result: CaseResult, report: CaseReport) -> list[Node]:
+    """The nodes that a backend may not support."""
+    if report.refused_node:
+        return [report.refused_node]
+    nodes = [node for graph in result.case.entries() for node in graph.nodes]
+    return nodes if result.verdict == "unsupported" else [node for node in nodes if node in result.fell_back]

@@ -101,10 +101,21 @@ class State:
             self._learn(chunks)
         return new_findings
 
+    def steering_for(self, chunk: int) -> Steering | None:
+        """``None`` while the chunks that it is learnt from are still running."""
+        if learnt_from(chunk) > self.summary.cases // CHUNK_CASES:
+            return None
+        return self.steerings[self._nearest_steering(chunk)]
+
+    def _nearest_steering(self, chunk: int) -> int:
+        """A state that an older version stored may lack the very milestone."""
+        return max(n for n in self.steerings if n <= learnt_from(chunk))
+
     def _learn(self, chunks: int) -> None:
         """Freeze what the first chunks have taught as a steering, and drop those that no chunk needs any more."""
         coverage, config, labels = self.coverage, self.config, self.summary.backends
-        self.steerings = {n: each for n, each in self.steerings.items() if n >= learnt_from(chunks)}
+        oldest = self._nearest_steering(chunks)
+        self.steerings = {n: each for n, each in self.steerings.items() if n >= oldest}
         boosts: dict[str, float] = {}
         for dialect in config.dialects:
             boosts |= coverage.boosts(select_recipes(config.ops, config.dtypes, dialect, config.opset))
@@ -117,6 +128,7 @@ class State:
             boosts=boosts,
             causes=FaultGroups(self.groups.by_cause).by_cause,
             retired={label: coverage.unproductive(label, _RETIRING) for label in labels},
+            refused={label: list(tally.refused_in_probe) for label, tally in labels.items()},
         )
 
     def save(self) -> None:

@@ -12,7 +12,7 @@ from msgspec import Struct, field, structs
 from circlecheck.findings.grouping import FaultGroup
 
 CHUNK_CASES = 50
-_LONGEST_LAG = 128
+_SHORTEST_LAG, _LONGEST_LAG = 6, 128
 
 
 class Steering(Struct, frozen=True, eq=False):
@@ -26,6 +26,8 @@ class Steering(Struct, frozen=True, eq=False):
     causes: dict[str, FaultGroup] = field(default_factory=dict)
     #: By backend, the unproductive points that have been tried many times.
     retired: dict[str, list[str]] = field(default_factory=dict, name="exhausted")
+    #: By backend, the recipes whose probes were refused.
+    refused: dict[str, list[str]] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle it packed. It goes to a job with every chunk and is large, so each side converts it only once."""
@@ -43,14 +45,21 @@ def _unpack(packed: bytes) -> Steering:
 
 
 def learnt_from(chunk: int) -> int:
-    """How many chunks steer this one. The lag is what lets the chunks between them run side by side."""
-    if chunk < 8:
-        return 0
-    if chunk < 2 * _LONGEST_LAG:
-        return 1 << (chunk.bit_length() - 2)
-    return (chunk // _LONGEST_LAG - 1) * _LONGEST_LAG
+    """How many chunks steer this one.
+
+    The lag is what lets the chunks between them run side by side. It starts short, since until a fault is in the
+    steering, every chunk that meets it shrinks it again.
+    """
+    lag = min(max(_SHORTEST_LAG, chunk // 8), _LONGEST_LAG)
+    return _last_milestone(max(0, chunk - lag))
 
 
 def is_milestone(chunks: int) -> bool:
-    """Whether some later chunk is steered by just so many."""
-    return chunks >= 4 and (chunks % _LONGEST_LAG == 0 or (chunks < _LONGEST_LAG and chunks.bit_count() == 1))
+    """Whether a steering is learnt from just so many."""
+    return chunks == _last_milestone(chunks)
+
+
+def _last_milestone(chunks: int) -> int:
+    """There are four to each doubling, for learning takes as long as a few cases."""
+    spacing = min(max(2, 2 ** chunks.bit_length() // 8), _LONGEST_LAG)
+    return chunks - chunks % spacing

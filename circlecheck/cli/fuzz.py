@@ -50,6 +50,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="operators in a graph (default: 5, now and then 12)",
     )
+    add(
+        "--calls",
+        type=arguments.positive,
+        metavar="N",
+        help="call each loaded graph on up to N sets of data; for backends that load slowly (default: 1)",
+    )
     arguments.add_sizes(parser)
     add(
         "--like",
@@ -180,6 +186,7 @@ def _given_options(args: argparse.Namespace) -> dict[str, Any]:
         "ops": args.ops and tuple(sorted({find_op(name, dialect or "circle").name for name in args.ops})),
         "dtypes": args.dtypes and tuple(sorted({type_named(name) for name in args.dtypes})),
         "max_ops": args.max_ops,
+        "calls": args.calls,
         "sizes": args.sizes,
         "built_in_ledger": False if args.no_ledger else None,
         "ledgers": tuple(str(path.resolve()) for path in args.ledger) or None,

@@ -36,6 +36,8 @@ class Config(Struct, frozen=True):
     fail_on: Harm | None = None
     #: The limits that make graphs resemble a user's model.
     like: dict[str, Any] = {}
+    #: On how many sets of data a loaded graph is called, at most.
+    calls: int = 1
 
     @property
     def dialects(self) -> list[str]:

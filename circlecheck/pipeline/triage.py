@@ -45,13 +45,13 @@ def suspects(failure: CaseResult) -> list[Node]:
 def first_refused(target: Target, refusal: CaseResult) -> CaseResult | None:
     """The first node of an unsupported case that is refused on its own, as a case."""
     case = refusal.case
-    if len(case.calls) > 1:
+    if len(case.entries()) > 1:
         return None
-    if len(case.graph.nodes) == 1:
+    if len(case.graph.nodes) == len(case.calls) == 1:
         return refusal
     if not target.can_rerun:
         return None
-    lookups = reference_lookups(case)
+    lookups = reference_lookups(case)[:1]
     for node in case.graph.nodes:
         alone = extract(case.graph, [node], lookups)
         if alone and (result := target.check(alone)).verdict == "unsupported":

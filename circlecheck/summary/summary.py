@@ -47,6 +47,8 @@ class Summary(Struct, kw_only=True):
     command: str
     cases: int = 0
     operators: int = 0
+    #: In a campaign, the operators counted once for each call.
+    operator_calls: int = 0
     seconds: float = 0.0
     #: The totals over all backends, and the findings' folders, as ``completed`` has last worked them out.
     verdicts: dict[Verdict, int] = field(default_factory=no_verdicts)
@@ -89,6 +91,7 @@ class Summary(Struct, kw_only=True):
         """Fold in another share of the same run."""
         self.cases += other.cases
         self.operators += other.operators
+        self.operator_calls += other.operator_calls
         self.findings |= other.findings
         self.known |= other.known
         self.add_notes(other.notes)

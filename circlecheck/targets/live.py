@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -30,6 +30,8 @@ _SHORT_LIMIT_FACTOR, _SHORTEST_LIMIT = 20, 0.5
 _FORGETTING = 0.999
 #: How much of what a process has run is kept, to bring another process into the same state.
 _HISTORY_CASES, _HISTORY_BYTES = 1024, 16 << 20
+#: Cases that go to the worker together fill about its socket's buffer. After a crash the rest is sent again.
+_REQUEST_BYTES = 200_000
 
 
 class LiveTarget(Target):
@@ -134,23 +136,60 @@ class LiveTarget(Target):
     def submit(
         self, case: Case, *, full_timeout: bool = False, options: Mapping[str, str] | None = None
     ) -> Outcome | None:
-        """Start a case, so that several backends can work at once; or refuse it. Follow ``None`` by ``collect``."""
+        """Start a case, or refuse it. Follow ``None`` by ``collect``."""
+        if refusal := self._beyond_reach(case):
+            return refusal
+        try:
+            model = self._file_for(case) or encode(case, self.info.format)
+        except NotExportable as error:
+            return Outcome("unsupported", message=str(error))
+        self._set_time_limit(full=full_timeout)
+        self.worker.submit(model, self._calls(case), options)
+        return None
+
+    def refusal(self, case: Case) -> Outcome | None:
+        """Why a case cannot be given to the backend as bytes, if it cannot."""
+        if refusal := self._beyond_reach(case):
+            return refusal
+        try:
+            encode(case, self.info.format)
+        except NotExportable as error:
+            return Outcome("unsupported", message=str(error))
+        return None
+
+    def submit_many(self, cases: Iterable[Case]) -> None:
+        """Start the first few of some cases that have no ``refusal``. Collect them in order while ``has_outcomes``."""
+        runs: list[tuple[bytes, list[Call]]] = []
+        size = 0
+        for case in cases:
+            model = encode(case, self.info.format)
+            size += len(model) + _input_bytes(case)
+            if runs and size > _REQUEST_BYTES:
+                break
+            runs.append((model, self._calls(case)))
+        self._runs_file = False
+        self._set_time_limit(full=False)
+        self.worker.submit_many(runs)
+
+    @property
+    def has_outcomes(self) -> bool:
+        return self.worker.has_outcomes
+
+    def _beyond_reach(self, case: Case) -> Outcome | None:
         if self.lost:
             return Outcome("unsupported", message=self.lost)
         if self.limits and (why := self.limits.problem(case)):
             return Outcome("unsupported", message=f"is beyond the backend's limits: {why}")
-        try:
-            model = self._file_for(case) or encode(case, self.info.format)
-        except NotExportable as refusal:
-            return Outcome("unsupported", message=str(refusal))
+        return None
+
+    def _set_time_limit(self, *, full: bool) -> None:
         if self.hangs:
             short = min(self.spec.timeout, max(_SHORTEST_LIMIT, _SHORT_LIMIT_FACTOR * self._slowest))
-            self.worker.spec = replace(self.spec, timeout=self.spec.timeout if full_timeout else short)
+            self.worker.spec = replace(self.spec, timeout=self.spec.timeout if full else short)
+
+    def _calls(self, case: Case) -> list[Call]:
         named = FORMATS[self.info.format].has_signatures
-        self.worker.submit(
-            model, [Call(c.inputs, c.signature if named else None) for c in case.calls], options
-        )
-        return None
+        return [Call(call.inputs, call.signature if named else None) for call in case.calls]
 
     def _file_for(self, case: Case) -> Path | None:
         """A file with external data, the user's or one written for this run, if the backend can open that."""
@@ -164,7 +203,7 @@ class LiveTarget(Target):
         return write_beside_weights(case, Path(self._scratch.enter_context(self.worker.scratch_folder())))
 
     def collect(self, case: Case) -> Outcome:
-        start, process = time.monotonic(), self.worker.generation
+        process = self.worker.generation
         with self._scratch:
             outcome = self.worker.collect()
         if outcome.status in ("crash", "timeout"):
@@ -174,7 +213,7 @@ class LiveTarget(Target):
                 self._history.cases(), self.worker.spec.timeout == self.spec.timeout
             )
         elif outcome.status == "ok":
-            self._slowest = max(_FORGETTING * self._slowest, time.monotonic() - start)
+            self._slowest = max(_FORGETTING * self._slowest, self.worker.run_seconds)
         if self.worker.generation != process:
             self._forget_process()
         elif outcome.status != "crash":
@@ -200,6 +239,10 @@ class LiveTarget(Target):
         self._process_suspect, self._history = False, _RecentCases()
 
 
+def _input_bytes(case: Case) -> int:
+    return sum(array.nbytes for call in case.calls for array in call.inputs)
+
+
 class _RecentCases:
     """The latest cases that a process has run, without what the oracle has worked out for them."""
 
@@ -208,7 +251,7 @@ class _RecentCases:
         self._bytes = 0
 
     def append(self, case: Case, model_bytes: int) -> None:
-        size = model_bytes + sum(array.nbytes for call in case.calls for array in call.inputs)
+        size = model_bytes + _input_bytes(case)
         self._sized.append((Case(case.model, case.calls), size))
         self._bytes += size
         while len(self._sized) > _HISTORY_CASES or self._bytes > _HISTORY_BYTES:

@@ -40,9 +40,8 @@ class Support:
 
     def __call__(self, recipe: Recipe) -> bool:
         if recipe not in self.refusals:
-            why = self.refusals[recipe] = self._probe(recipe)
-            if why is not None:
-                self._unreported[str(recipe)] = why
+            self.refusals[recipe] = self._ruled_out(recipe) or self._probe(recipe)
+            self._report(recipe)
         return self.refusals[recipe] is None
 
     @property
@@ -77,11 +76,17 @@ class Support:
     def _accepts(self, recipe: Recipe) -> bool:
         return all(self._target.worker.accepts(op, recipe.kind.dtype.label) for op in sorted(recipe.ops))
 
-    def _probe(self, recipe: Recipe) -> str | None:
+    def _report(self, recipe: Recipe) -> None:
+        if (why := self.refusals[recipe]) is not None:
+            self._unreported[str(recipe)] = why
+
+    def _ruled_out(self, recipe: Recipe) -> str | None:
+        """Why a recipe needs no probe, if it does not."""
         if not self._accepts(recipe):
             return "the backend declines it"
-        if not self._target.limits.allow(recipe):
-            return "it is beyond the backend's limits"
+        return None if self._target.limits.allow(recipe) else "it is beyond the backend's limits"
+
+    def _probe(self, recipe: Recipe) -> str | None:
         reason = "no case could be generated"
         for result in self._samples(recipe, self.opsets if recipe.dialect == "onnx" else None):
             fell_back = any(node.op in recipe.ops for node in result.fell_back)
@@ -97,7 +102,10 @@ class Support:
         for sample in range(_SAMPLES):
             source = SeededSource("probe", recipe, sample)
             if case := generate(source, plan, recipe.size + Plan.SPARE_NODES, PLAIN, recipe):
-                yield self._target.check(case)
+                outcome = self._target.execute(case)
+                # Whether the values are right does not matter here, and takes longest to tell.
+                is_taken = outcome.status == "ok" and not outcome.fell_back
+                yield CaseResult("undetermined", case) if is_taken else self._target.judge(case, outcome)
 
     def _witnesses(self) -> Iterator[Recipe]:
         """Recipes that the backend takes in some opset, the commonest first."""

@@ -52,6 +52,6 @@ def expected_results(case: Case, settings: Settings) -> list[list[Interval | Non
     return results
 
 
-def remember(case: Case, values: Values) -> None:
-    """Spare ``expect`` the work for a single call that was evaluated while it was generated."""
-    case._expectations = [(DEFAULT_SETTINGS, Expectation([values]))]
+def remember(case: Case, values: list[Values], settings: Settings) -> None:
+    """Spare ``expect`` the work for calls that were evaluated while they were generated."""
+    case._expectations = [(settings, Expectation(values))]

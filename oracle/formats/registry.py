@@ -112,7 +112,7 @@ def write(model: Model, format: str) -> bytes:
 def encode(case: Case, format: str) -> bytes:
     """A case's model as the bytes of a format, which are kept with the case; or ``NotExportable``."""
     if format not in case._encodings:
-        if len(case.calls) > 1 and not FORMATS[format].has_state:
+        if len(case.calls) > 1 and is_converted(case, format) and not FORMATS[format].has_state:
             raise NotExportable(f"{format.upper()} has neither state nor signatures")
         case._encodings[format] = _encode(case, format)
     return case._encodings[format]

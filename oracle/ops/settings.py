@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -54,12 +55,17 @@ class Settings:
     def precision_of(self, dtype: DType) -> Precision:
         if dtype is DType.FLOAT32 and self.precision:
             dtype = self.precision
-        precision = PRECISIONS.get(dtype, FLOAT32)
-        if self.accumulator is None and not self.algorithms:
-            return precision
-        return replace(
-            precision,
-            sum_unit=precision.unit if self.accumulator is dtype else precision.sum_unit,
-            wide_products=self.accumulator is DType.FLOAT32 and dtype is DType.FLOAT16,
-            algorithms=self.algorithms,
-        )
+        return _precision(dtype, self.accumulator, self.algorithms)
+
+
+@functools.cache
+def _precision(dtype: DType, accumulator: DType | None, algorithms: frozenset[str]) -> Precision:
+    precision = PRECISIONS.get(dtype, FLOAT32)
+    if accumulator is None and not algorithms:
+        return precision
+    return replace(
+        precision,
+        sum_unit=precision.unit if accumulator is dtype else precision.sum_unit,
+        wide_products=accumulator is DType.FLOAT32 and dtype is DType.FLOAT16,
+        algorithms=algorithms,
+    )

@@ -35,7 +35,8 @@ class Link:
 
     def __init__(self, spec: BackendSpec) -> None:
         self.host_alive = True
-        self._console_tail = b""
+        #: The end of what each run of the latest request has printed.
+        self._printed = [b""]
         self._unsent = memoryview(b"")
         self._channel: socket.socket | None = None
         self._runner = 0
@@ -103,6 +104,8 @@ class Link:
 
     def send(self, message: bytes) -> None:
         """Send what fits in the socket's buffer; receive() sends the rest."""
+        self._read_console()
+        self._printed = [b""]
         self._unsent = memoryview(message)
         self._flush()
 
@@ -121,10 +124,10 @@ class Link:
             self.stop_runner(gently=False)
             raise Died("sent a garbled reply") from None
 
-    def take_console(self) -> str:
-        """The end of what was printed since the last call."""
-        tail, self._console_tail = self._console_tail, b""
-        return tail.decode(errors="replace") if tail else ""
+    def printed(self, run: int = 0) -> str:
+        """The end of what was printed during one run of the latest request."""
+        self._read_console()
+        return b"".join(self._printed[run : run + 1]).decode(errors="replace")
 
     def close(self) -> None:
         """End all three processes, and wait for that."""
@@ -171,7 +174,7 @@ class Link:
         seconds = deadline - time.monotonic()
         ready = dict(self._poll.poll(1000 * min(max(seconds, 0), 3600)))
         if self._console.fileno() in ready:
-            self._console_tail = (self._console_tail + (self._console.read(1 << 16) or b""))[-_CONSOLE_BYTES:]
+            self._read_console()
         events = ready.get(self._channel.fileno(), 0) if self._channel else 0
         if events & ~select.POLLOUT:
             return True  # before any news of a death: the runner's last words come first
@@ -182,6 +185,10 @@ class Link:
         elif seconds <= 0:
             raise TimeoutError
         return False
+
+    def _read_console(self) -> None:
+        text = self._printed.pop() + (self._console.read(1 << 16) or b"")
+        self._printed += [part[-_CONSOLE_BYTES:] for part in text.split(wire.NEXT_RUN)]
 
     def _read_event(self) -> None:
         try:

@@ -7,8 +7,9 @@ import os
 import resource
 import socket
 import sys
+import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -29,13 +30,17 @@ from circlecheck.oracle.errors import InputError
 _MEGABYTE = 1 << 20
 _LEAK_ALLOWANCE = 128 * _MEGABYTE
 _CASES_PER_LEAK_CHECK = 16
+#: After so long the rest of a request is handed back, so that a slow backend's campaign still stops promptly.
+_REQUEST_SECONDS = 0.25
 
 
 class _BadResult(Exception):
     """A backend returned something other than a list of numeric arrays."""
 
 
-def serve(spec: BackendSpec, factory: Callable[[], Any] | BaseException, channel: socket.socket) -> None:
+def serve(
+    spec: BackendSpec, factory: Callable[[], Any] | BaseException, channel: socket.socket, console: int
+) -> None:
     """Greet the worker with the backend's declarations, then answer until the channel closes."""
     try:
         if isinstance(factory, BaseException):
@@ -50,18 +55,41 @@ def serve(spec: BackendSpec, factory: Callable[[], Any] | BaseException, channel
         return
     _cap_memory(spec.memory_mb)
     channel.sendall(wire.encode({"info": dataclasses.asdict(info)}))
-    served = settled_size = 0
+    leaks = _leaks()
     while message := _receive(channel):
-        request, arrays = message
-        reply, outputs = _answer(backend, factory, spec, request, arrays)
-        served += 1
-        if served % _CASES_PER_LEAK_CHECK == 0:
-            size = _resident_bytes()
-            settled_size = settled_size or size
-            if size > settled_size + _LEAK_ALLOWANCE:
+        end = time.monotonic() + _REQUEST_SECONDS
+        for number, (request, arrays) in enumerate(_runs(*message)):
+            if number:
+                os.write(console, wire.NEXT_RUN)
+            start = time.monotonic()
+            reply, outputs = _answer(backend, factory, spec, request, arrays)
+            reply["seconds"] = time.monotonic() - start
+            if next(leaks):
                 reply["retire"] = True
-        channel.sendall(wire.encode(reply, outputs))
+            if "retire" in reply or start + reply["seconds"] > end:
+                reply["last"] = True
+            channel.sendall(wire.encode(reply, outputs))
+            if "last" in reply:
+                break
     _close(backend)
+
+
+def _runs(header: dict[str, Any], arrays: list[np.ndarray]) -> Iterable[wire.Message]:
+    """What a request asks, in order. A run's arrays are its model and then the inputs of its calls."""
+    if "runs" not in header:
+        return [(header, arrays)]
+    sizes = [1 + sum(run["counts"]) for run in header["runs"]]
+    return zip(header["runs"], wire.split(arrays, sizes), strict=True)
+
+
+def _leaks() -> Iterator[bool]:
+    """After each run, whether the process has grown too much since it settled."""
+    settled_size = 0
+    while True:
+        yield from [False] * (_CASES_PER_LEAK_CHECK - 1)
+        size = _resident_bytes()
+        settled_size = settled_size or size
+        yield size > settled_size + _LEAK_ALLOWANCE
 
 
 def _configured(backend: Any, spec: BackendSpec) -> Any:
@@ -157,7 +185,8 @@ def _run(
     results = []
     for arrays, signature in zip(inputs, signatures, strict=True):
         result = session.run(arrays) if signature is None else session.run(arrays, signature)
-        results.append([array.copy() for array in _checked(result)])  # the next call may reuse the buffers
+        outputs = _checked(_as_arrays(backend, result))
+        results.append([array.copy() for array in outputs])  # the next call may reuse the buffers
     return results
 
 

@@ -66,6 +66,7 @@ def kill_group(leader: int) -> None:
 
 def _zygote(spec: BackendSpec, control: socket.socket, runner_pid: memoryview) -> None:
     factory: Callable[[], Any] | BaseException
+    console = os.dup(1)  # a backend may redirect its own output
     try:
         factory = registry.import_backend(spec.name)
     except BaseException as error:  # even SystemExit: the runner reports it
@@ -82,7 +83,7 @@ def _zygote(spec: BackendSpec, control: socket.socket, runner_pid: memoryview) -
                 os.setpgid(0, 0)
                 control.sendall(wire.EVENT.pack(wire.STARTED, os.getpid()))
                 control.close()
-                _exit_after(server.serve, spec, factory, channel)
+                _exit_after(server.serve, spec, factory, channel, console)
         status = _reap(pid)
         runner_pid[0] = 0
         control.sendall(wire.EVENT.pack(wire.ENDED, status))

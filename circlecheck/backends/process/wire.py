@@ -13,6 +13,8 @@ import numpy as np
 PREFIX = struct.Struct("<4sIQ")  # magic, size of the header, size of everything after the prefix
 EVENT = struct.Struct("<cq")  # on the control socket: one of the kinds below, and a number
 STARTED, ENDED, HOST_ENDED = b"s", b"e", b"h"
+#: Written to the console between the runs of one request, so that what is printed stays with its run.
+NEXT_RUN = b"\x00\x1enext run\x1e\x00"
 
 #: Strings travel as their lengths and then their bytes, and arrive as an object array of ``bytes``.
 _STRING = "string"

@@ -23,6 +23,9 @@ _MESSAGE_CHARACTERS = 4000
 _GREETINGS = re.compile(r"INFO: |WARNING: \[npu_registry")
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 
+#: A model, as bytes or as a file, and the calls to make on it.
+Run = tuple[bytes | Path, Sequence[Call]]
+
 
 class Worker:
     """Runs models on one backend. It starts at once, in the background; use it from one thread at a time."""
@@ -39,7 +42,10 @@ class Worker:
         self.generation = 0
         #: Why it no longer starts, if it did before: a crash may leave a device wedged.
         self.lost = ""
-        self._request: bytes | None = None  # submitted, and not yet answered
+        #: How many replies the latest request has had, and how many it still awaits.
+        self._answered = self._awaited = 0
+        #: How long the backend took for the latest run that it answered.
+        self.run_seconds = 0.0
         self._outcomes: deque[Outcome] = deque()
         self._accepted: dict[tuple[str, str], bool] = {}
 
@@ -67,29 +73,38 @@ class Worker:
         self, model: bytes | Path, calls: Sequence[Call], options: Mapping[str, str] | None = None
     ) -> None:
         """Start a run, with further ``options`` for it alone. This waits only if an earlier one is still going."""
+        self.submit_many([(model, calls)], options)
+
+    def submit_many(self, runs: Sequence[Run], options: Mapping[str, str] | None = None) -> None:
+        """Start some runs, to be made one after another. Collect them while ``has_outcomes``.
+
+        The rest is dropped after one that ends the process, and when they take long. The first is always made.
+        """
         self._settle()
-        header = {
-            "counts": [len(call.inputs) for call in calls],
-            "signatures": [call.signature for call in calls],
-            "options": dict(options or {}),
-            "file": str(model) if isinstance(model, Path) else None,
-        }
-        inputs = [np.asarray(array) for call in calls for array in call.inputs]
-        for array in inputs:
-            if not wire.can_carry(array):
-                raise InputError(
-                    f"an input has dtype {array.dtype}; backends take numbers, bools and strings"
-                )
-        data = b"" if isinstance(model, Path) else model
-        self._send(wire.encode(header, [np.frombuffer(data, np.uint8), *inputs]))
+        headers, arrays = [], []
+        for model, calls in runs:
+            headers.append(
+                {
+                    "counts": [len(call.inputs) for call in calls],
+                    "signatures": [call.signature for call in calls],
+                    "options": dict(options or {}),
+                    "file": str(model) if isinstance(model, Path) else None,
+                }
+            )
+            arrays.append(np.frombuffer(b"" if isinstance(model, Path) else model, np.uint8))
+            arrays += [_portable(array) for call in calls for array in call.inputs]
+        self._send(wire.encode({"runs": headers}, arrays), len(runs))
+
+    @property
+    def has_outcomes(self) -> bool:
+        """Whether a run that was submitted is still to be collected."""
+        return bool(self._outcomes or self._awaited)
 
     def collect(self) -> Outcome:
         """The outcome of the oldest run not yet collected. The time limit counts from here."""
-        if not self._outcomes:
-            if self._request is None:
-                raise RuntimeError("collect() without submit()")
-            self._settle()
-        return self._outcomes.popleft()
+        if not self.has_outcomes:
+            raise RuntimeError("collect() without submit()")
+        return self._outcomes.popleft() if self._outcomes else self._outcome()
 
     def accepts(self, op: str, dtype: str) -> bool:
         """Whether the backend wants this operator on this dtype; true if it does not say."""
@@ -118,8 +133,8 @@ class Worker:
     def close(self) -> None:
         """End the backend's processes. Using the worker again starts new ones."""
         link, self._link = self._link, None
-        idle = self._greeted and self._request is None
-        self._greeted, self._request = False, None
+        idle = self._greeted and not self._awaited
+        self._greeted, self._awaited = False, 0
         if link is not None:
             try:
                 if idle and link.host_alive:
@@ -138,10 +153,9 @@ class Worker:
             self._link = Link(self.spec)
         return self._link
 
-    def _send(self, request: bytes) -> None:
+    def _send(self, request: bytes, replies: int = 1) -> None:
         link = self._live_link()
-        self._request = request
-        link.take_console()
+        self._answered, self._awaited = 0, replies
         link.send(request)
 
     def _ready(self) -> Link:
@@ -156,7 +170,7 @@ class Worker:
         except TimeoutError:
             greeting = {"error": f"{failure} was not ready after {limit:g} s"}
         except Died as death:
-            last_words = _clean(link.take_console()).splitlines()[-1:]
+            last_words = _clean(link.printed()).splitlines()[-1:]
             greeting = {"error": ": ".join([f"{failure} {death}", *last_words])}
         if "error" in greeting:
             self.close()
@@ -167,14 +181,16 @@ class Worker:
         return link
 
     def _settle(self) -> None:
-        """Wait for the run in progress, if any, and queue its outcome."""
-        if self._request is not None:
-            reply, arrays = self._reply()
-            outputs = wire.split(arrays, reply.get("counts", ()))
-            status, message, offloaded = reply["status"], reply.get("message", ""), reply.get("offloaded")
-            self._outcomes.append(
-                Outcome(status, outputs, message, offloaded, None, reply.get("fell_back", ()))
-            )
+        """Wait for the runs in progress, if any, and queue their outcomes."""
+        while self._awaited:
+            self._outcomes.append(self._outcome())
+
+    def _outcome(self) -> Outcome:
+        reply, arrays = self._reply()
+        self.run_seconds = reply.get("seconds", 0.0)
+        outputs = wire.split(arrays, reply.get("counts", ()))
+        status, message, offloaded = reply["status"], reply.get("message", ""), reply.get("offloaded")
+        return Outcome(status, outputs, message, offloaded, None, reply.get("fell_back", ()))
 
     def _reply(self) -> wire.Message:
         reply: dict[str, Any]
@@ -196,9 +212,10 @@ class Worker:
         except BaseException:  # Ctrl-C amid a message leaves the channel out of step
             self.close()
             raise
-        self._request = None
+        self._awaited = 0 if gone or "last" in reply else self._awaited - 1
+        self._answered += 1
         if reply["status"] != "ok":
-            printed = _clean(link.take_console()).splitlines()
+            printed = _clean(link.printed(self._answered - 1)).splitlines()
             console = [line for line in printed if not _GREETINGS.match(line)][-_CONSOLE_LINES:]
             reply["message"] = "\n".join([_clean(reply["message"])[:_MESSAGE_CHARACTERS], *console])
         if reply.get("retire"):
@@ -209,6 +226,13 @@ class Worker:
             if link.host_alive:
                 link.start_runner()
         return reply, arrays
+
+
+def _portable(given: np.ndarray) -> np.ndarray:
+    array = np.asarray(given)
+    if not wire.can_carry(array):
+        raise InputError(f"an input has dtype {array.dtype}; backends take numbers, bools and strings")
+    return array
 
 
 def _clean(text: str) -> str:

@@ -87,17 +87,25 @@ class OnnxRuntime:
             self.execute(model, inputs, optimise=False)
             raise RuntimeError(f"fails only with graph optimisations on: {error}") from None
 
+    def load(self, model: bytes) -> "LoadedModel":
+        return LoadedModel(self, model)
+
     def session(self, model: bytes | str, optimise: bool) -> Any:
         providers = ["CPUExecutionProvider"]
         return self.ort.InferenceSession(model, self.settings[optimise], providers, enable_fallback=False)
 
     def execute(self, model: bytes | str, inputs: list[np.ndarray], optimise: bool) -> list[np.ndarray]:
+        return self.call(self.open(model, optimise), inputs)
+
+    def open(self, model: bytes | str, optimise: bool) -> Any:
         try:
-            session = self.session(model, optimise)
+            return self.session(model, optimise)
         except MemoryError:
             raise
         except Exception as error:  # no kernel, or a model that it calls invalid
             raise NotImplementedError(str(error)) from None
+
+    def call(self, session: Any, inputs: list[np.ndarray]) -> list[np.ndarray]:
         feeds = {declared.name: array for declared, array in zip(session.get_inputs(), inputs, strict=True)}
         for name, array in feeds.items():
             if array.dtype.kind in "OS":  # the binding would pass on the repr of bytes
@@ -110,4 +118,18 @@ class OnnxRuntime:
         except Exception as error:
             if REFUSAL.search(str(error)) or "No corresponding Numpy type" in str(error):
                 raise NotImplementedError(str(error)) from None
+            raise
+
+
+class LoadedModel:
+    def __init__(self, backend: OnnxRuntime, model: bytes) -> None:
+        self.backend, self.model = backend, model
+        self.session: Any = None
+
+    def run(self, inputs: list[np.ndarray], signature: str | None = None) -> list[np.ndarray]:
+        try:
+            self.session = self.session or self.backend.open(self.model, self.backend.baseline is not None)
+            return self.backend.call(self.session, inputs)
+        except Exception:
+            self.backend.run(self.model, inputs)  # tells a refusal from an optimiser's failure
             raise
