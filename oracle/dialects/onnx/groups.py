@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 from onnx.defs import OpSchema
 
@@ -26,9 +28,14 @@ def is_group(node: Node) -> bool:
 
 def data_operands(schema: OpSchema, node: Node) -> list[int]:
     """The operands that a group holds quantized: those of the result's type, and so no axes or indices."""
-    formal, wanted = schema.inputs, schema.outputs[0].type_str
+    is_data = _of_result_type(schema)
     present = [index for index, tensor in enumerate(node.inputs) if tensor is not None]
-    return [index for index in present if formal[min(index, len(formal) - 1)].type_str == wanted]
+    return [index for index in present if is_data[min(index, len(is_data) - 1)]]
+
+
+@functools.cache
+def _of_result_type(schema: OpSchema) -> list[bool]:
+    return [formal.type_str == schema.outputs[0].type_str for formal in schema.inputs]
 
 
 def result_dtype(schema: OpSchema, node: Node) -> DType:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Collection
 
 import onnx
 from onnx.defs import OpSchema
@@ -30,7 +31,7 @@ def output_dtypes(schema: OpSchema, node: Node) -> list[DType]:
     if groups.is_group(node):
         return [groups.result_dtype(schema, node)]
     bound = bound_types(schema, node)
-    is_settled = all(each.type_str in bound for each in schema.outputs[: len(node.outputs)])
+    is_settled = all(parameter in bound for parameter, _ in _results(schema)[: len(node.outputs)])
     if is_settled or not schema.has_type_and_shape_inference_function:
         return [_result_dtype(schema, index, tensor, bound) for index, tensor in enumerate(node.outputs)]
     return [dtype for dtype, _ in _inferred(schema, node)]
@@ -38,12 +39,19 @@ def output_dtypes(schema: OpSchema, node: Node) -> list[DType]:
 
 def _result_dtype(schema: OpSchema, index: int, result: Tensor, bound: dict[str, DType]) -> DType:
     """A result's type from the constraints alone; as it is declared where they leave a choice."""
-    formal = schema.outputs[min(index, len(schema.outputs) - 1)]
+    formal = _results(schema)
+    parameter, allowed = formal[min(index, len(formal) - 1)]
     if is_omitted(result):
         return result.dtype
-    if len(formal.types) == 1:
-        return types.CONSTRAINED.get(min(formal.types), result.dtype)
-    return bound.get(formal.type_str, result.dtype)
+    if len(allowed) == 1:
+        return types.CONSTRAINED.get(min(allowed), result.dtype)
+    return bound.get(parameter, result.dtype)
+
+
+@functools.cache
+def _results(schema: OpSchema) -> list[tuple[str, Collection[str]]]:
+    """Each result's type parameter and types. The schema copies these out of C++ whenever it is asked."""
+    return [(each.type_str, each.types) for each in schema.outputs]
 
 
 def output_shapes(schema: OpSchema, node: Node) -> list[Shape]:

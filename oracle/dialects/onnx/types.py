@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 import onnx
@@ -34,8 +35,9 @@ def has_type(dtype: DType) -> bool:
     return (dtype.element or dtype) in CODES
 
 
+@functools.lru_cache(4096)
 def type_proto(dtype: DType, shape: Shape) -> onnx.TypeProto:
-    """A value's type; empty if the dtype is not known."""
+    """A value's type, which must not be changed; empty if the dtype is not known."""
     if dtype.element:
         return onnx.helper.make_sequence_type_proto(type_proto(dtype.element, None))
     if dtype not in CODES:

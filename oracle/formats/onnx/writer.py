@@ -36,18 +36,14 @@ def write(model: Model, data_file: BinaryIO | None = None) -> bytes:
     """With a ``data_file``, which must lie beside the model, large weights go there."""
     if model.signatures:
         raise NotExportable("ONNX has neither state nor signatures")
-    if not data_file and (
-        sum(map(_stored_bytes, (t for graph in model.graphs() for t in graph.tensors())))
-        > limits.MAX_ONNX_BYTES
-    ):
+    tensors = [tensor for graph in model.graphs() for tensor in graph.tensors()]
+    if not data_file and sum(map(_stored_bytes, tensors)) > limits.MAX_ONNX_BYTES:
         raise NotExportable(TOO_LARGE)
     opsets = _opsets(model)
     proto = onnx.ModelProto(producer_name=model.description or "circlecheck")
     proto.opset_import.extend(onnx.helper.make_opsetid(*each) for each in opsets.items())
     needed = onnx.helper.find_min_ir_version_for(list(proto.opset_import), ignore_unknown=True)
-    bits = {
-        tensor.dtype.bits for graph in model.graphs() for tensor in graph.tensors() if tensor.dtype.is_integer
-    }
+    bits = {tensor.dtype.bits for tensor in tensors if tensor.dtype.is_integer}
     proto.ir_version = max(needed, _OLDEST_IR, *(_IR_OF_BITS.get(each, 0) for each in bits))
     for key, value in model.metadata.items():
         proto.metadata_props.add(key=key, value=value.decode(errors="replace"))
@@ -197,7 +193,9 @@ class _Writer:
                 self._subgraph(value, own_inputs, operands[own_operands:], attribute.g)
             elif value is None or (record and name == CAPTURES):
                 continue
-            elif name in storage.attributes or not _is_default(node, name):
+            elif name in storage.attributes or not (
+                record and name in record.defaults and record.defaults[name] == value
+            ):
                 proto.attribute.append(attribute_proto(name, value, kinds.get(name)))
         proto.input.extend(operands[:own_operands])
         for tensor in node.outputs:
@@ -214,11 +212,6 @@ class _Writer:
         names = {tensor: self._values.new(tensor.name) for tensor in inputs}
         names.update(zip(graph.inputs[own_inputs:], captured, strict=True))
         self._graph(graph, inputs, names, proto, must_compute=True)
-
-
-def _is_default(node: Node, name: str) -> bool:
-    record = record_of(node)
-    return record is not None and name in record.defaults and record.defaults[name] == node.options[name]
 
 
 def _value_info(name: str, tensor: Tensor) -> onnx.ValueInfoProto:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -43,6 +44,7 @@ def pattern(
     """Register ``function(draft, kind)``, which emits about ``size`` nodes and gives the last result."""
     names = [f"onnx.{op_type}" for op_type in ops.split()]
 
+    @functools.cache
     def fits(opset: int) -> bool:
         return since <= opset <= until and all(record_at(op, opset) for op in names)
 
