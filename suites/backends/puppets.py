@@ -71,6 +71,9 @@ class Puppet:
     def sleep(self, _):
         ctypes.PyDLL(None).sleep(60)
 
+    def doze(self, _):
+        time.sleep(0.3)
+
     def allocate(self, megabytes):
         np.empty(int(megabytes) << 20, np.uint8)
 

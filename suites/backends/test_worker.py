@@ -107,6 +107,34 @@ def test_outcomes_come_in_the_order_of_submission(puppet):
     assert [puppet.collect().status for _ in range(4)] == ["crash", "ok", "crash", "unsupported"]
 
 
+def outcomes_of(worker, *orders):
+    worker.submit_many([(order, [Call([np.full(1, number)])]) for number, order in enumerate(orders)])
+    outcomes = []
+    while worker.has_outcomes:
+        outcomes.append(worker.collect())
+    return outcomes
+
+
+def test_runs_that_are_sent_together_each_get_their_own_result_and_output(puppet):
+    first, refused, failed, last = outcomes_of(puppet, b"echo", b"refuse", b"fail", b"echo")
+    assert (first.outputs[0][0].item(), last.outputs[0][0].item()) == (0, 3)
+    assert (refused.status, failed.status) == ("unsupported", "crash")
+    assert "no such kernel" in refused.message and "no such kernel" not in failed.message
+
+
+@pytest.mark.parametrize(("order", "status"), [(b"segfault", "crash"), (b"sleep", "timeout")])
+def test_a_death_among_several_runs_is_laid_on_the_right_one(order, status):
+    with start(timeout=0.7) as worker:
+        refused, _, died = outcomes_of(worker, b"refuse", b"echo", order, b"echo")
+        assert (refused.status, died.status) == ("unsupported", status)
+        assert "no such kernel" not in died.message
+        assert [outcome.status for outcome in outcomes_of(worker, b"echo", b"echo")] == ["ok", "ok"]
+
+
+def test_a_slow_backend_hands_the_rest_of_its_runs_back(puppet):
+    assert len(outcomes_of(puppet, b"doze", b"doze")) == 1
+
+
 def test_defaults_of_optional_members(puppet):
     assert (puppet.info.precision, puppet.info.has_load, puppet.info.budgets) == (None, False, {})
     assert puppet.accepts("ADD", "float32")

@@ -6,7 +6,9 @@ import psutil
 from msgspec import structs
 
 from circlecheck.backends import BackendSpec
-from circlecheck.campaign.steering import Steering
+from circlecheck.campaign.state import State
+from circlecheck.campaign.steering import CHUNK_CASES, Steering, is_milestone, learnt_from
+from circlecheck.pipeline.config import Config
 from circlecheck.targets import live as runner_module
 from circlecheck.targets.live import LiveTarget
 
@@ -17,6 +19,20 @@ def test_a_steering_arrives_whole_and_is_unpacked_once():
     assert structs.asdict(first) == structs.asdict(steering)
     assert first is second
     assert pickle.loads(pickle.dumps(Steering(16))).chunks == 16
+
+
+def test_every_chunk_is_steered_by_a_milestone_that_leaves_room_for_other_jobs():
+    for chunk in range(3000):
+        assert is_milestone(learnt_from(chunk))
+        assert learnt_from(chunk) <= learnt_from(chunk + 1)
+        assert min(chunk, 6) <= chunk - learnt_from(chunk) < 256
+
+
+def test_a_state_with_other_milestones_goes_on_with_the_nearest(tmp_path):
+    state = State(Config(()), tmp_path, steerings={n: Steering(n) for n in (8, 16)})
+    state.summary.cases = 30 * CHUNK_CASES
+    assert state.steering_for(30).chunks == 16
+    assert state.steering_for(50) is None
 
 
 def test_an_idle_baseline_is_closed_and_starts_again(monkeypatch):
