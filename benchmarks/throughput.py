@@ -46,9 +46,9 @@ class Run:
         verdicts = self.report["verdicts"]
         return sum(verdicts.values()) - verdicts["unsupported"] - verdicts["undetermined"]
 
-    @property
-    def judged_operators(self):
-        return self.report["operators"] * self.judged / self.report["cases"]
+    def rate(self, count):
+        """A count of the summary, for the judged cases alone, per second."""
+        return self.report[count] * self.judged / self.report["cases"] / self.seconds
 
 
 def fuzz(backend, *options, operators=OPERATORS):
@@ -94,15 +94,17 @@ def peer(args):
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             counts = args.nnsmith and stack.enter_context(nnsmith(args.nnsmith, name, _PEER_SECONDS, folder))
             stack.enter_context(on_core(0))
-            run = fuzz(backend, "--time", f"{_PEER_SECONDS}s")
-        ours = run.judged_operators / run.seconds
+            run = fuzz(backend, "--time", f"{_PEER_SECONDS}s", "--calls", args.calls)
+        ours, calls = run.rate("operators"), run.rate("operator_calls")
         print(f"{backend}: {run.judged:,} of {run.report['cases']:,} judged, {ours:.0f} operators a second")
+        print(f"       {calls:.0f} if each call counts; {len(run.report['known'])} known faults met")
         if counts is None:
             print("       no ratio without --nnsmith")
             continue
         theirs = OPERATORS * counts["cases"] / counts["cpu_seconds"]
         print(f"NNSmith on {name}: {theirs:.1f} operators a second")
         report_target(f"times NNSmith's rate on {backend}", ours / theirs, at_least=target)
+        print(f"       {calls / theirs:.1f} if each call counts")
 
 
 def scaling(args):
@@ -139,6 +141,7 @@ def main():
     for part in parts:
         parser.add_argument(f"--{part.__name__}", action="store_true")
     parser.add_argument("--time", type=duration, default="2m", help="for --scaling and --depth")
+    parser.add_argument("--calls", type=int, default=1, metavar="N", help="for --peer, as in `fuzz`")
     parser.add_argument("--memory-cases", type=int, default=500_000, metavar="N")
     parser.add_argument("--nnsmith", metavar="PYTHON", help="the interpreter of NNSmith's environment")
     args = parser.parse_args()
