@@ -21,7 +21,7 @@ from circlecheck.strategies.kinds import FLOAT32, INT32, Kind, type_named
 from circlecheck.strategies.limits import NO_LIMITS, Limits
 from circlecheck.strategies.recipes import Recipe, recipes_of
 from circlecheck.strategies.scales import SMALL
-from circlecheck.strategies.source import Source, Weights
+from circlecheck.strategies.source import Weights
 from circlecheck.strategies.twins import twin
 
 #: How often a graph starts in each type, as deployed models roughly do. Any other type has odds of 1.5.
@@ -174,12 +174,6 @@ class Plan:
             # A second try keeps operators with a narrow domain from becoming rare.
             if failures % 2 == 0 and not (recipe is first and not draft.nodes):
                 recipe = None
-
-    def draw(self, source: Source) -> Recipe:
-        """A recipe that a long graph might start with, usable or not."""
-        table = self._table(source.weighted(self._types), self._largest, probed=False)
-        assert table is not None
-        return source.weighted(table)
 
     def _attempt(self, draft: Draft, recipe: Recipe, goal: int) -> bool:
         mark, before = draft.mark(), len(draft.nodes)

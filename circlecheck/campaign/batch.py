@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from circlecheck.backends import Outcome
-from circlecheck.campaign.generator import CaseGenerator, Ingredients
+from circlecheck.campaign.generator import CaseGenerator, Draw
 from circlecheck.judging.verdicts import CaseResult
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.errors import InputError
@@ -26,10 +26,12 @@ class Trial:
     """One case on its way through the stages."""
 
     case: Case
-    ingredients: Ingredients
 
     def __init__(self, index: int, generator: CaseGenerator) -> None:
         self.index, self.generator, self.targets = index, generator, generator.targets
+        self.draw = Draw()
+        #: Whether its case has been run everywhere, and is not to be drawn again.
+        self.is_final = False
         self.outcomes: dict[str, Outcome] = {}
         self.results: dict[str, CaseResult] = {}
         self.reports: dict[str, CaseReport] = {}
@@ -106,11 +108,12 @@ def _run_some(trials: Sequence[Trial], targets: Mapping[str, LiveTarget]) -> Non
                 break
             # Even after an error on another backend, or the next case would get this one's outcome.
             trial.run(_collect, label)
+    for trial in trials:
+        trial.attempt(_redraw)
 
 
 def _generate(trial: Trial) -> None:
-    trial.case = trial.generator.case(trial.index)
-    trial.ingredients = trial.generator.ingredients
+    trial.case = trial.generator.case(trial.index, trial.draw)
 
 
 def _encode(trial: Trial) -> None:
@@ -121,6 +124,17 @@ def _encode(trial: Trial) -> None:
 
 def _collect(trial: Trial, label: str) -> None:
     trial.outcomes[label] = trial.targets[label].collect(trial.case)
+
+
+def _redraw(trial: Trial) -> None:
+    """Replace a case that was refused for lack of support, for as long as that is known without running it."""
+    while not trial.awaits and not trial.is_final:
+        if draw := trial.generator.redraw(trial.case, trial.draw, trial.outcomes):
+            trial.draw, trial.outcomes = draw, {}
+            _generate(trial)
+            _encode(trial)
+        else:
+            trial.is_final = True
 
 
 def _judge(trial: Trial) -> None:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
+from circlecheck.backends import Outcome
 from circlecheck.campaign.coverage import features
 from circlecheck.campaign.steering import Steering
 from circlecheck.campaign.support import LearntSupport
@@ -54,6 +56,8 @@ _MAINSTREAM_SHARE = {"circle": 0.3, "onnx": 0.55}
 _PATTERN_SHARE = 0.2
 #: The odds of a pattern in another type than float32.
 _OTHER_TYPE_ODDS = 0.12
+#: After so many refusals of one case, each recipe is probed before it is used.
+_MOST_REDRAWS = 3
 _WIDE_SUMS = Settings(accumulator=DType.FLOAT32)
 
 Labels = tuple[str, ...]
@@ -70,15 +74,28 @@ def _odds(keeps_state: bool, short: bool, calls: int) -> Odds:
     return replace(odds, wild_values=_WILD_IF_SHORT) if short else odds
 
 
-def _with_bodies(node: Node) -> list[Node]:
-    return [node, *(inner for graph in node.subgraphs() for inner in graph.all_nodes())]
+class _PlanKey(NamedTuple):
+    backends: Labels
+    mainstream: bool
+    is_careful: bool
 
 
 @dataclass
-class Ingredients:
-    #: The coverage points of a case's nodes, as far as generation has worked them out.
-    features: dict[Node, list[str]] = field(default_factory=dict)
+class Draw:
+    """One attempt at the case of an index, and what went into it."""
+
+    #: By name, the recipes for which earlier attempts were refused.
+    avoided: frozenset[str] = frozenset()
+    #: The backends that it is meant for.
+    backends: Labels = ()
     recipes: dict[Recipe | None, None] = field(default_factory=dict)
+    #: The coverage points of its nodes, as far as generation has worked them out.
+    features: dict[Node, list[str]] = field(default_factory=dict)
+
+    @property
+    def is_careful(self) -> bool:
+        """Whether it takes only what probes have confirmed, because too much has been refused."""
+        return len(self.avoided) >= _MOST_REDRAWS
 
 
 class CaseGenerator:
@@ -91,8 +108,7 @@ class CaseGenerator:
         self.support = {
             label: LearntSupport(each, self.recipes, config.opset) for label, each in targets.items()
         }
-        #: What went into the latest case.
-        self.ingredients = Ingredients()
+        self._draw = Draw()
         self._by_name = {str(recipe): recipe for recipe in self.recipes}
         plain = {recipe.name: recipe for recipe in self.recipes if recipe.kind == FLOAT32}
         self._dot_products = [plain[op] for op in EVERY_DOT_PRODUCT if op in plain]
@@ -107,7 +123,7 @@ class CaseGenerator:
         self._settings = _WIDE_SUMS if is_wide else DEFAULT_SETTINGS
         self._like = Limits.parse(config.like)
         self._steering = Steering(chunks=-1)
-        self._plans: dict[tuple[Labels, bool], Plan] = {}
+        self._plans: dict[_PlanKey, Plan] = {}
 
     def _pattern_odds(self) -> Weights[Recipe] | None:
         most = self._config.max_ops or math.inf
@@ -119,24 +135,36 @@ class CaseGenerator:
         return Weights(odds) if odds and self._dialect == "onnx" else None
 
     def steer(self, steering: Steering) -> None:
+        """Begin a chunk. A careful plan is made anew, so that each chunk reports the refusals that it relies on."""
+        self._plans = {key: plan for key, plan in self._plans.items() if not key.is_careful}
         if steering.chunks != self._steering.chunks:
             self._steering, self._plans = steering, {}
             for label, support in self.support.items():
                 support.learnt = set(steering.refused.get(label, ()))
 
-    def doubt(self, label: str, ingredients: Ingredients, refused: Iterable[Node]) -> None:
-        """Find out whether a trusted backend has refused some nodes for their recipes, or only as they are."""
-        if not self.support[label].is_trusted:
-            return
-        nodes = [each for node in refused for each in _with_bodies(node)]
-        ops = {node.op for node in nodes}
-        recipes = [recipe for recipe in ingredients.recipes if recipe and not ops.isdisjoint(recipe.ops)]
-        # By name, since a twin's recipe is a copy that cannot be probed.
-        names = dict.fromkeys(map(str, [*recipes, *map(recipe_for, nodes)]))
-        self.support[label].doubt(self._by_name[name] for name in names if name in self._by_name)
+    def redraw(self, case: Case, draw: Draw, outcomes: Mapping[str, Outcome]) -> Draw | None:
+        """The next attempt, if a backend has refused this one for a recipe that it does not support at all."""
+        for label in () if draw.is_careful else draw.backends:
+            outcome = outcomes[label]
+            if (outcome.status == "unsupported" or outcome.fell_back) and not self.targets[label].lost:
+                message = f"{outcome.message} {outcome.fell_back}"
+                if culprit := self.support[label].culprit(self._suspects(case, draw), message):
+                    return Draw(draw.avoided | {str(culprit)})
+        return None
 
-    def case(self, index: int) -> Case:
-        source, self.ingredients = SeededSource(self._config.seed, index), Ingredients()
+    def _suspects(self, case: Case, draw: Draw) -> list[Recipe]:
+        nodes = [node for graph in case.model.graphs() for node in graph.nodes]
+        ops = {node.op for node in nodes}
+        used = [recipe for recipe in draw.recipes if recipe and not ops.isdisjoint(recipe.ops)]
+        # A pattern varies its operators, so its own probe need not meet them all.
+        parts = map(recipe_for, nodes) if any(recipe.is_pattern for recipe in used) else ()
+        # By name, since a twin's recipe is a copy that cannot be probed.
+        names = dict.fromkeys(map(str, [*used, *parts]))
+        return [self._by_name[name] for name in names if name in self._by_name and name not in draw.avoided]
+
+    def case(self, index: int, draw: Draw | None = None) -> Case:
+        """Fills in the ``draw``."""
+        source, self._draw = SeededSource(self._config.seed, index), draw or Draw()
         if (sums := self._sums(index)) and not self._limits(tuple(self.targets)).problem(sums):
             return sums
         scale = scale_of_case(self._config.sizes, index)
@@ -170,13 +198,13 @@ class CaseGenerator:
         if self._dot_products and index % _DOT_PRODUCT_PERIOD == _DOT_PRODUCT_PERIOD - 1:
             turn, place = divmod(index // _DOT_PRODUCT_PERIOD, len(self._dot_products))
             recipe = self._dot_products[place]
-            if any(support(recipe) for support in self.support.values()):
+            if any(support.confirms(recipe) for support in self.support.values()):
                 seed = 2 * self._config.seed + turn
                 return replace(dot_product_case(recipe.name, seed, self._common_opsets), statistical=True)
         if self._long_sums and index % _LONG_SUM_PERIOD == _LONG_SUM_PERIOD // 2:
             turn, place = divmod(index // _LONG_SUM_PERIOD, len(self._long_sums))
             sums = self._long_sums[place]
-            if any(support(sums.recipe) for support in self.support.values()):
+            if any(support.confirms(sums.recipe) for support in self.support.values()):
                 return sums.case(self._config.seed + turn)
         return None
 
@@ -195,44 +223,60 @@ class CaseGenerator:
         """A pattern and a few more operators, for the backends that take the pattern."""
         assert self._patterns
         recipe = source.weighted(self._patterns)
-        backends = tuple(label for label, support in self.support.items() if support(recipe))
-        if not backends:
+        backends = tuple(label for label in self.targets if self._usable(label)(recipe))
+        if not backends or str(recipe) in self._draw.avoided:
             return None
         size = self._config.max_ops or recipe.size + source.integer(2, Plan.SPARE_NODES)
         plan = self._plan(backends, mainstream=bool(self._mainstream))
         return generate(source, plan, size, _odds(False, False, self._calls(backends)), recipe, scale)
 
+    def _usable(self, label: str) -> Callable[[Recipe], bool]:
+        support = self.support[label]
+        return support.confirms if self._draw.is_careful else support.assumes
+
     def _plan(self, backends: Labels, mainstream: bool) -> Plan:
-        if (backends, mainstream) not in self._plans:
-            steering = self._steering
-            supports = [self.support[label] for label in backends]
-            unproductive = {point for label in backends for point in steering.unproductive.get(label, ())}
-            retired = {point for label in backends for point in steering.retired.get(label, ())}
-            covered = set(steering.covered)
-
-            def screen(draft: Draft, node: Node) -> bool:
-                points = self.ingredients.features[node] = features(node)
-                self.ingredients.recipes[draft.recipe] = None
-                if draft.lenient:
-                    return True
-                if not unproductive.isdisjoint(points):
-                    kept = _UNPRODUCTIVE_KEPT if retired.isdisjoint(points) else _RETIRED_KEPT
-                    return draft.source.chance(kept) or not covered.issuperset(points)
-                if covered and draft.nodes and draft.source.chance(_NOVELTY_DEMANDED):
-                    return not covered.issuperset((*points, f"{draft.nodes[-1].op}>{node.op}"))
-                return True
-
-            self._plans[backends, mainstream] = Plan(
+        self._draw.backends = backends
+        key = _PlanKey(backends, mainstream, self._draw.is_careful)
+        if key not in self._plans:
+            usable = [self._usable(label) for label in backends]
+            self._plans[key] = Plan(
                 self._mainstream if mainstream else self.recipes,
                 ops=self._config.ops,
-                boost={recipe: steering.boosts.get(str(recipe), 1.0) for recipe in self.recipes},
-                usable=lambda recipe: all(support(recipe) for support in supports),
-                screen=screen,
-                opsets=self._opsets(supports),
+                boost={
+                    self._by_name[name]: x
+                    for name, x in self._steering.boosts.items()
+                    if name in self._by_name
+                },
+                usable=lambda recipe: all(takes(recipe) for takes in usable),
+                screen=self._screen(backends),
+                opsets=self._opsets([self.support[label] for label in backends]),
                 limits=self._limits(backends),
                 settings=self._settings,
             )
-        return self._plans[backends, mainstream]
+        return self._plans[key]
+
+    def _screen(self, backends: Labels) -> Callable[[Draft, Node], bool]:
+        steering = self._steering
+        unproductive = {point for label in backends for point in steering.unproductive.get(label, ())}
+        retired = {point for label in backends for point in steering.retired.get(label, ())}
+        covered = set(steering.covered)
+
+        def screen(draft: Draft, node: Node) -> bool:
+            draw = self._draw
+            if draw.avoided and backends and _is_avoided(draft, node, draw.avoided):
+                return False
+            points = draw.features[node] = features(node)
+            draw.recipes[draft.recipe] = None
+            if draft.lenient:
+                return True
+            if not unproductive.isdisjoint(points):
+                kept = _UNPRODUCTIVE_KEPT if retired.isdisjoint(points) else _RETIRED_KEPT
+                return draft.source.chance(kept) or not covered.issuperset(points)
+            if covered and draft.nodes and draft.source.chance(_NOVELTY_DEMANDED):
+                return not covered.issuperset((*points, f"{draft.nodes[-1].op}>{node.op}"))
+            return True
+
+        return screen
 
     def _opsets(self, supports: Sequence[LearntSupport]) -> set[int] | None:
         if self._config.opset:
@@ -240,3 +284,8 @@ class CaseGenerator:
         if self._dialect != "onnx" or not supports:
             return None
         return set.intersection(*(set(support.opsets) for support in supports))
+
+
+def _is_avoided(draft: Draft, node: Node, names: frozenset[str]) -> bool:
+    recipe = draft.recipe
+    return str(recipe) in names or bool(recipe and recipe.is_pattern and str(recipe_for(node)) in names)

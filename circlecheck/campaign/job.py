@@ -14,8 +14,6 @@ from circlecheck.campaign.steering import Steering
 from circlecheck.findings.folder import Finding
 from circlecheck.findings.grouping import FaultGroups
 from circlecheck.findings.record import Origin
-from circlecheck.judging.verdicts import CaseResult
-from circlecheck.oracle.ir import Node
 from circlecheck.pipeline.config import Config
 from circlecheck.pipeline.dialects import dialect_notes, with_dialects
 from circlecheck.pipeline.pipeline import Pipeline, may_have_overrun
@@ -136,8 +134,6 @@ class Job:
             trial.reports[label] = report
             if any(map(may_have_overrun, report.faults)):
                 corrupted.add(label)
-            if refused := _refused_nodes(result, report):
-                trial.generator.doubt(label, trial.ingredients, refused)
 
     def _record(self, trial: Trial, result: ChunkResult) -> None:
         """Count a trial. A bug of our own must not end a night's campaign, nor go unseen."""
@@ -158,7 +154,7 @@ class Job:
         """Note what a trial has covered, and the single nodes that failed or were refused, for the steering."""
         case = trial.case
         nodes = [node for graph in case.entries() for node in graph.nodes]
-        points = [point for node in nodes for point in trial.ingredients.features.get(node) or features(node)]
+        points = [point for node in nodes for point in trial.draw.features.get(node) or features(node)]
         result.summary.operators += len(nodes)
         result.summary.operator_calls += sum(
             len(case.model.entry(call.signature).nodes) for call in case.calls
@@ -171,11 +167,3 @@ class Job:
             failing_nodes = [fault.nodes[0] for fault in report.faults if len(fault.nodes) == 1]
             for node in [report.refused_node] if report.refused_node else failing_nodes:
                 result.coverage.bad[label].update(features(node))
-
-
-def _refused_nodes(result: CaseResult, report: CaseReport) -> list[Node]:
-    """The nodes that a backend may not support."""
-    if report.refused_node:
-        return [report.refused_node]
-    nodes = [node for graph in result.case.entries() for node in graph.nodes]
-    return nodes if result.verdict == "unsupported" else [node for node in nodes if node in result.fell_back]

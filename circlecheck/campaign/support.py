@@ -1,63 +1,48 @@
-"""Decides which recipes a campaign draws for one backend, with as few probes as that backend allows."""
+"""Learns what a backend supports from a campaign's own cases.
+
+A recipe is *assumed* to be supported until a case with it is refused. Only then is it probed, and the case is drawn
+again without it. A case must not depend on what its job has run before, so other cases avoid that recipe only once
+it is in the steering.
+"""
 
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Collection, Iterable, Sequence
 
-from circlecheck.strategies.plan import Plan
 from circlecheck.strategies.recipes import Recipe
-from circlecheck.strategies.source import SeededSource
 from circlecheck.targets.live import LiveTarget
 from circlecheck.targets.probing import Support
 
-#: A backend is trusted if it refuses at most so many of so many drawn recipes. Where more is refused, the
-#: cases that are lost cost more than the probes.
-_MOST_REFUSED, _SAMPLE = 2, 60
-
 
 class LearntSupport(Support):
-    """A backend that takes nearly everything is *trusted*: a recipe is probed only once a case with it is refused.
-
-    The answer must not depend on what this job has run, so such a refusal counts only when the steering has it.
-    """
-
     def __init__(self, target: LiveTarget, recipes: Sequence[Recipe], opset: int | None) -> None:
         super().__init__(target, recipes, opset)
+        self._names = {recipe: str(recipe) for recipe in recipes}
+        self._is_ruled_out = functools.cache(self._ruled_out)
         #: The names of the recipes that earlier chunks have found to be refused.
         self.learnt: Collection[str] = ()
-        self._assumed: dict[Recipe, str] = {}
 
-    def __call__(self, recipe: Recipe) -> bool:
-        if recipe in self._assumed:
-            return self._assumed[recipe] not in self.learnt
-        if self._sample is None or recipe in self._sample or self._ruled_out(recipe):
-            return super().__call__(recipe)
-        self._assumed[recipe] = str(recipe)
-        return self(recipe)
+    def assumes(self, recipe: Recipe) -> bool:
+        if recipe not in self._names or self._is_ruled_out(recipe):
+            return self.confirms(recipe)
+        return self._names[recipe] not in self.learnt
 
-    @property
-    def is_trusted(self) -> bool:
-        return self._sample is not None
+    def confirms(self, recipe: Recipe) -> bool:
+        is_taken = self(recipe)
+        self._report(recipe)  # each time, for chunks need not come to a job in order
+        return is_taken
 
-    def doubt(self, recipes: Iterable[Recipe]) -> None:
-        """Probe the recipes that may be why a case was refused."""
-        for recipe in recipes:
-            if not super().__call__(recipe):
-                self._report(recipe)  # again: chunks need not come here in order
+    def culprit(self, suspects: Iterable[Recipe], message: str) -> Recipe | None:
+        """A recipe whose probes are refused too. A refusal mostly names the operator, which is then tried first."""
+        text = _plain(message)
 
-    @functools.cached_property
-    def _sample(self) -> set[Recipe] | None:
-        """The probed recipes that have earned the trust, if they have."""
-        if len(self._recipes) <= _SAMPLE:
-            return None
-        plan, source = Plan(self._recipes), SeededSource("trust")
-        drawn = (plan.draw(source) for _ in range(_SAMPLE * _SAMPLE))
-        sample, refused = [], 0
-        for recipe in itertools.islice(itertools.filterfalse(self._ruled_out, drawn), _SAMPLE):
-            sample.append(recipe)
-            refused += not super().__call__(recipe)
-            if refused > _MOST_REFUSED:
-                return None
-        return set(sample) if len(sample) == _SAMPLE else None
+        def is_unnamed(recipe: Recipe) -> bool:
+            return not any(_plain(op.rpartition(".")[2]) in text for op in recipe.ops)
+
+        likeliest_first = sorted(suspects, key=lambda recipe: (is_unnamed(recipe), recipe.is_pattern))
+        return next((recipe for recipe in likeliest_first if not self.confirms(recipe)), None)
+
+
+def _plain(text: str) -> str:
+    return text.lower().replace("_", "")

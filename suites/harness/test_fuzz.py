@@ -176,7 +176,7 @@ def test_a_bug_of_our_own_is_shown_and_costs_one_case(cli, monkeypatch):
 
     sound = CaseGenerator.case
     monkeypatch.setattr(
-        CaseGenerator, "case", lambda self, index: sound(self, {3: None}.get(index, index) + 0)
+        CaseGenerator, "case", lambda self, index, draw: sound(self, {3: None}.get(index, index) + 0, draw)
     )
     finished = fuzz(cli, "Sound", "NEG", cases=10)
     report = finished.json

@@ -1,21 +1,21 @@
-"""A campaign probes a backend only as far as it must, and learns the rest from its cases."""
+"""A campaign learns what a backend supports from its cases, and probes only what is refused."""
 
-import pytest
+from pathlib import Path
 
-from circlecheck.backends import BackendSpec
-from circlecheck.campaign.support import LearntSupport
 from circlecheck.oracle.formats import read_model
-from circlecheck.strategies.plan import select_recipes
-from circlecheck.targets.live import LiveTarget
 from suites.harness.faulty import Sound
 
-UNARY = "ABS NEG SQUARE TANH LOGISTIC FLOOR CEIL ROUND SIGN RELU RELU6 RESHAPE TRANSPOSE SQUEEZE EXPAND_DIMS"
-OPS = [*UNARY.split(), "ADD", "SUB", "MUL", "MAXIMUM", "MINIMUM", "TILE", "REVERSE_V2"]
+OPS = "ABS,NEG,SQUARE,TANH,FLOOR,SIGN,RELU,RESHAPE,TRANSPOSE,SQUEEZE,ADD,SUB,MUL,MAXIMUM,TILE"
 
 
 class Everything(Sound):
+    """Writes a letter for each run: t if it was taken, r if it was refused."""
+
     def run(self, model, inputs):
-        if any(map(self.refuses, read_model(model).graph.nodes)):
+        is_refused = any(map(self.refuses, read_model(model).graph.nodes))
+        with Path("runs").open("a") as log:
+            log.write("r" if is_refused else "t")
+        if is_refused:
             raise NotImplementedError("no such kernel")
         return super().run(model, inputs)
 
@@ -28,38 +28,42 @@ class NoIntegerMul(Everything):
         return node.op == "MUL" and node.outputs[0].dtype.label == "int32"
 
 
-class OnlyFloats(Everything):
+class OnlyFloatTanh(Everything):
     def refuses(self, node):
-        return not node.outputs[0].dtype.is_float
+        return node.op != "TANH" or node.outputs[0].dtype.label != "float32"
 
 
-class DeclinesIntegers(OnlyFloats):
-    def accepts(self, op, dtype):
-        return dtype.startswith("float")
+class NoLongGraphs(Everything):
+    def run(self, model, inputs):
+        if len(read_model(model).graph.nodes) > 4:
+            raise NotImplementedError("too long")
+        return super().run(model, inputs)
 
 
-@pytest.mark.parametrize(
-    ("name", "trusted"), [("Everything", True), ("DeclinesIntegers", True), ("OnlyFloats", False)]
-)
-def test_only_a_backend_that_takes_nearly_all_it_claims_is_spared_the_probes(name, trusted):
-    recipes = select_recipes(OPS)
-    with LiveTarget(BackendSpec(f"{__name__}:{name}")) as target:
-        support = LearntSupport(target, recipes, None)
-        usable = list(filter(support, recipes))
-    probed = [recipe for recipe in usable if recipe in support.refusals]
-    assert support.is_trusted == trusted
-    assert (len(probed) < len(usable)) == trusted
-    assert all(recipe.kind.dtype.is_float for recipe in usable) == (name != "Everything")
+def campaign(cli, name, *more):
+    options = "--backend", f"{__name__}:{name}", "--ops", OPS, "--sizes", "small", "--max-ops", 5
+    return cli("fuzz", *options, "--seed", 1, "--json", *more).json["backends"]["planted"]
 
 
-def test_a_refusal_is_learnt_from_the_cases_alike_by_any_number_of_jobs(cli):
-    def campaign(*more):
-        options = "--backend", f"{__name__}:NoIntegerMul", "--ops", ",".join(OPS), "--sizes", "small"
-        return cli("fuzz", *options, "--seed", 1, "--json", *more).json["backends"]["planted"]
+def test_a_backend_that_takes_everything_runs_nothing_but_the_cases(cli):
+    assert campaign(cli, "Everything", "--cases", 100)["verdicts"]["pass"] == 100
+    assert Path("runs").read_text() == "t" * 100
 
-    early = campaign("--cases", 500, "--out", "resumed")
-    assert early["verdicts"]["unsupported"] > 0
+
+def test_a_narrow_backend_loses_no_case(cli):
+    assert campaign(cli, "OnlyFloatTanh", "--cases", 40)["verdicts"]["pass"] == 40
+
+
+def test_a_refusal_that_no_operator_explains_is_counted(cli):
+    tally = campaign(cli, "NoLongGraphs", "--cases", 40)
+    assert tally["verdicts"]["unsupported"] > 20
+
+
+def test_a_refusal_is_learnt_alike_by_any_number_of_jobs(cli):
+    early = campaign(cli, "NoIntegerMul", "--cases", 620, "--out", "resumed")
+    assert early["verdicts"]["unsupported"] == 0
     assert early["refused_in_probe"]["MUL:int32"] == "no such kernel"
-    later = campaign("--cases", 1100, "--out", "resumed", "--resume")
-    assert later["verdicts"]["unsupported"] == early["verdicts"]["unsupported"]
-    assert campaign("--cases", 1100, "--jobs", 2) == later
+    Path("runs").unlink()
+    later = campaign(cli, "NoIntegerMul", "--cases", 900, "--out", "resumed", "--resume")
+    assert "r" not in Path("runs").read_text()
+    assert campaign(cli, "NoIntegerMul", "--cases", 900, "--jobs", 2) == later
