@@ -92,7 +92,7 @@ class Ports:
         for tensor in ours if len(after.graph.outputs) >= len(before.graph.outputs) else ():
             if theirs and tensor not in {pair.before for pair in pairs}:
                 partner = min(theirs, key=lambda other: fits[tensor, other][0])
-                pairs.append(Pair(tensor, partner, fits[tensor, partner][1]))
+                pairs.append(Pair(tensor, partner, fits[tensor, partner][1], verbatim=self._verbatim))
         return sorted(pairs, key=lambda pair: before.graph.outputs.index(pair.before))
 
     def _has_namesake(self, output: Tensor) -> bool:
