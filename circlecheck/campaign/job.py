@@ -62,7 +62,7 @@ class Job:
             self.close()
             raise
         for label, target in self.targets.by_label.items():
-            target.hangs = self._pipelines[label].known.named.lists("timeout")
+            target.time_limit.hangs = self._pipelines[label].known.named.lists("timeout")
 
     def _generator(self, dialect: str) -> CaseGenerator:
         config, targets = self.config, self.targets.by_label.items()

@@ -76,6 +76,8 @@ class FaultGroups:
 
     def shrink_probability(self, cause: str, core_traits: Iterable[str]) -> float:
         """How often to shrink a failure that looks like a group's: the less, the more like it have been."""
+        if self.by_cause[cause].symptom == "timeout":
+            return _LEAST_SHRINK_PROBABILITY  # each variant that still hangs costs a time limit
         shrunk = self.by_cause[cause].shrunk
         least = min(shrunk.get(trait, 0) for trait in ("", *core_traits))
         return max(_LEAST_SHRINK_PROBABILITY, 1 / (1 + least) ** 1.5)

@@ -41,7 +41,7 @@ def investigate(target: Target, ledger: Ledger, core: CaseResult, origin: Origin
     stable = is_stable(target, shrunk.result)
     if core.verdict == "timeout" and not stable:
         # Under the short time limit of the shrinker, a slow variant passed for one that hangs.
-        shrunk, stable = replace(shrunk, result=core), True
+        shrunk, stable = replace(shrunk, result=core), is_stable(target, core)
     # Shrinking hides how small the error was beside the terms, so the case as it was met decides too.
     reason = _algorithm_remark(target, core) and _algorithm_remark(target, shrunk.result)
     return write_up(

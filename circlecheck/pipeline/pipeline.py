@@ -75,7 +75,7 @@ class Pipeline:
         explained = self._explained([Core(failure, list(blamed))] if blamed else cores(self.target, failure))
         faults: list[Fault] = []
         unexplained = (core.result for core, fault in explained if fault is None)
-        if only_when_used := next((each for each in unexplained if not self._recurs(each)), None):
+        if only_when_used := next((each for each in unexplained if not self._recurs(each, failure)), None):
             faults += self._used_process(only_when_used, origin)
             self.target.restart()
             failure = self.target.check(failure.case, full_timeout=True)
@@ -98,15 +98,18 @@ class Pipeline:
             return Unconfirmed(core.result, nodes, f"a part {FELL_BACK}, and {host.info.name} fails alike")
         return None
 
-    def _recurs(self, core: CaseResult) -> bool:
-        """Whether a core fails in a fresh process with the full time limit. A group's cores are trusted to."""
+    def _recurs(self, core: CaseResult, failure: CaseResult) -> bool:
+        """Whether a failure's core fails in a fresh process. A group's cores are trusted to."""
         if core.verdict == "mismatch" or not self.target.can_rerun:
             return True
         if self.groups.likely(self.target.info.name, core):
             return True
         self.target.restart()
+        has_hung = failure.verdict == "timeout" and self.target.history(failure.case).had_full_timeout
         # A copy, so that the history of the first failure is kept.
-        again = self.target.check(core.case.again(), full_timeout=True)
+        again = self.target.check(
+            core.case.again(), full_timeout=not (has_hung and core.verdict == "timeout")
+        )
         return again.verdict == core.verdict or bool(self.target.lost)
 
     def _group(self, core: Core, origin: Origin) -> New:
@@ -129,10 +132,10 @@ class Pipeline:
         origin = structs.replace(origin, unshrunk=Unshrunk(unusual, types))
         if origin.node is not None:
             origin.node = [node.name for node in core.nodes]
-        return replace(
-            self._placed(result, investigate(self.target, self.ledger, result, origin, self.deadline)),
-            nodes=nodes,
-        )
+        finding = investigate(self.target, self.ledger, result, origin, self.deadline)
+        if result.verdict == "timeout" and finding.record.stable:
+            self.target.note_hang(result.case)
+        return replace(self._placed(result, finding), nodes=nodes)
 
     def _placed(self, core: CaseResult, finding: Finding) -> New:
         cause, is_first = self.groups.place(finding.record)

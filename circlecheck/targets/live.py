@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,12 +23,9 @@ from circlecheck.oracle.ir import Array, Tensor
 from circlecheck.targets.conversion import evaluated, judge_conversion
 from circlecheck.targets.fallback import FELL_BACK, fallen_nodes, identified_nodes
 from circlecheck.targets.target import History, Rounding, Target
+from circlecheck.targets.time_limit import TimeLimit
 
 _COMPANION_IDLE_SECONDS = 30.0
-#: The short time limit is so many times the slowest run, and at least so many seconds.
-_SHORT_LIMIT_FACTOR, _SHORTEST_LIMIT = 20, 0.5
-#: The slowest run fades with each case, or one stall would make every hang dear.
-_FORGETTING = 0.999
 #: How much of what a process has run is kept, to bring another process into the same state.
 _HISTORY_CASES, _HISTORY_BYTES = 1024, 16 << 20
 #: Cases that go to the worker together fill about its socket's buffer. After a crash the rest is sent again.
@@ -42,11 +40,9 @@ class LiveTarget(Target):
     def __init__(self, spec: BackendSpec, rounding: Rounding = None) -> None:
         super().__init__(spec, rounding)
         self.worker = Worker(spec)
-        #: Whether cases get a short time limit, so that a backend that hangs does not eat the campaign.
-        self.hangs = False
+        self.time_limit, self._waits_in_full = TimeLimit(spec.timeout), False
         #: The latest crash or hang, of a probe too.
         self.last_failure: tuple[Case, Outcome] | None = None
-        self._slowest = 0.0
         #: Whether the present process has given a wrong result, and so may have corrupted its memory.
         self._process_suspect = False
         self._history = _RecentCases()
@@ -143,7 +139,7 @@ class LiveTarget(Target):
             model = self._file_for(case) or encode(case, self.info.format)
         except NotExportable as error:
             return Outcome("unsupported", message=str(error))
-        self._set_time_limit(full=full_timeout)
+        self._waits_in_full = full_timeout and _ops_of(case) not in self.time_limit.confirmed
         self.worker.submit(model, self._calls(case), options)
         return None
 
@@ -160,15 +156,12 @@ class LiveTarget(Target):
     def submit_many(self, cases: Iterable[Case]) -> None:
         """Start the first few of some cases that have no ``refusal``. Collect them in order while ``has_outcomes``."""
         runs: list[tuple[bytes, list[Call]]] = []
-        size = 0
+        size, self._runs_file, self._waits_in_full = 0, False, False
         for case in cases:
-            model = encode(case, self.info.format)
-            size += len(model) + _input_bytes(case)
+            size += self._size(case)
             if runs and size > _REQUEST_BYTES:
                 break
-            runs.append((model, self._calls(case)))
-        self._runs_file = False
-        self._set_time_limit(full=False)
+            runs.append((encode(case, self.info.format), self._calls(case)))
         self.worker.submit_many(runs)
 
     @property
@@ -182,10 +175,11 @@ class LiveTarget(Target):
             return Outcome("unsupported", message=f"is beyond the backend's limits: {why}")
         return None
 
-    def _set_time_limit(self, *, full: bool) -> None:
-        if self.hangs:
-            short = min(self.spec.timeout, max(_SHORTEST_LIMIT, _SHORT_LIMIT_FACTOR * self._slowest))
-            self.worker.spec = replace(self.spec, timeout=self.spec.timeout if full else short)
+    def _size(self, case: Case) -> int:
+        """The bytes of the latest case's model and inputs. A file's weights may be of any size."""
+        if self._runs_file:
+            return sys.maxsize
+        return len(encode(case, self.info.format)) + sum(x.nbytes for call in case.calls for x in call.inputs)
 
     def _calls(self, case: Case) -> list[Call]:
         named = FORMATS[self.info.format].has_signatures
@@ -203,22 +197,19 @@ class LiveTarget(Target):
         return write_beside_weights(case, Path(self._scratch.enter_context(self.worker.scratch_folder())))
 
     def collect(self, case: Case) -> Outcome:
-        process = self.worker.generation
+        process, size = self.worker.generation, self._size(case)
+        seconds = self.time_limit.full if self._waits_in_full else self.time_limit.usual(size)
         with self._scratch:
-            outcome = self.worker.collect()
+            outcome = self.worker.collect(seconds)
         if outcome.status in ("crash", "timeout"):
             self.last_failure = case, outcome
-            self.hangs |= outcome.status == "timeout"
-            self._history_of[case] = History(
-                self._history.cases(), self.worker.spec.timeout == self.spec.timeout
-            )
+            self.time_limit.hangs |= outcome.status == "timeout"
+            self._history_of[case] = History(self._history.cases(), seconds == self.time_limit.full)
         elif outcome.status == "ok":
-            self._slowest = max(_FORGETTING * self._slowest, self.worker.run_seconds)
+            self.time_limit.note(self.worker.run_seconds, size)
         if self.worker.generation != process:
             self._forget_process()
         elif outcome.status != "crash":
-            # A file's weights may be of any size, so it is never kept.
-            size = _HISTORY_BYTES + 1 if self._runs_file else len(encode(case, self.info.format))
             self._history.append(case, size)
         if self.info.output_format and outcome.status == "ok":
             return evaluated(case, outcome.outputs[0][0].tobytes())
@@ -226,6 +217,9 @@ class LiveTarget(Target):
         if outcome.offloaded is False or (fallen and len(fallen) == len(case.graph.nodes)):
             return Outcome("unsupported", message=f"{FELL_BACK}, so nothing was tested")
         return outcome
+
+    def note_hang(self, case: Case) -> None:
+        self.time_limit.confirmed.add(_ops_of(case))
 
     def history(self, case: Case) -> History:
         return self._history_of.get(case, History())
@@ -239,8 +233,8 @@ class LiveTarget(Target):
         self._process_suspect, self._history = False, _RecentCases()
 
 
-def _input_bytes(case: Case) -> int:
-    return sum(array.nbytes for call in case.calls for array in call.inputs)
+def _ops_of(case: Case) -> tuple[str, ...]:
+    return tuple(node.op for node in case.graph.nodes)
 
 
 class _RecentCases:
@@ -250,8 +244,7 @@ class _RecentCases:
         self._sized: deque[tuple[Case, int]] = deque()
         self._bytes = 0
 
-    def append(self, case: Case, model_bytes: int) -> None:
-        size = model_bytes + _input_bytes(case)
+    def append(self, case: Case, size: int) -> None:
         self._sized.append((Case(case.model, case.calls), size))
         self._bytes += size
         while len(self._sized) > _HISTORY_CASES or self._bytes > _HISTORY_BYTES:

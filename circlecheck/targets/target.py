@@ -107,6 +107,9 @@ class Target(ABC):
     def restart(self) -> None:  # noqa: B027 (most targets have no process)
         """Forget whatever earlier cases have left behind."""
 
+    def note_hang(self, case: Case) -> None:  # noqa: B027
+        """Learn that a case hangs for the full time limit, and is reported."""
+
     def history(self, case: Case) -> History:
         """How things stood when a case crashed or hung."""
         return History()

@@ -100,11 +100,11 @@ class Worker:
         """Whether a run that was submitted is still to be collected."""
         return bool(self._outcomes or self._awaited)
 
-    def collect(self) -> Outcome:
-        """The outcome of the oldest run not yet collected. The time limit counts from here."""
+    def collect(self, timeout: float | None = None) -> Outcome:
+        """The outcome of the oldest run not yet collected. The time limit, by default the spec's, counts from here."""
         if not self.has_outcomes:
             raise RuntimeError("collect() without submit()")
-        return self._outcomes.popleft() if self._outcomes else self._outcome()
+        return self._outcomes.popleft() if self._outcomes else self._outcome(timeout)
 
     def accepts(self, op: str, dtype: str) -> bool:
         """Whether the backend wants this operator on this dtype; true if it does not say."""
@@ -113,7 +113,7 @@ class Worker:
         if (op, dtype) not in self._accepted:
             self._settle()
             self._send(wire.encode({"accepts": [op, dtype]}))
-            reply, _ = self._reply()
+            reply, _ = self._reply(self.spec.timeout)
             if reply["status"] not in ("ok", "unsupported"):
                 reason = reply["message"].partition("\n")[0]
                 raise InputError(f"backend {self.spec.name} failed in accepts({op!r}, {dtype!r}): {reason}")
@@ -185,23 +185,23 @@ class Worker:
         while self._awaited:
             self._outcomes.append(self._outcome())
 
-    def _outcome(self) -> Outcome:
-        reply, arrays = self._reply()
+    def _outcome(self, timeout: float | None = None) -> Outcome:
+        reply, arrays = self._reply(timeout or self.spec.timeout)
         self.run_seconds = reply.get("seconds", 0.0)
         outputs = wire.split(arrays, reply.get("counts", ()))
         status, message, offloaded = reply["status"], reply.get("message", ""), reply.get("offloaded")
         return Outcome(status, outputs, message, offloaded, None, reply.get("fell_back", ()))
 
-    def _reply(self) -> wire.Message:
+    def _reply(self, timeout: float) -> wire.Message:
         reply: dict[str, Any]
         arrays: list[np.ndarray] = []
         gone = True
         try:
             link = self._ready()
-            reply, arrays = link.receive(self.spec.timeout)
+            reply, arrays = link.receive(timeout)
             gone = False
         except TimeoutError:
-            reply = {"status": "timeout", "message": f"no result within {self.spec.timeout:g} s"}
+            reply = {"status": "timeout", "message": f"no result within {timeout:g} s"}
         except Died as death:
             reply = {"status": "crash", "message": f"the backend's process {death}"}
         except InputError as error:
