@@ -83,7 +83,7 @@ class Plan:
 
     :param ops: the only operators that may appear, helpers included.
     :param boost: a factor on the odds of some recipes.
-    :param usable: asked when a recipe is drawn, so that only those in use need a probe.
+    :param usable: asked only when a recipe is drawn, since the answer may take a probe.
     :param screen: decides on each node before it is evaluated.
     :param once: stop after one recipe. Subgraphs are then filled with plain arithmetic.
     :param opsets: those that an ONNX graph may have; by default, those that runtimes have caught up with.

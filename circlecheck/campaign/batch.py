@@ -127,10 +127,13 @@ def _collect(trial: Trial, label: str) -> None:
 
 
 def _redraw(trial: Trial) -> None:
-    """Replace a case that was refused for lack of support, for as long as that is known without running it."""
+    """Replace a case that was refused for lack of support, unless it has shown a failure all the same."""
     while not trial.awaits and not trial.is_final:
-        if draw := trial.generator.redraw(trial.case, trial.draw, trial.outcomes):
-            trial.draw, trial.outcomes = draw, {}
+        draw = trial.generator.redraw(trial.case, trial.draw, trial.outcomes)
+        if draw:
+            _judge(trial)
+        if draw and not any(result.failed for result in trial.results.values()):
+            trial.draw, trial.outcomes, trial.results = draw, {}, {}
             _generate(trial)
             _encode(trial)
         else:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from circlecheck.backends import Outcome
+from circlecheck.backends import BackendInfo, Outcome
 from circlecheck.campaign.coverage import features
 from circlecheck.campaign.steering import Steering
 from circlecheck.campaign.support import LearntSupport
@@ -121,6 +121,10 @@ class CaseGenerator:
         # Judging then needs no second evaluation. Looser settings would have nodes taken back as undetermined.
         is_wide = all(target.settings == _WIDE_SUMS for target in targets.values())
         self._settings = _WIDE_SUMS if is_wide else DEFAULT_SETTINGS
+        #: On how many sets of data a graph is called. All these backends get the same cases.
+        self.calls = (
+            config.calls if all(_takes_calls(each.info, self._dialect) for each in targets.values()) else 1
+        )
         self._like = Limits.parse(config.like)
         self._steering = Steering(chunks=-1)
         self._plans: dict[_PlanKey, Plan] = {}
@@ -185,7 +189,7 @@ class CaseGenerator:
         for backends, narrow in (*attempts, *[((), False)] * 20):
             infos = [self.targets[label].info for label in backends]
             keeps_state = all(info.has_load and FORMATS[info.format].has_state for info in infos)
-            odds = _odds(keeps_state, size < most, self._calls(backends))
+            odds = _odds(keeps_state, size < most, self.calls)
             if case := generate(source, self._plan(backends, narrow), size, odds, scale=scale):
                 return case
             size = most
@@ -208,14 +212,6 @@ class CaseGenerator:
                 return sums.case(self._config.seed + turn)
         return None
 
-    def _calls(self, backends: Labels) -> int:
-        return self._config.calls if all(map(self.takes_calls, backends)) else 1
-
-    def takes_calls(self, label: str) -> bool:
-        """Whether a backend can load one of these graphs once and call it several times."""
-        info = self.targets[label].info
-        return info.has_load and not info.output_format and FORMATS[info.format].dialect == self._dialect
-
     def _limits(self, backends: Labels) -> Limits:
         return sum((self.targets[label].limits for label in backends), self._like)
 
@@ -228,7 +224,7 @@ class CaseGenerator:
             return None
         size = self._config.max_ops or recipe.size + source.integer(2, Plan.SPARE_NODES)
         plan = self._plan(backends, mainstream=bool(self._mainstream))
-        return generate(source, plan, size, _odds(False, False, self._calls(backends)), recipe, scale)
+        return generate(source, plan, size, _odds(False, False, self.calls), recipe, scale)
 
     def _usable(self, label: str) -> Callable[[Recipe], bool]:
         support = self.support[label]
@@ -284,6 +280,11 @@ class CaseGenerator:
         if self._dialect != "onnx" or not supports:
             return None
         return set.intersection(*(set(support.opsets) for support in supports))
+
+
+def _takes_calls(info: BackendInfo, dialect: str) -> bool:
+    """Whether a backend can load a graph once and call it several times."""
+    return info.has_load and not info.output_format and FORMATS[info.format].dialect == dialect
 
 
 def _is_avoided(draft: Draft, node: Node, names: frozenset[str]) -> bool:

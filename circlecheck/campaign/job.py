@@ -70,10 +70,10 @@ class Job:
 
     def _call_notes(self) -> list[str]:
         return [
-            f"{label} got one call for each graph: --calls needs load(model), and graphs in its own dialect."
+            f"--calls had no effect on {' and '.join(generator.targets)}: it needs load(model) in every backend "
+            "that gets the same graphs, and graphs in their own dialect."
             for generator in self._generators
-            for label in generator.targets
-            if self.config.calls > 1 and not generator.takes_calls(label)
+            if generator.calls < self.config.calls
         ]
 
     def close(self) -> None:

@@ -109,7 +109,7 @@ class State:
 
     def _nearest_steering(self, chunk: int) -> int:
         """A state that an older version stored may lack the very milestone."""
-        return max(n for n in self.steerings if n <= learnt_from(chunk))
+        return max((n for n in self.steerings if n <= learnt_from(chunk)), default=min(self.steerings))
 
     def _learn(self, chunks: int) -> None:
         """Freeze what the first chunks have taught as a steering, and drop those that no chunk needs any more."""

@@ -22,6 +22,8 @@ from circlecheck.targets.target import Target
 #: Runs that one search may spend; a real model's would otherwise be quadratic in its size.
 _RUNS = 120
 _RUNS_AFTER_TIMEOUT = 12
+#: Up to so many calls are each tried alone. More are bisected first.
+_FEW_CALLS = 3
 
 
 @dataclass
@@ -34,16 +36,16 @@ class Core:
 
 def find_core(target: Target, failure: CaseResult) -> Core:
     """Cut a failure down to the fewest calls and operators, and then look inside those that are left."""
-    search = _Search(target, failure)
-    case = failure.case
+    search = _Search(target, _Search(target, failure).with_few_calls())
+    case = search.best.case
     if len(case.calls) > 1 or case.calls[0].signature:
-        search.adopt_any(single_calls(case))
+        search.adopt_any(single_calls(case)[-_FEW_CALLS:])
     if len(search.best.case.entries()) > 1 or search.best.case.calls[0].signature:
         return Core(search.best, [node for graph in case.entries() for node in graph.nodes])
     nodes = search.fewest_nodes()
     if len(search.best.case.calls) > 1:
         # The state that gave a later call its operands may have been cut away.
-        search.adopt_any(single_calls(search.best.case))
+        search.adopt_any(single_calls(search.best.case)[-_FEW_CALLS:])
     for case in _insides(search.best.case, nodes, target.info.format):
         if (inner := target.check(case)).failed:
             return Core(find_core(target, inner).result, nodes)
@@ -77,6 +79,23 @@ class _Search:
 
     def adopt_any(self, cases: Sequence[Case | None]) -> bool:
         return any(self.adopt(case) for case in cases)
+
+    def with_few_calls(self) -> CaseResult:
+        """Cut off the calls after the first that fails, and then as many before it as can go."""
+        model, calls = self.best.case.model, self.best.case.calls
+        if len(calls) <= _FEW_CALLS:
+            return self.best
+        passing, failing = 0, len(calls)
+        while failing - passing > 1:
+            middle = (passing + failing) // 2
+            if self.adopt(Case(model, calls[:middle])):
+                failing = middle
+            else:
+                passing = middle
+        kept = 1
+        while kept < failing and not self.adopt(Case(model, calls[failing - kept : failing])):
+            kept *= 2
+        return self.best
 
     def fewest_nodes(self) -> list[Node]:
         """Cut operators away from the best case, and return those of its nodes that remain."""

@@ -69,6 +69,12 @@ def test_a_fault_of_a_later_call_is_found_and_replays(cli, name, ops):
         assert subprocess.run([sys.executable, Path(folder, "repro.py")], capture_output=True).returncode == 1
 
 
+def test_many_calls_are_cut_down_and_leave_runs_for_the_operators(cli):
+    finished = fuzz(cli, f"{__name__}:StaleLite", "NEG,ABS", "--calls", 150, "--sizes", "small", "--cases", 2)
+    records = finished.json["finding_details"].values()
+    assert {(len(record["ops"]), len(record["calls"])) for record in records} == {(1, 3)}
+
+
 @pytest.mark.parametrize(("backend", "ops"), [("litert", "NEG,ABS"), ("onnxruntime", "onnx.Neg,onnx.Abs")])
 def test_calls_are_counted_apart_from_operators(cli, backend, ops):
     once, often = (fuzz(cli, backend, ops, "--calls", calls) for calls in (1, 4))
@@ -80,7 +86,7 @@ def test_calls_are_counted_apart_from_operators(cli, backend, ops):
 def test_a_backend_without_load_is_told_that_it_got_single_calls(cli):
     summary = fuzz(cli, "suites.harness.faulty:Sound", "NEG", "--calls", 4).json
     assert summary["operator_calls"] == summary["operators"]
-    assert any("--calls needs load(model)" in note for note in summary["notes"])
+    assert any("--calls had no effect on planted" in note for note in summary["notes"])
 
 
 @pytest.mark.parametrize("dialect", ["circle", "onnx"])

@@ -35,6 +35,8 @@ def test_a_state_with_other_milestones_goes_on_with_the_nearest(tmp_path):
     state.summary.cases = 30 * CHUNK_CASES
     assert state.steering_for(30).chunks == 16
     assert state.steering_for(50) is None
+    state.steerings = {n: Steering(n) for n in (4, 8)}
+    assert state.steering_for(8).chunks == 4
 
 
 def test_a_hang_is_waited_for_in_full_only_to_meet_it_and_to_confirm_its_finding(cli, monkeypatch):

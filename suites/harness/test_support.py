@@ -33,6 +33,18 @@ class OnlyFloatTanh(Everything):
         return node.op != "TANH" or node.outputs[0].dtype.label != "float32"
 
 
+class NoNeg(Everything):
+    name = "no-neg"
+
+    def refuses(self, node):
+        return node.op == "NEG"
+
+
+class WrongNeg(Sound):
+    def spoil(self, node, operands, result):
+        return result + 100 if node.op == "NEG" else result
+
+
 class NoLongGraphs(Everything):
     def run(self, model, inputs):
         if len(read_model(model).graph.nodes) > 4:
@@ -67,3 +79,10 @@ def test_a_refusal_is_learnt_alike_by_any_number_of_jobs(cli):
     later = campaign(cli, "NoIntegerMul", "--cases", 900, "--out", "resumed", "--resume")
     assert "r" not in Path("runs").read_text()
     assert campaign(cli, "NoIntegerMul", "--cases", 900, "--jobs", 2) == later
+
+
+def test_a_case_that_one_backend_refuses_is_kept_if_it_fails_on_another(cli):
+    backends = "--backend", f"{__name__}:NoNeg", "--backend", f"{__name__}:WrongNeg"
+    finished = cli("fuzz", *backends, "--ops", "NEG,ABS", "--dtypes", "float32", "--cases", 4, "--json")
+    assert [record["ops"] for record in finished.json["finding_details"].values()] == [["NEG"]]
+    assert "NEG:float32" in finished.json["backends"]["no-neg"]["refused_in_probe"]
