@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+import zlib
 from pathlib import Path
 from typing import ClassVar
 
@@ -33,6 +34,9 @@ class Puppet:
 
     def echo(self, _):
         pass
+
+    def checksum(self, text):
+        return [np.int64(zlib.crc32(text.encode()))]
 
     def pid(self, _):
         return [np.int64(os.getpid())]

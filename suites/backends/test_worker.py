@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+import zlib
 from pathlib import Path
 
 import ml_dtypes
@@ -40,6 +41,12 @@ def running(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
     except OSError:
         return False
+
+
+def test_a_model_larger_than_the_socket_arrives_whole_and_leaves_the_next_in_step(puppet):
+    for size in 20_000_003, 0, 5:
+        text = np.random.default_rng(size).integers(97, 123, size, np.uint8).tobytes()
+        assert puppet.run(b"checksum " + text, ONE).outputs == [[zlib.crc32(text)]]
 
 
 def test_arrays_survive_the_round_trip(puppet):

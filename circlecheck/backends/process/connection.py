@@ -21,6 +21,9 @@ from circlecheck.backends.process import wire
 _GUEST = str(Path(__file__).with_name("guest.py"))
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _CONSOLE_BYTES = 4096
+_SOCKET_BYTES = 4 << 20
+#: What one system call takes.
+_MOST_PARTS = 1024
 _GRACE_SECONDS = 2.0
 
 _links: "weakref.WeakSet[Link]" = weakref.WeakSet()
@@ -37,7 +40,7 @@ class Link:
         self.host_alive = True
         #: The end of what each run of the latest request has printed.
         self._printed = [b""]
-        self._unsent = memoryview(b"")
+        self._unsent: list[memoryview] = []
         self._channel: socket.socket | None = None
         self._runner = 0
         self._control, their_control = socket.socketpair()
@@ -76,6 +79,10 @@ class Link:
         """Ask for a new runner, without waiting for it. Its first message is its greeting."""
         self._channel, theirs = socket.socketpair()
         self._channel.setblocking(False)
+        # Each refill of a buffer has to win Python's lock back from the oracle's threads.
+        for end in self._channel, theirs:
+            with contextlib.suppress(OSError):
+                end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
         self._poll.register(self._channel, select.POLLIN)
         with theirs, contextlib.suppress(OSError):  # a dead zygote shows in receive()
             socket.send_fds(self._control, [b"r"], [theirs.fileno()])
@@ -86,7 +93,7 @@ class Link:
             self._poll.unregister(self._channel)
             self._channel.close()
             self._channel = None
-        self._unsent = memoryview(b"")
+        self._unsent = []
         for kill in (False, True) if gently else (True,):
             deadline = time.monotonic() + _GRACE_SECONDS
             try:
@@ -102,11 +109,11 @@ class Link:
         self.host_alive = False
         return "stopped answering"
 
-    def send(self, message: bytes) -> None:
+    def send(self, *parts: bytes) -> None:
         """Send what fits in the socket's buffer; receive() sends the rest."""
         self._read_console()
         self._printed = [b""]
-        self._unsent = memoryview(message)
+        self._unsent = [memoryview(part) for part in parts]
         self._flush()
 
     def receive(self, seconds: float) -> wire.Message:
@@ -145,11 +152,15 @@ class Link:
     def _flush(self) -> None:
         assert self._channel is not None
         try:
-            self._unsent = self._unsent[self._channel.send(self._unsent) :]
+            sent = self._channel.sendmsg(self._unsent[:_MOST_PARTS])
+            while self._unsent and sent >= len(self._unsent[0]):
+                sent -= len(self._unsent.pop(0))
+            if sent:
+                self._unsent[0] = self._unsent[0][sent:]
         except BlockingIOError:
             pass
         except ConnectionError:
-            self._unsent = memoryview(b"")
+            self._unsent = []
         self._poll.modify(self._channel, select.POLLIN | (select.POLLOUT if self._unsent else 0))
 
     def _read(self, size: int, deadline: float, *, wait: bool) -> bytearray:

@@ -9,7 +9,7 @@ import socket
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -56,13 +56,13 @@ def serve(
     _cap_memory(spec.memory_mb)
     channel.sendall(wire.encode({"info": dataclasses.asdict(info)}))
     leaks = _leaks()
-    while message := _receive(channel):
+    while runs := _receive(channel):
         end = time.monotonic() + _REQUEST_SECONDS
-        for number, (request, arrays) in enumerate(_runs(*message)):
+        for number, run in enumerate(runs):
             if number:
                 os.write(console, wire.NEXT_RUN)
             start = time.monotonic()
-            reply, outputs = _answer(backend, factory, spec, request, arrays)
+            reply, outputs = _answer(backend, factory, spec, *run)
             reply["seconds"] = time.monotonic() - start
             if next(leaks):
                 reply["retire"] = True
@@ -71,15 +71,9 @@ def serve(
             channel.sendall(wire.encode(reply, outputs))
             if "last" in reply:
                 break
+        # A large model must not stay while the next arrives.
+        del runs, run
     _close(backend)
-
-
-def _runs(header: dict[str, Any], arrays: list[np.ndarray]) -> Iterable[wire.Message]:
-    """What a request asks, in order. A run's arrays are its model and then the inputs of its calls."""
-    if "runs" not in header:
-        return [(header, arrays)]
-    sizes = [1 + sum(run["counts"]) for run in header["runs"]]
-    return zip(header["runs"], wire.split(arrays, sizes), strict=True)
 
 
 def _leaks() -> Iterator[bool]:
@@ -126,18 +120,19 @@ def _answer(
     spec: BackendSpec,
     request: dict[str, Any],
     arrays: list[np.ndarray],
+    model: bytes,
 ) -> wire.Message:
     reply: dict[str, Any]
     try:
         if "accepts" in request:
             return {"status": "ok", "accepts": bool(backend.accepts(*request["accepts"]))}, []
-        inputs = wire.split(arrays[1:], request["counts"])
+        inputs = wire.split(arrays, request["counts"])
         options = request["options"]
         with _variant(factory, spec, options) if options else contextlib.nullcontext(backend) as chosen:
             if request["file"]:
                 results = [_checked(_as_arrays(chosen, chosen.run_file(request["file"], inputs[0])))]
             else:
-                results = _run(chosen, arrays[0].tobytes(), inputs, request["signatures"])
+                results = _run(chosen, model, inputs, request["signatures"])
             offloaded, fell_back = (_member(chosen, name) for name in ("offloaded", "fell_back"))
         reply = {"status": "ok", "counts": [len(result) for result in results]}
         if isinstance(fell_back, list | tuple | set | range):
@@ -232,13 +227,34 @@ def _explain(error: BaseException) -> str:
     return text + "".join(places[-1:])
 
 
-def _receive(channel: socket.socket) -> wire.Message | None:
+def _receive(channel: socket.socket) -> list[tuple[dict[str, Any], list[np.ndarray], bytes]] | None:
+    """What a request asks, in order: each run with its inputs and its model.
+
+    The models follow the message bare, so that each arrives as the bytes that the backend gets, with no copy.
+    """
     prefix = bytearray(wire.PREFIX.size)
     if not _fill(channel, prefix):
         return None
     header_size, body_size = wire.sizes(prefix)
     body = bytearray(body_size)
-    return wire.decode(body, header_size) if _fill(channel, body) else None
+    if not _fill(channel, body):
+        return None
+    header, arrays = wire.decode(body, header_size)
+    if "runs" not in header:
+        return [(header, arrays, b"")]
+    models = [_read_bytes(channel, size) for size in header["model_bytes"]]
+    if list(map(len, models)) != header["model_bytes"]:
+        return None
+    inputs = wire.split(arrays, [sum(run["counts"]) for run in header["runs"]])
+    return list(zip(header["runs"], inputs, models, strict=True))
+
+
+def _read_bytes(channel: socket.socket, size: int) -> bytes:
+    """Fewer if the channel closes."""
+    data = b""
+    while len(data) < size and (more := channel.recv(size - len(data), socket.MSG_WAITALL)):
+        data += more
+    return data
 
 
 def _fill(channel: socket.socket, buffer: bytearray) -> bool:

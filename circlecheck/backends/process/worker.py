@@ -81,6 +81,7 @@ class Worker:
         The rest is dropped after one that ends the process, and when they take long. The first is always made.
         """
         self._settle()
+        models = [b"" if isinstance(model, Path) else model for model, _ in runs]
         headers, arrays = [], []
         for model, calls in runs:
             headers.append(
@@ -91,9 +92,8 @@ class Worker:
                     "file": str(model) if isinstance(model, Path) else None,
                 }
             )
-            arrays.append(np.frombuffer(b"" if isinstance(model, Path) else model, np.uint8))
             arrays += [_portable(array) for call in calls for array in call.inputs]
-        self._send(wire.encode({"runs": headers}, arrays), len(runs))
+        self._send(wire.encode({"runs": headers, "model_bytes": list(map(len, models))}, arrays), models)
 
     @property
     def has_outcomes(self) -> bool:
@@ -153,10 +153,11 @@ class Worker:
             self._link = Link(self.spec)
         return self._link
 
-    def _send(self, request: bytes, replies: int = 1) -> None:
+    def _send(self, request: bytes, models: Sequence[bytes] = ()) -> None:
+        """Each model gets a reply, and a question with none gets one."""
         link = self._live_link()
-        self._answered, self._awaited = 0, replies
-        link.send(request)
+        self._answered, self._awaited = 0, len(models) or 1
+        link.send(request, *models)
 
     def _ready(self) -> Link:
         """The link, once its runner has made the backend."""
