@@ -12,7 +12,6 @@ import numpy as np
 import onnx
 
 from circlecheck.oracle import limits
-from circlecheck.oracle.dialects.onnx import types
 from circlecheck.oracle.errors import InputError, NotExportable
 from circlecheck.oracle.formats.onnx.errors import damaged, text
 from circlecheck.oracle.ir import Array, Tensor
@@ -109,19 +108,22 @@ def fill(proto: onnx.TensorProto, raw: Array) -> None:
     proto.raw_data = raw.tobytes()
 
 
-def stored_outside(name: str, tensor: Tensor, data_file: BinaryIO) -> onnx.TensorProto | None:
-    """Append a large constant to a data file, and refer to it. Runtimes want sizes and the like inside."""
+def large_weights(tensor: Tensor) -> Array | None:
+    """A constant's values, if they are many and stored as they are. Runtimes want sizes and the like inside."""
     data = tensor.data
     if data is None or data.size < _LEAST_OUTSIDE or not tensor.dtype.is_numeric or tensor.dtype.bits < 8:
         return None
-    proto = onnx.TensorProto(name=name, data_type=types.CODES[tensor.dtype], dims=data.shape)
+    return data.astype(tensor.dtype.numpy, copy=False)
+
+
+def store_outside(proto: onnx.TensorProto, data: Array, data_file: BinaryIO) -> None:
+    """Append a tensor's values to a data file, and refer to them."""
     proto.data_location = onnx.TensorProto.EXTERNAL
     offset = data_file.seek(-data_file.tell() % mmap.PAGESIZE, os.SEEK_CUR)
     for key, value in ("location", Path(data_file.name).name), ("offset", offset), ("length", data.nbytes):
         proto.external_data.add(key=key, value=str(value))
     data_file.write(np.ascontiguousarray(data).view(np.uint8).data)
     release(data)
-    return proto
 
 
 def as_one_file(model_path: Path) -> bytes:

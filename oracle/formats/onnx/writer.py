@@ -15,10 +15,11 @@ from circlecheck.oracle.dialects.onnx.groups import is_group
 from circlecheck.oracle.dialects.onnx.records import CAPTURES, OLDEST_OPSET, record_at, schema_at
 from circlecheck.oracle.dialects.onnx.schema_rules import is_omitted
 from circlecheck.oracle.errors import CheckFailure, NotExportable
-from circlecheck.oracle.formats.onnx.external import TOO_LARGE, stored_outside
+from circlecheck.oracle.formats.onnx.external import TOO_LARGE, large_weights, store_outside
 from circlecheck.oracle.formats.onnx.extras import NodeStorage
 from circlecheck.oracle.formats.onnx.groups import spell_out
-from circlecheck.oracle.ir import Graph, Model, Node, Tensor
+from circlecheck.oracle.formats.onnx.splicing import serialized
+from circlecheck.oracle.ir import Array, Graph, Model, Node, Tensor
 from circlecheck.oracle.ir.dialects import dialect_of, split_name
 from circlecheck.oracle.ops.nodes import output_types
 from circlecheck.oracle.ops.registry import record_of
@@ -47,10 +48,11 @@ def write(model: Model, data_file: BinaryIO | None = None) -> bytes:
     proto.ir_version = max(needed, _OLDEST_IR, *(_IR_OF_BITS.get(each, 0) for each in bits))
     for key, value in model.metadata.items():
         proto.metadata_props.add(key=key, value=value.decode(errors="replace"))
-    _Writer(opsets, data_file).main(model.graph, proto.graph)
+    writer = _Writer(opsets, data_file)
+    writer.main(model.graph, proto.graph)
     if model.storage:
         _restore_declarations(proto.graph, model.storage.outputs)
-    return bytes(proto.SerializeToString())
+    return serialized(proto, writer.left_out)
 
 
 def _stored_bytes(tensor: Tensor) -> int:
@@ -109,6 +111,9 @@ class _Writer:
     def __init__(self, opsets: dict[str, int], data_file: BinaryIO | None) -> None:
         self._opsets, self._data_file = opsets, data_file
         self._values, self._nodes = _Names(), _Names()
+        #: The large weights of the main graph, whose initializers are written without them.
+        self.left_out: dict[str, Array] = {}
+        self._depth = 0
 
     def main(self, graph: Graph, proto: onnx.GraphProto) -> None:
         names = {tensor: self._values.new(tensor.name) for tensor in graph.inputs}
@@ -168,9 +173,19 @@ class _Writer:
             if (tensor.data is None and not tensor.is_opaque) or tensor.dtype not in types.CODES:
                 raise NotExportable(f"an .onnx file cannot hold the tensor {tensor}")
             names[tensor] = self._values.new(tensor.name)
-            outside = self._data_file and stored_outside(names[tensor], tensor, self._data_file)
-            graph.initializer.append(outside or types.constant_proto(names[tensor], tensor))
+            graph.initializer.append(self._initializer(names[tensor], tensor))
         return names[tensor]
+
+    def _initializer(self, name: str, tensor: Tensor) -> onnx.TensorProto:
+        data = large_weights(tensor)
+        if data is None or (self._depth and not self._data_file):
+            return types.constant_proto(name, tensor)
+        proto = onnx.TensorProto(name=name, data_type=types.CODES[tensor.dtype], dims=data.shape)
+        if self._data_file:
+            store_outside(proto, data, self._data_file)
+        else:
+            self.left_out[name] = data
+        return proto
 
     def _node(self, node: Node, names: dict[Tensor, str], graph: onnx.GraphProto) -> None:
         (domain, op_type), storage = split_name(node.op), node.storage or _PLAIN
@@ -211,7 +226,9 @@ class _Writer:
         inputs = graph.inputs[:own_inputs]
         names = {tensor: self._values.new(tensor.name) for tensor in inputs}
         names.update(zip(graph.inputs[own_inputs:], captured, strict=True))
+        self._depth += 1
         self._graph(graph, inputs, names, proto, must_compute=True)
+        self._depth -= 1
 
 
 def _value_info(name: str, tensor: Tensor) -> onnx.ValueInfoProto:

@@ -11,14 +11,18 @@ from circlecheck.oracle.errors import NotExportable
 from circlecheck.oracle.formats.tflite.flatbuffer import Buffer, Damage
 from circlecheck.oracle.ir import Array, DType
 
+#: Fewer elements are sooner copied than viewed.
+_LEAST_VIEWED = 2**12
+
 
 def is_decodable(dtype: DType) -> bool:
     return dtype.is_numeric or dtype is DType.STRING
 
 
-def encode(data: Array, dtype: DType) -> bytes:
+def encode(data: Array, dtype: DType) -> bytes | memoryview:
     if dtype.bits >= 8:
-        return (data if data.dtype == dtype.numpy else data.astype(dtype.numpy)).tobytes()
+        stored = data if data.dtype == dtype.numpy else data.astype(dtype.numpy)
+        return stored.tobytes() if stored.size < _LEAST_VIEWED else stored.ravel().view(np.uint8).data
     if dtype is DType.STRING:
         items = [item.encode() if isinstance(item, str) else bytes(item) for item in data.flat]
         offsets = itertools.accumulate(map(len, items), initial=4 * len(items) + 8)

@@ -12,6 +12,7 @@ from __future__ import annotations
 import functools
 import struct
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -122,23 +123,37 @@ def raw_vector(data: bytes, count: int) -> bytes:
     return b"".join((_LENGTH.pack(count), data, _PADDING[(len(data) + 4) % 16]))
 
 
+def raw_vector_parts(data: bytes | memoryview) -> list[bytes | memoryview]:
+    """The blob of a vector of bytes, yet to be joined."""
+    return [_LENGTH.pack(len(data)), data, _PADDING[(len(data) + 4) % 16]]
+
+
 def string(text: str | bytes) -> bytes:
     data = text.encode(errors="surrogateescape") if isinstance(text, str) else text
     return raw_vector(data + b"\0", len(data))
 
 
 def tables(blobs: Sequence[bytes]) -> bytes:
-    head = _vector_format("I", len(blobs))
+    return b"".join((_tables_head(list(map(len, blobs))), *blobs))
+
+
+def _tables_head(lengths: Sequence[int]) -> bytes:
+    head = _vector_format("I", len(lengths))
     offsets = []
     distance = head.size - 4
-    for blob in blobs:
+    for length in lengths:
         offsets.append(distance)
-        distance += len(blob) - 4
-    return b"".join((head.pack(len(blobs), *offsets), *blobs))
+        distance += length - 4
+    return head.pack(len(lengths), *offsets)
 
 
-def finish(root: bytes, identifier: bytes) -> bytes:
-    return b"".join((b"\x0c\0\0\0", identifier, b"\0\0\0\0", root))
+def finish(root: bytes, identifier: bytes, last_tables: Sequence[Sequence[bytes | memoryview]]) -> bytes:
+    """A file whose root's last child, left empty in ``root``, is a vector of tables given in parts.
+
+    The parts hold a model's weights, which are thus copied only once.
+    """
+    vector = _tables_head([sum(map(len, parts)) for parts in last_tables])
+    return b"".join((b"\x0c\0\0\0", identifier, b"\0\0\0\0", root, vector, *chain(*last_tables)))
 
 
 class Buffer:

@@ -23,17 +23,17 @@ class TensorWriter:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
         empty, self._buffer_head = _buffer_parts(schema)
-        #: Buffer 0 is empty by convention.
-        self.buffers = [empty]
+        #: Buffer 0 is empty by convention. Each is a blob in parts.
+        self.buffers: list[list[bytes | memoryview]] = [[empty]]
         # The arrays are held so that their ids stay theirs.
         self._shared: dict[tuple[int, DType], tuple[int, Array]] = {}
         self._size = 0
 
-    def add_buffer(self, data: bytes) -> int:
+    def add_buffer(self, data: bytes | memoryview) -> int:
         self._size += len(data)
         if self._size > _MAX_DATA_BYTES:
             raise NotExportable("models with 2 GB of constants or more cannot be written")
-        self.buffers.append(self._buffer_head + flatbuffer.raw_vector(data, len(data)))
+        self.buffers.append([self._buffer_head, *flatbuffer.raw_vector_parts(data)])
         return len(self.buffers) - 1
 
     def pack(self, tensor: Tensor, name: str, append: Callable[[Tensor], int]) -> bytes:

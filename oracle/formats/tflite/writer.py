@@ -60,9 +60,9 @@ class _Writer:
             description=flatbuffer.string(model.description),
             operator_codes=flatbuffer.tables(list(self._codes)),
             **fields,
-            buffers=flatbuffer.tables(self._tensors.buffers),
+            buffers=b"",
         )
-        return flatbuffer.finish(root, schema.identifier)
+        return flatbuffer.finish(root, schema.identifier, self._tensors.buffers)
 
     def _signature(self, signature: Signature) -> bytes:
         schema, indices = self._schema, self._indices[signature.graph]
