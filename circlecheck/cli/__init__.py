@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import ctypes
+import gc
 import importlib
 import os
 import platform
@@ -56,6 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     elif arguments[0] in ("run", "compare", "eval", "judge", "export"):
         _keep_freed_memory()
+        _collect_seldom()
     # Idle BLAS threads sleep at once, and leave the cores to the backends.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     try:
@@ -75,6 +78,12 @@ def _keep_freed_memory() -> None:
         trim_threshold, mmap_max, arena_max = -1, -4, -8
         for option, value in (trim_threshold, 2**30), (mmap_max, 0), (arena_max, 1):
             ctypes.CDLL(None).mallopt(option, value)
+
+
+def _collect_seldom() -> None:
+    """The garbage collector would scan the imported modules over and over, and once more at exit."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def _dispatch(parser: argparse.ArgumentParser, own: argparse.ArgumentParser, arguments: list[str]) -> int:

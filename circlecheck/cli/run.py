@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from circlecheck.backends import BackendSpec
     from circlecheck.oracle.cases.case import Case
     from circlecheck.oracle.ir import Array, Graph
+    from circlecheck.summary.summary import Summary
+    from circlecheck.targets.live import LiveTargets
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +36,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from circlecheck.cli.console import finish
+    from circlecheck.targets.live import LiveTargets
+
+    # The backends start while the rest is imported.
+    with LiveTargets(_specs(args), args.rounding) as targets:
+        from circlecheck.cli.console import finish
+
+        summary = _check(args, targets)
+    summary.save(args.out)
+    return finish(summary, args)
+
+
+def _check(args: argparse.Namespace, targets: LiveTargets) -> Summary:
     from circlecheck.cli.progress import showing_progress
     from circlecheck.oracle.files import ensure_writable
     from circlecheck.oracle.formats.registry import FORMATS
@@ -44,32 +57,29 @@ def execute(args: argparse.Namespace) -> int:
     from circlecheck.strategies.limits import NO_LIMITS
     from circlecheck.summary.summary import Details, Summary
     from circlecheck.summary.tally import Tally
-    from circlecheck.targets.live import LiveTargets
 
     started = time.monotonic()
     summary = Summary(command="run", fail_on=args.fail_on, details=Details(model=args.model.name))
-    with LiveTargets(_specs(args), args.rounding) as targets:
-        entry_points, ledger = _entry_points(args, summary.notes), arguments.load_ledger(args)
-        ensure_writable(args.out)
-        summary.cases = len(entry_points)
-        summary.operators = sum(len(cases[0].graph.nodes) for cases in entry_points)
-        dialect = entry_points[0][0].model.dialect
-        for label, target in targets.by_label.items():
-            # Of the default backends, only those that read the model's own operators say anything of the file.
-            required = bool(args.backend) or FORMATS[target.info.format].dialect == dialect
-            summary.backends[label] = Tally.of(target.info, required=required)
-            if beyond := next(filter(None, (target.limits.problem(cases[0]) for cases in entry_points)), ""):
-                summary.notes.append(f"{label} is given a model beyond its limits: {beyond}.")
-                target.limits = NO_LIMITS
-            pipeline = Pipeline(target, ledger)
-            check = check_conversion if target.info.output_format else check_model
-            with showing_progress(label):
-                for cases in entry_points:
-                    summary.add(label, check(pipeline, cases), args.out)
-            pipeline.groups.annotate(summary.findings.values())
+    entry_points, ledger = _entry_points(args, summary.notes), arguments.load_ledger(args)
+    ensure_writable(args.out)
+    summary.cases = len(entry_points)
+    summary.operators = sum(len(cases[0].graph.nodes) for cases in entry_points)
+    dialect = entry_points[0][0].model.dialect
+    for label, target in targets.by_label.items():
+        # Of the default backends, only those that read the model's own operators say anything of the file.
+        required = bool(args.backend) or FORMATS[target.info.format].dialect == dialect
+        summary.backends[label] = Tally.of(target.info, required=required)
+        if beyond := next(filter(None, (target.limits.problem(cases[0]) for cases in entry_points)), ""):
+            summary.notes.append(f"{label} is given a model beyond its limits: {beyond}.")
+            target.limits = NO_LIMITS
+        pipeline = Pipeline(target, ledger)
+        check = check_conversion if target.info.output_format else check_model
+        with showing_progress(label):
+            for cases in entry_points:
+                summary.add(label, check(pipeline, cases), args.out)
+        pipeline.groups.annotate(summary.findings.values())
     summary.seconds = time.monotonic() - started
-    summary.save(args.out)
-    return finish(summary, args)
+    return summary
 
 
 def _specs(args: argparse.Namespace) -> list[BackendSpec]:

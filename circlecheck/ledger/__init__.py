@@ -8,8 +8,9 @@ An entry is *broad* if it excuses any wrong value, and *erratic* if its fault co
 from __future__ import annotations
 
 import functools
+import itertools
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -29,13 +30,18 @@ class Ledger:
         applies: Callable[[KnownFault, CaseResult], bool] = lambda entry, core: True,
     ) -> None:
         """``applies`` is asked only about an entry whose conditions fit a failure."""
-        self.entries, self._applies = list(entries), applies
+        self._given, self._applies = entries, applies
+
+    @functools.cached_property
+    def entries(self) -> list[KnownFault]:
+        """They are read when first wanted, which in a check that passes is never."""
+        return list(self._given)
 
     @classmethod
     def load(cls, paths: Sequence[str | os.PathLike[str]] = (), *, built_in: bool = True) -> Ledger:
         """The faults of public runtimes that come with the package, and those of some ledger files."""
         own = [entry for path in paths for entry in read_entries(Path(path))]
-        return cls([*(_built_in() if built_in else ()), *own])
+        return cls(itertools.chain(_when_wanted(_built_in) if built_in else (), own))
 
     def of(self, backend: BackendInfo) -> Ledger:
         return Ledger(entry for entry in self.entries if entry.applies_to(backend))
@@ -75,6 +81,10 @@ class Ledger:
             if left.any():
                 return []
         return list(used)
+
+
+def _when_wanted(read: Callable[[], list[KnownFault]]) -> Iterator[KnownFault]:
+    yield from read()
 
 
 @functools.cache

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from circlecheck.backends.registry import CONVERTERS, NAMED, Builtin, bare
 from circlecheck.files.npz import load_npz
@@ -33,16 +34,22 @@ class KnownFaults:
     """
 
     def __init__(self, ledger: Ledger, target: Target) -> None:
-        self._target, self._all = target, ledger.entries
-        #: The entries that name the backend.
-        self.named = ledger.of(target.info)
-        inheritable = [entry for entry in ledger.entries if self._hosts(entry)]
-        self.ledger = Ledger(dict.fromkeys([*self.named.entries, *inheritable]), self._applies)
+        self._target, self._all = target, ledger
         #: Sentences for the reader, each to follow the backend's name.
         self.notes: list[str] = []
         self._decided: dict[KnownFault, bool] = {}
         self._inherited_from: dict[KnownFault, str] = {}
         self._kin: dict[str, bool] = {}
+
+    @cached_property
+    def named(self) -> Ledger:
+        """The entries that name the backend."""
+        return self._all.of(self._target.info)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        inheritable = [entry for entry in self._all.entries if self._hosts(entry)]
+        return Ledger(dict.fromkeys([*self.named.entries, *inheritable]), self._applies)
 
     def _applies(self, entry: KnownFault, core: CaseResult) -> bool:
         if entry not in self._decided:
@@ -119,7 +126,7 @@ class KnownFaults:
         if host.partition("-")[0] in _PLUGGED_INTO and host not in CONVERTERS:
             return True
         if host not in self._kin:
-            own = [each for each in self._all if each.is_built_in and host in each.backends]
+            own = [each for each in self._all.entries if each.is_built_in and host in each.backends]
             steady = [each for each in own if not (_comes_and_goes(each) or "timeout" in each.symptoms)]
             trials = [reproduce(each, self._target) for each in steady[:_KINSHIP_TRIALS]]
             shown = [problem is None for result, problem in trials if result.verdict != "unsupported"]

@@ -44,11 +44,14 @@ class Pipeline:
 
     def __init__(self, target: Target, ledger: Ledger) -> None:
         self.target, self.known = target, KnownFaults(ledger, target)
-        self.ledger = self.known.ledger
         self.groups = FaultGroups()
         #: The time since the epoch from which failures are written up without being shrunk.
         self.deadline = math.inf
         self._failure_numbers = itertools.count()
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.known.ledger
 
     def check(self, case: Case, origin: Origin | None = None) -> CaseReport:
         """Run a case, judge it end to end, and follow up what went wrong."""
