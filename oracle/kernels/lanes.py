@@ -30,6 +30,8 @@ _COMPARISONS = {
     "not_equal": "!=",
 }
 _INTRINSICS = {"absolute": "llvm.fabs"} | {name: f"llvm.{name}" for name in ("rint", "floor", "ceil", "sqrt")}
+#: What ``np.frompyfunc`` makes of ``math``'s functions, which are the C library's.
+_FROM_LIBM = {f"{name} (vectorized)": name for name in ("erf", "erfc")}
 _COMPOSED = {
     "minimum": lambda a, b: np.where((a < b) | np.isnan(a), a, b),
     "maximum": lambda a, b: np.where((a > b) | np.isnan(a), a, b),
@@ -86,6 +88,8 @@ class Lane(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         if method != "__call__" or options:
             return NotImplemented
+        if ufunc.__name__ in _FROM_LIBM:
+            return self._call_libm(_FROM_LIBM[ufunc.__name__])
         given = (getattr(each, "dtype", type(each)) for each in operands)
         *dtypes, result = ufunc.resolve_dtypes((*given, None))
         lanes: list[Any] = [self._lane(each, dtype) for each, dtype in zip(operands, dtypes, strict=True)]
@@ -94,6 +98,12 @@ class Lane(NDArrayOperatorsMixin):
         if ufunc.__name__ in _COMPOSED:
             return _COMPOSED[ufunc.__name__](*lanes)  # type: ignore[operator]
         return Lane(self.builder, self._emit(ufunc.__name__, dtypes[0], [x.value for x in lanes]), result)
+
+    def _call_libm(self, name: str) -> Lane:
+        module, x = self.builder.module, self.astype(np.float64)
+        signature = ir.FunctionType(x.value.type, [x.value.type])
+        function = module.globals.get(name) or ir.Function(module, signature, name)
+        return Lane(self.builder, self.builder.call(function, [x.value]), x.dtype)
 
     def _lane(self, operand: Any, dtype: np.dtype[Any]) -> Lane:
         if isinstance(operand, Lane):

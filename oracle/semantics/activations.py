@@ -10,6 +10,7 @@ import numpy as np
 from circlecheck.oracle.errors import NotEvaluable
 from circlecheck.oracle.ir import Array
 from circlecheck.oracle.numerics import Interval, Precision, arithmetic, budgets
+from circlecheck.oracle.numerics.error_function import erfc
 
 CLAMPS = {
     "RELU": (0.0, math.inf),
@@ -36,10 +37,7 @@ def elu_curve(x: Array) -> Array:
 
 
 def gelu_erf_curve(x: Array) -> Array:
-    # Loading SciPy takes longer than judging most models.
-    from scipy.special import ndtr
-
-    return x * ndtr(x)
+    return x * (erfc(x * -math.sqrt(0.5)) / 2)
 
 
 def gelu_tanh_curve(x: Array) -> Array:

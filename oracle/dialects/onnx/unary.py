@@ -10,19 +10,13 @@ import numpy as np
 from circlecheck.oracle.dialects.onnx.pointwise import elementwise
 from circlecheck.oracle.ir import Array
 from circlecheck.oracle.numerics import Interval, Precision, arithmetic, budgets
+from circlecheck.oracle.numerics.error_function import erf
 from circlecheck.oracle.ops.context import Context
 from circlecheck.oracle.ops.traits import NON_NEGATIVE, POSITIVE, Range, declare
 from circlecheck.oracle.semantics import elementary
 
 Curve = Callable[[Array], Array]
 Function = Callable[[Interval, Precision], Interval]
-
-
-def _erf(x: Array) -> Array:
-    # Loading SciPy takes longer than judging most models.
-    from scipy.special import erf
-
-    return erf(x)
 
 
 def _budgeted(budget: str, curve: Curve, *turns: float) -> Function:
@@ -51,7 +45,7 @@ _FUNCTIONS: dict[str, Function] = {
     "Expm1": _budgeted("EXPM1", np.expm1),
     "Log": elementary.log,
     "Log1p": _budgeted("LOG1P", np.log1p),
-    "Erf": _budgeted("ERF", _erf),
+    "Erf": _budgeted("ERF", erf),
     "Sin": elementary.sin,
     "Cos": elementary.cos,
     "Tan": _tan,
