@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -17,6 +18,7 @@ from circlecheck.oracle.progress import on_step
 _T = TypeVar("_T")
 #: Each thread holds a layer's intervals.
 _MOST_THREADS = 4
+_SWITCH_SECONDS = 2e-4
 
 
 @contextlib.contextmanager
@@ -41,9 +43,21 @@ def started(tasks: Sequence[Callable[[], _T]], *, threaded: bool) -> Iterator[Ca
         with np.errstate(all="ignore"):
             return task()
 
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+    count = min(os.cpu_count() or 1, _MOST_THREADS)
+    with threadpool_limits(1, "blas"), _switching_often(), ThreadPoolExecutor(count) as pool:
         try:
             futures = [pool.submit(run, task) for task in tasks]
             yield lambda: [future.result() for future in futures]
         finally:
             leaving.set()
+
+
+@contextlib.contextmanager
+def _switching_often() -> Iterator[None]:
+    """A thread that is back from a kernel or a socket would wait 5 ms for Python's lock, with its core idle."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from msgspec import structs
@@ -26,7 +27,7 @@ from circlecheck.judging.whole_model import consistent, depth_profile
 from circlecheck.ledger.harms import GRAVE
 from circlecheck.oracle import threads
 from circlecheck.oracle.cases.case import Case
-from circlecheck.oracle.cases.expectation import expect
+from circlecheck.oracle.cases.expectation import expect, expected_results
 from circlecheck.oracle.cases.extract import extract, reference_lookups
 from circlecheck.oracle.cases.settled import with_jumps_settled
 from circlecheck.oracle.cases.spread import sampled_spread
@@ -37,7 +38,7 @@ from circlecheck.oracle.ops import Settings, record_of
 from circlecheck.oracle.passes.analysis import ancestors
 from circlecheck.pipeline.pipeline import Pipeline
 from circlecheck.pipeline.report import CaseReport, Fault, Known, New, Reason, Unconfirmed
-from circlecheck.pipeline.step_check import StepsReport, check_windows, run_steps
+from circlecheck.pipeline.step_check import StepsReport, all_at_once, check_windows, run_steps
 from circlecheck.pipeline.stretch import failing_stretches
 from circlecheck.strategies.model_inputs import seeded_array
 from circlecheck.targets.fallback import FELL_BACK
@@ -88,9 +89,14 @@ def _check_input(pipeline: Pipeline, case: Case, *, with_windows: bool) -> CaseR
     target = pipeline.target
     case = case.again(by_spread=True)
     faults: list[Fault] = []
-    # The spread takes longest, so all that can do without it goes on meanwhile.
-    with threads.started([lambda: sampled_spread(case, target.settings)], threaded=case.is_large) as sample:
-        whole = replace(target.check(case.again(by_spread=False), full_timeout=True), case=case)
+    # These need nothing of the backend, so they go on while it runs and while its steps are judged.
+    ahead = [partial(evaluate, case, target.settings) for evaluate in (sampled_spread, expected_results)]
+    with threads.started(ahead, threaded=case.is_large) as wait:
+        # Judging waits for the intervals, so the backend first makes both of its runs.
+        plain = case.again(by_spread=False)
+        outcome = target.execute(plain, full_timeout=True)
+        shown = all_at_once(pipeline, case) if outcome.status == "ok" else None
+        whole = replace(target.check(plain, full_timeout=True, outcome=outcome), case=case)
         if whole.verdict == "unsupported":
             return _unsupported(pipeline, whole)
         if whole.verdict in ("crash", "timeout"):
@@ -98,11 +104,11 @@ def _check_input(pipeline: Pipeline, case: Case, *, with_windows: bool) -> CaseR
         if not whole.outputs and whole.verdict != "mismatch":
             return model_report(pipeline, whole, None, faults)
         fell_back = whole.fell_back
-        steps = run_steps(pipeline, case, fell_back)
+        steps = run_steps(pipeline, case, fell_back, shown)
         faults += steps.all_faults if steps else []
         if steps and with_windows and not _has_new(faults):
             faults += check_windows(pipeline, case.graph, steps)
-        sample()
+        wait()
     if whole.outputs:
         whole = replace(by_spread(case, whole.outputs, target.settings), fell_back=fell_back)
     if steps is None:

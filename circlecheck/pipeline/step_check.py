@@ -36,6 +36,8 @@ _CONTEXT_SIZES = (1, 4, 16)
 Actual = dict[Tensor, Array]
 #: The nodes whose results are the oracle's or the CPU's, and so say nothing; with the reason.
 NotRun = dict[Node, str]
+#: What a backend shows of a graph's steps; no results if it fails.
+Shown = tuple[Actual | None, NotRun]
 
 
 @dataclass
@@ -82,16 +84,21 @@ class StepsReport:
         )
 
 
-def run_steps(pipeline: Pipeline, case: Case, fell_back: Collection[Node] = ()) -> StepsReport | None:
+def run_steps(
+    pipeline: Pipeline, case: Case, fell_back: Collection[Node] = (), shown: Shown | None = None
+) -> StepsReport | None:
     """Run a case so that every intermediate shows, and judge it. ``None`` if the backend cannot show them.
 
     :param fell_back: the nodes that the CPU computes when nothing is exposed.
+    :param shown: what ``all_at_once`` gave, if the caller has run it already.
     """
-    for run in _all_at_once, _one_at_a_time:
-        actual, not_run = run(pipeline, case)
+    for is_singly in False, True:
+        actual, not_run = (
+            _one_at_a_time(pipeline, case) if is_singly else shown or all_at_once(pipeline, case)
+        )
         groups = FaultGroups(pipeline.groups.by_cause)
         if report := _with_bodies(pipeline, case, actual, not_run | dict.fromkeys(fell_back, FELL_BACK)):
-            if run is _one_at_a_time:
+            if is_singly:
                 report.notes.append(
                     "fails with the intermediates exposed, so its operators were run one at a time"
                 )
@@ -243,7 +250,8 @@ def _by_tensor(case: Case, outcome: Outcome) -> Mapping[Tensor, Array] | None:
     return dict(zip(case.graph.outputs, outcome.outputs[0], strict=True))
 
 
-def _all_at_once(pipeline: Pipeline, case: Case) -> tuple[Actual | None, NotRun]:
+def all_at_once(pipeline: Pipeline, case: Case) -> Shown:
+    """The results of one run with every intermediate exposed."""
     opened, target = exposed(case), pipeline.target
     outcome = target.execute(opened, full_timeout=True)
     if (outputs := _by_tensor(opened, outcome)) is None:
@@ -254,7 +262,7 @@ def _all_at_once(pipeline: Pipeline, case: Case) -> tuple[Actual | None, NotRun]
     )
 
 
-def _one_at_a_time(pipeline: Pipeline, case: Case) -> tuple[Actual | None, NotRun]:
+def _one_at_a_time(pipeline: Pipeline, case: Case) -> Shown:
     """The results of each node alone, and the nodes that cannot run so, for which the oracle stands in."""
     graph = case.graph
     actual = dict(zip(graph.inputs, case.inputs, strict=True))

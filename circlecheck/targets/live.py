@@ -96,11 +96,16 @@ class LiveTarget(Target):
             self._companions.popitem()[1].close()
 
     def check(
-        self, case: Case, *, full_timeout: bool = False, right: Mapping[Tensor, Array] | None = None
+        self,
+        case: Case,
+        *,
+        full_timeout: bool = False,
+        right: Mapping[Tensor, Array] | None = None,
+        outcome: Outcome | None = None,
     ) -> CaseResult:
         """Run a case and judge it. A crash that may be an earlier wrong result's doing is run afresh."""
         suspect = self._process_suspect
-        result = super().check(case, full_timeout=full_timeout, right=right)
+        result = super().check(case, full_timeout=full_timeout, right=right, outcome=outcome)
         if suspect and result.verdict == "crash":
             self.restart()
             afresh = super().check(case, full_timeout=full_timeout)

@@ -44,10 +44,18 @@ class Target(ABC):
         """Run a case without judging it. Without ``full_timeout``, a backend that has hung gets less time."""
 
     def check(
-        self, case: Case, *, full_timeout: bool = False, right: Mapping[Tensor, Array] | None = None
+        self,
+        case: Case,
+        *,
+        full_timeout: bool = False,
+        right: Mapping[Tensor, Array] | None = None,
+        outcome: Outcome | None = None,
     ) -> CaseResult:
-        """Run a case and judge it end to end. Outputs that repeat those known to be ``right`` pass at once."""
-        outcome = self.execute(case, full_timeout=full_timeout)
+        """Run a case and judge it end to end. Outputs that repeat those known to be ``right`` pass at once.
+
+        :param outcome: that of the run, if the caller has made it already.
+        """
+        outcome = outcome or self.execute(case, full_timeout=full_timeout)
         if right and outcome.status == "ok" and _repeats(case, outcome.outputs, right):
             return CaseResult("pass", case)
         return self.judge(case, outcome)

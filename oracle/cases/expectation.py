@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from dataclasses import dataclass, field
 
 from circlecheck.oracle.cases.case import Case
@@ -11,6 +12,8 @@ from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops import Settings
 
 DEFAULT_SETTINGS = Settings()
+#: A thread waits for the results that another is working out, and does not repeat the work.
+_evaluating_large = threading.Lock()
 
 
 @dataclass
@@ -41,15 +44,16 @@ def expected_results(case: Case, settings: Settings) -> list[list[Interval | Non
     if any(used is settings or used == settings for used, _ in case._expectations) or not case.is_large:
         values = expect(case, settings).values
         return [[each.get(t) for t in graph.outputs] for graph, each in zip(graphs, values, strict=True)]
-    for used, results in case._results:
-        if used == settings:
-            return results
-    interpreter = Interpreter(settings)
-    results = [
-        interpreter.results(graph, call.inputs) for graph, call in zip(graphs, case.calls, strict=True)
-    ]
-    case._results.append((settings, results))
-    return results
+    with _evaluating_large:
+        for used, results in case._results:
+            if used == settings:
+                return results
+        interpreter = Interpreter(settings)
+        results = [
+            interpreter.results(graph, call.inputs) for graph, call in zip(graphs, case.calls, strict=True)
+        ]
+        case._results.append((settings, results))
+        return results
 
 
 def remember(case: Case, values: list[Values], settings: Settings) -> None:
