@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,6 @@ class Interpreter:
         self.unevaluated: dict[Node, str] = {}
         self.calibrate: Callable[[Tensor, Interval], Quantization] | None = None
         self._depth = 0
-        self._dying: dict[Node, list[Tensor]] = {}
 
     def run(self, graph: Graph, inputs: Sequence[Array]) -> Values:
         """Every tensor of a valid graph, end to end."""
@@ -47,13 +46,27 @@ class Interpreter:
 
     def results(self, graph: Graph, inputs: Sequence[Array]) -> list[Interval | None]:
         """The outputs of ``run`` alone. Each intermediate is freed after its last use."""
+        results: list[Interval | None] = []
+        with np.errstate(all="ignore"):
+            for _ in self.walk(graph, inputs, results):
+                pass
+        return results
+
+    def walk(self, graph: Graph, inputs: Sequence[Array], results: list[Interval | None]) -> Iterator[Node]:
+        """Pause after each node, and at the end add to ``results``. NumPy's warnings must be off."""
         last_use = {tensor: node for node in graph.nodes for tensor in node.inputs if tensor}
-        self._dying = {node: [] for node in graph.nodes}
-        for tensor in last_use.keys() - set(graph.outputs):
-            self._dying[last_use[tensor]].append(tensor)
-        values = self.run(graph, inputs)
-        self._dying = {}
-        return [values.get(tensor) for tensor in graph.outputs]
+        kept = set(graph.outputs)
+        values = {
+            tensor: self.load(tensor, array) for tensor, array in zip(graph.inputs, inputs, strict=True)
+        }
+        self._overwrite_state(values)
+        for node in graph.nodes:
+            values.update(self.step(node, values))
+            for tensor in node.inputs:
+                if tensor and last_use[tensor] is node and tensor not in kept:
+                    values.pop(tensor, None)
+            yield node
+        results += [None if tensor.dtype.element else self.read(tensor, values) for tensor in graph.outputs]
 
     def run_subgraph(self, graph: Graph, inputs: Sequence[Interval]) -> list[Interval]:
         if self._depth >= limits.MAX_NESTING:
@@ -71,8 +84,6 @@ class Interpreter:
         self._overwrite_state(values)
         for node in graph.nodes:
             values.update(self.step(node, values))
-            for tensor in self._dying.get(node, ()):
-                values.pop(tensor, None)
         for tensor in graph.outputs:
             if (tensor.variable or tensor not in values) and (interval := self.read(tensor, values)):
                 values[tensor] = interval

@@ -23,9 +23,10 @@ from circlecheck.oracle.cases.spread_estimate import directions, spread_of
 from circlecheck.oracle.cases.spread_jumps import jumps, label_tensors, near_ties, operand_band
 from circlecheck.oracle.cases.spread_leans import GROUP
 from circlecheck.oracle.cases.spread_sampler import Sampler, opened
+from circlecheck.oracle.cases.spread_sharing import Shared
 from circlecheck.oracle.cases.spread_steps import step_sizes
 from circlecheck.oracle.interpreter import Values
-from circlecheck.oracle.ir import Array, Node, Tensor
+from circlecheck.oracle.ir import Array, DType, Node, Tensor
 from circlecheck.oracle.numerics import Interval
 from circlecheck.oracle.ops import Settings
 
@@ -35,6 +36,9 @@ _OBSERVATIONS = 32
 _BUDGET = 2**27
 #: How many elements of each intermediate are kept for the depth profile.
 _KEPT = 4096
+#: Beyond so many, most weights come in tiles, which runs cannot share.
+_MOST_SHARED_WEIGHTS = 2**26
+_FLOAT32_MODEL = frozenset({DType.FLOAT32, DType.INT32, DType.INT64, DType.BOOL})
 
 
 class Layer(NamedTuple):
@@ -69,22 +73,44 @@ def sampled_spread(case: Case, settings: Settings) -> CaseSpread:
 def _runs(case: Case, settings: Settings) -> list[_Run]:
     """The reference run, and then the samples."""
     samples: list[_Run] = []
-    # Without jumps the reference run needs no sample, and goes on beside them.
-    is_apart = case.is_large and not any(
-        jumps(node) for graph in case.entries() for node in graph.all_nodes()
-    )
-    with threads.started([lambda: _Run(case, settings, None, samples)], threaded=is_apart) as reference:
-        while not _suffice(samples):
-            tasks = [functools.partial(_Run, case, settings, len(samples) + index) for index in range(GROUP)]
-            with threads.started(tasks, threaded=case.is_large) as group:
-                samples += group()
-        return reference() + samples
+    shared = Shared() if _gains_by_sharing(case, settings) else None
+    reference = _Run(case, settings, None, samples, shared)
+    # Without jumps the reference run needs no sample, and goes on beside the first.
+    is_apart = not any(jumps(node) for graph in case.entries() for node in graph.all_nodes())
+    while not _suffice(samples):
+        group = [_Run(case, settings, len(samples) + index, (), shared) for index in range(GROUP)]
+        _evaluate(case, [reference, *group] if is_apart and not samples else group, shared)
+        samples += group
+    if not is_apart:
+        _evaluate(case, [reference], shared)
+    return [reference, *samples]
+
+
+def _gains_by_sharing(case: Case, settings: Settings) -> bool:
+    """Whether the runs stay near one another, and have the same weights, few of them in tiles."""
+    graphs = case.entries()
+    if not case.is_large or settings.precision or any(n.subgraphs() for graph in graphs for n in graph.nodes):
+        return False
+    tensors = [tensor for graph in graphs for tensor in graph.tensors()]
+    weights = sum(tensor.data.size for tensor in tensors if tensor.data is not None)
+    return weights <= _MOST_SHARED_WEIGHTS and all(tensor.dtype in _FLOAT32_MODEL for tensor in tensors)
+
+
+def _evaluate(case: Case, runs: Sequence[_Run], shared: Shared | None) -> None:
+    """Runs that share their work take each node in turn. Other large ones go side by side."""
+    if shared:
+        for _ in zip(*(run.walk_calls(case) for run in runs), strict=True):
+            shared.clear()
+    else:
+        tasks = [functools.partial(run.outputs, case) for run in runs]
+        with threads.started(tasks, threaded=case.is_large) as wait:
+            wait()
 
 
 def excerpt(tensor: Tensor, array: Array) -> Array:
     """The real values of some elements, the same ones for each array of this size."""
     picked = _picked(array.size)
-    part = array.flat[picked].astype(np.float64)
+    part = (array.take(picked) if array.flags.c_contiguous else array.flat[picked]).astype(np.float64)
     if not (tensor.quant and tensor.dtype.is_integer):
         return part
     scale, zero = (np.broadcast_to(x, array.shape).flat[picked] for x in tensor.quant.parameters(array.shape))
@@ -100,16 +126,20 @@ class _Run(Sampler):
     """A run through all calls. Samples note the operands of jumps, at whose near-ties the reference run opens."""
 
     def __init__(
-        self, case: Case, settings: Settings, number: int | None, samples: Sequence[_Run] = ()
+        self,
+        case: Case,
+        settings: Settings,
+        number: int | None,
+        samples: Sequence[_Run],
+        shared: Shared | None,
     ) -> None:
-        super().__init__(settings, number)
+        super().__init__(settings, number, shared)
         self.excerpts: dict[Tensor, tuple[tuple[int, ...], Array]] = {}
         #: A jump's operands at each of its evaluations.
         self.visits: dict[tuple[Node, int], list[Interval | None]] = {}
         self._samples = samples
         self._counts: Counter[Node] = Counter()
         self._layers_to_come = set(case.graph.nodes)
-        self.finals = self.outputs(case)
 
     def step(self, node: Node, values: Mapping[Tensor, Interval]) -> Values:
         results = super().step(node, values)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
 
+from circlecheck.oracle.cases.spread_sharing import Shared, sums_and_errors
 from circlecheck.oracle.ir import Array, DType
 from circlecheck.oracle.numerics import Interval, Precision
 from circlecheck.oracle.numerics.fusing import LARGE, fused
+from circlecheck.oracle.numerics.magnitudes import Products
 from circlecheck.oracle.numerics.precision import FLOAT32
 from circlecheck.oracle.ops import Settings
 
@@ -31,6 +32,7 @@ class TypicalPrecision(Precision):
 
     #: For each sum, its worst relative error if all its roundings go one way, and its typical error.
     sums: list[tuple[float, float]] = field(default_factory=list, compare=False)
+    shared: Shared | None = field(default=None, compare=False)
 
     def sum_error(self, terms: int) -> float:
         roundings = _WIDE_ROUNDINGS if self.sum_unit <= FLOAT32.unit else _NARROW_ROUNDINGS
@@ -38,13 +40,13 @@ class TypicalPrecision(Precision):
         self.sums.append((terms * self.sum_unit, typical))
         return typical
 
-    def share_of_magnitudes(
-        self, products: Callable[[Array, Array], Array], x: Array, weights: Array, share: float
-    ) -> Array:
-        """Seven digits are plenty for a typical error."""
+    def sums_and_errors(
+        self, products: Products, x: Array, weights: Array, terms: int, share: float
+    ) -> tuple[Array, Array]:
         if self.dtype.bits > 32 or max(x.size, weights.size) < LARGE:
-            return Precision.share_of_magnitudes(self, products, x, weights, share)
-        return np.multiply(products(_sizes(x), _sizes(weights)), share, dtype=np.float64)
+            return Precision.sums_and_errors(self, products, x, weights, terms, share)
+        # Only a node's first sums are sure to be the same ones in every run.
+        return sums_and_errors(products, x, weights, share, self.shared if len(self.sums) == 1 else None)
 
     def tie_margin(self) -> float:
         return _TIE_MARGIN
@@ -54,10 +56,10 @@ class TypicalPrecision(Precision):
         worst, typical = max(self.sums)
         return result.widened(_drift(result.value, result.lower, result.upper, typical, worst, self.unit))
 
-
-@fused
-def _sizes(array: Array) -> Array:
-    return np.abs(array).astype(np.float32)
+    def drifted_end(self, result: Interval, upward: Array) -> Array:
+        """One end of each element of ``with_drift``, in a single pass, for a result that is finite."""
+        worst, typical = max(self.sums)
+        return _drifted_end(upward, result.value, result.lower, result.upper, typical, worst, self.unit)
 
 
 @fused
@@ -67,21 +69,30 @@ def _drift(value: Array, lower: Array, upper: Array, typical: float, worst: floa
     return size * (unit + uncancelled * (worst / 3))
 
 
+@fused
+def _drifted_end(
+    upward: Array, value: Array, lower: Array, upper: Array, typical: float, worst: float, unit: float
+) -> Array:
+    drift = _drift(value, lower, upper, typical, worst, unit)
+    return np.where(upward, upper + drift, lower - drift)
+
+
 @dataclass(frozen=True)
 class TypicalSettings(Settings):
     """A backend's settings, with precisions that give typical errors."""
 
     precisions: dict[DType, TypicalPrecision] = field(default_factory=dict)
+    shared: Shared | None = None
 
     @classmethod
-    def of(cls, settings: Settings) -> TypicalSettings:
-        return cls(**_fields(settings))
+    def of(cls, settings: Settings, shared: Shared | None = None) -> TypicalSettings:
+        return cls(**_fields(settings), shared=shared)
 
     def precision_of(self, dtype: DType) -> TypicalPrecision:
         if dtype not in self.precisions:
             declared = _fields(super().precision_of(dtype))
             declared["tiny"] *= _FLUSH_SHARE
-            self.precisions[dtype] = TypicalPrecision(**declared)
+            self.precisions[dtype] = TypicalPrecision(**declared, shared=self.shared)
         return self.precisions[dtype]
 
 

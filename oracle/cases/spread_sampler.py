@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,10 @@ from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.cases.spread_band import is_distribution, is_real
 from circlecheck.oracle.cases.spread_leans import Leans
 from circlecheck.oracle.cases.spread_precision import TypicalSettings
+from circlecheck.oracle.cases.spread_sharing import Shared
 from circlecheck.oracle.interpreter import Interpreter
-from circlecheck.oracle.ir import Array, Graph, Node, Tensor
-from circlecheck.oracle.numerics import Interval
-from circlecheck.oracle.numerics.fusing import fused
+from circlecheck.oracle.ir import Array, DType, Node, Tensor
+from circlecheck.oracle.numerics import Interval, fusing
 from circlecheck.oracle.numerics.precision import FLOAT32
 from circlecheck.oracle.numerics.unloaded import Unloaded
 from circlecheck.oracle.ops import Settings
@@ -35,8 +35,8 @@ class Sampler(Interpreter):
 
     settings: TypicalSettings
 
-    def __init__(self, settings: Settings, number: int | None) -> None:
-        super().__init__(TypicalSettings.of(settings))
+    def __init__(self, settings: Settings, number: int | None, shared: Shared | None = None) -> None:
+        super().__init__(TypicalSettings.of(settings, shared))
         self.number = number
         #: How many results so far could be rounded in more than one way, and how many elements were computed.
         self.roundings = self.work = 0
@@ -46,19 +46,31 @@ class Sampler(Interpreter):
         self.bounding = False
         self._leans = Leans(number or 0)
         self._node: Node | None = None
-        self._finals: Sequence[Tensor] = ()
+        self._final_tensors: Sequence[Tensor] = ()
+        #: The outputs of all calls so far, in order.
+        self.finals: list[Interval | None] = []
 
     def outputs(self, case: Case) -> list[Interval | None]:
         """Make all calls of a case, and give their outputs in order."""
-        return [x for call in case.calls for x in self._call(case.model.entry(call.signature), call.inputs)]
+        with np.errstate(all="ignore"):
+            for _ in self.walk_calls(case):
+                pass
+        return self.finals
 
-    def _call(self, graph: Graph, inputs: Sequence[Array]) -> list[Interval | None]:
-        self._finals = graph.outputs
-        return self.results(graph, inputs)
+    def walk_calls(self, case: Case) -> Iterator[Node]:
+        """``outputs``, with a pause after each node."""
+        for call in case.calls:
+            graph = case.model.entry(call.signature)
+            self._final_tensors = graph.outputs
+            yield from self.walk(graph, call.inputs, self.finals)
 
     def load(self, tensor: Tensor, array: Array) -> Interval:
+        shared = self.settings.shared
+        loaded = shared.constants if shared and array is tensor.data else {}
+        if tensor not in loaded:
+            loaded[tensor] = super().load(tensor, array)
         # A weight is rounded in the same way each time that it is read.
-        return self._point(super().load(tensor, array), tensor, tensor, by_value=True)
+        return self._point(loaded[tensor], tensor, tensor, by_value=True)
 
     def carry(self, state: Interval) -> Interval:
         if self.bounding or self._node is None:
@@ -124,20 +136,22 @@ class Sampler(Interpreter):
         )
         self.narrow |= any(map(self._is_narrow, node.outputs))
         self.work += _NODE_WORK + sum(x.value.size for x in results)
-        return [
-            self._point(self._with_drift(x, tensor), tensor, node)
-            for x, tensor in zip(results, node.outputs, strict=True)
-        ]
+        return [self._moved(x, tensor, node) for x, tensor in zip(results, node.outputs, strict=True)]
 
     def _is_narrow(self, tensor: Tensor) -> bool:
         return tensor.dtype.is_float and self.settings.precision_of(tensor.dtype).unit > FLOAT32.unit
 
-    def _with_drift(self, x: Interval, tensor: Tensor) -> Interval:
+    def _moved(self, x: Interval, tensor: Tensor, node: Node) -> Interval:
+        """A point of a node's result, which drifts further if it comes from a sum."""
         precision = self.settings.precision_of(tensor.dtype)
         if self.number is None or not precision.sums or not x.is_float or x.exact:
-            return x
-        # A final softmax drifts as a whole, which ``Probabilities`` allows for.
-        return x if tensor in self._finals and is_distribution(x.value) else precision.with_drift(x)
+            return self._point(x, tensor, node)
+        if tensor in self._final_tensors and is_distribution(x.value):
+            # A final softmax drifts as a whole, which ``Probabilities`` allows for.
+            return self._point(x, tensor, node)
+        if x.value.size < fusing.LARGE or not x.finite or precision.dtype is not DType.FLOAT32:
+            return self._point(precision.with_drift(x), tensor, node)
+        return _finite(precision.drifted_end(x, self._leans.upward(x.value, 0, node, by_value=False)))
 
     def _only_rounds(self, owner: Node | Tensor) -> bool:
         """Whether a width is owed to floating point alone, and not to a declared budget or 8-bit arithmetic."""
@@ -168,7 +182,7 @@ class Sampler(Interpreter):
         moved = _either(upward, x.upper, x.lower)
         if tensor and self._is_narrow(tensor) and self._only_rounds(owner):
             moved = _NARROW_SHARE * moved + (1 - _NARROW_SHARE) * x.value
-        return opened(Interval(moved), unbounded)
+        return _finite(moved) if x.finite else opened(Interval(moved), unbounded)
 
     def _overflow_decided(self, x: Interval, tensor: Tensor) -> Interval:
         """Make what may overflow, as attention masks do, infinite in every other sample and finite in the rest."""
@@ -178,7 +192,14 @@ class Sampler(Interpreter):
         return x.map(lambda array: np.where(overflows, point, array))
 
 
-@fused
+def _finite(values: Array) -> Interval:
+    """Points that are known to be finite, so that no later node needs a pass to find that out."""
+    points = Interval(values)
+    points._finite = True
+    return points
+
+
+@fusing.fused
 def _either(condition: Array, first: Array, second: Array) -> Array:
     return np.where(condition, first, second)
 

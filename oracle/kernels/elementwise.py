@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
@@ -27,24 +28,24 @@ Walk = Literal["still", "dense", "strided"]
 
 def run(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
     """What ``function`` gives for arrays, numbers and dtypes. It runs plainly on what has no compiled form."""
-    arrays = [np.asarray(each) for each in operands if not isinstance(each, np.dtype)]
+    given = [each if isinstance(each, np.dtype) else np.asarray(each) for each in operands]
+    arrays = [each for each in given if isinstance(each, np.ndarray)]
     # A dtype is fixed in the code, and anything else is an operand of it.
-    signature = tuple(
-        (isinstance(x, np.dtype), x if isinstance(x, np.dtype) else np.asarray(x).dtype) for x in operands
-    )
+    signature = tuple((False, x.dtype) if isinstance(x, np.ndarray) else (True, x) for x in given)
     if not all(dtype in _DTYPES for _, dtype in signature) or not all(array.size for array in arrays):
         return function(*operands)
-    dtypes = _result_dtypes(function, signature)
-    shape = np.broadcast_shapes(*(array.shape for array in arrays))
-    largest = max(arrays, key=np.size)
-    results = [np.empty_like(largest, dtype, shape=shape) for dtype in dtypes]
-    views = [np.atleast_2d(view) for view in np.nditer([*arrays, *results], ["external_loop"]).itviews]
+    shape = np.broadcast(*arrays).shape
+    largest = max(arrays, key=lambda array: array.size)
+    results = [np.empty_like(largest, dtype, shape=shape) for dtype in _result_dtypes(function, signature)]
+    views = np.nditer([*arrays, *results], ["external_loop"]).itviews
+    if views[0].ndim == 1:
+        views = tuple(view[None] for view in views)
     *outer, rows, columns = views[0].shape
     if rows * columns < _LEAST_WORK:
         return function(*operands)
     kernel = _kernel(function, signature, tuple(map(_walk, views)))
-    for index in np.ndindex(*outer):
-        kernel(rows, columns, *(x for view in views for x in (view[index].ctypes.data, *view.strides[-2:])))
+    for index in itertools.product(*map(range, outer)):
+        kernel(rows, columns, *[x for view in views for x in (view[index].ctypes.data, *view.strides[-2:])])
     return results[0] if len(results) == 1 else tuple(results)
 
 

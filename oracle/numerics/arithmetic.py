@@ -40,9 +40,11 @@ def rounded(x: Interval, precision: Precision, roundings: float = 1, absolute: A
     # A hair more than the sum of the units covers their products and the float64 arithmetic here.
     relative = roundings * precision.unit * (1 + 2.0**-20 + roundings * precision.unit)
     lower, upper = _moved_apart(x.lower, x.upper, relative, absolute + precision.tiny)
-    if not x.finite:
-        lower = np.where(np.isfinite(x.lower), lower, x.lower)
-        upper = np.where(np.isfinite(x.upper), upper, x.upper)
+    result = overflowing(Interval(x.value, lower, upper, depth=x.depth), precision)
+    if result.finite or x.finite:
+        return result
+    lower = np.where(np.isfinite(x.lower), lower, x.lower)
+    upper = np.where(np.isfinite(x.upper), upper, x.upper)
     return overflowing(Interval(x.value, lower, upper, depth=x.depth), precision)
 
 

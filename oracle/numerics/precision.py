@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
 from circlecheck.oracle.ir import Array, DType
+from circlecheck.oracle.numerics import magnitudes
+from circlecheck.oracle.numerics.magnitudes import Products
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,11 +34,11 @@ class Precision:
         exponent = min(terms, self.max_terms) * self.sum_unit + 3 * self.unit
         return exponent * (1 + exponent) if exponent < 1 else 1e6
 
-    def share_of_magnitudes(
-        self, products: Callable[[Array, Array], Array], x: Array, weights: Array, share: float
-    ) -> Array:
-        """A share of the magnitudes of the terms in some sums of products."""
-        return products(np.abs(x) * share, np.abs(weights))
+    def sums_and_errors(
+        self, products: Products, x: Array, weights: Array, terms: int, share: float
+    ) -> tuple[Array, Array]:
+        """Some sums of products, and a share of the magnitudes of their terms."""
+        return products(x, weights), magnitudes.summed(products, x, weights, terms, share)
 
     def tie_margin(self) -> float:
         """How near to a tie, in steps, dynamic quantization may go either way. Only sampled runs have any."""

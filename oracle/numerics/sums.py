@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from circlecheck.oracle.ir import Array
-from circlecheck.oracle.numerics import arithmetic
+from circlecheck.oracle.numerics import arithmetic, magnitudes
 from circlecheck.oracle.numerics.fusing import fused
 from circlecheck.oracle.numerics.interval import Interval
 from circlecheck.oracle.numerics.precision import Precision
@@ -66,18 +66,23 @@ def bilinear(
     reached: Any = np.False_
     if not (x.finite and weights.finite):
         x, bad_x = _finite_part(x)
-        weights, bad_weights = _finite_part(weights)
-        reached = np.True_ if bad_weights.any() else function(bad_x, np.ones(weights.shape)) > 0
+        if weights.finite:
+            reached = function(bad_x.astype(np.float32), np.ones(weights.shape, np.float32)) > 0
+        else:
+            weights, reached = _finite_part(weights)[0], np.True_
     relative = precision.sum_error(terms)
-    value = function(x.value, weights.value)
     if reached.all():
+        # Deep in a model no element of ``x`` has a bound, which leaves only zeros to multiply.
+        is_lost = reached.ndim and not x.value.any()
+        value = np.zeros(reached.shape) if is_lost else function(x.value, weights.value)
         error = np.zeros(np.shape(value))
     elif x.exact and weights.exact:
-        error = precision.share_of_magnitudes(function, x.value, weights.value, relative)
+        value, error = precision.sums_and_errors(function, x.value, weights.value, terms, relative)
     else:
+        value = function(x.value, weights.value)
         error_x = _error_of_factor(x.value, x.lower, x.upper, relative)
         if weights.exact:
-            error = function(error_x, np.abs(weights.value))
+            error = magnitudes.summed(function, error_x, weights.value, terms)
         else:
             radius = weights.radius()
             error = function(error_x, np.abs(weights.value) + radius) + function(np.abs(x.value), radius)
@@ -86,7 +91,7 @@ def bilinear(
     if bias is not None:
         if not bias.finite:
             bias, bad_bias = _finite_part(bias)
-            reached = reached | (bad_bias > 0)
+            reached = reached | bad_bias
         addend = bias.value
         floor = floor + bias.magnitude() * relative + (0.0 if bias.exact else bias.radius())
     # The error is at least `relative` times the terms' magnitudes, which no partial sum exceeds.
@@ -112,4 +117,4 @@ def _bounds(value: Array, error: Array, addend: Any, floor: Any, limit: float) -
 
 def _finite_part(x: Interval) -> tuple[Interval, Array]:
     good = np.isfinite(x.lower) & np.isfinite(x.upper)
-    return x.map(lambda array: np.where(good, array, 0.0)), np.asarray(~good, np.float64)
+    return x.map(lambda array: np.where(good, array, 0.0)), np.asarray(~good)

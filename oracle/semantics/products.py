@@ -162,7 +162,8 @@ def _windowed(
     as_filters: Callable[[Array], Array],
 ) -> Product:
     def apply(array: Array, weights: Array) -> Array:
-        return window.slide(array, lambda patches: reduce(patches, weights))
+        # Each call passes over all the weights, which only as many gathered elements repay.
+        return window.slide(array, lambda patches: reduce(patches, weights), held=weights.size)
 
     # A filter of one tap is a matrix product, whose rows are pixels.
     image = math.prod(x.shape[1:])

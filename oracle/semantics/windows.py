@@ -88,8 +88,11 @@ class Window:
         """How many taps fall inside the input, shaped to broadcast against the result."""
         return (self._reads < _OUTSIDE).sum(1).reshape(*self.sizes, 1)
 
-    def slide(self, x: Array, reduce: Callable[[Array], Array], fill: Any = 0) -> Array:
-        """Apply ``reduce``, from [batch, positions, taps, channels] to [batch, positions, outputs]."""
+    def slide(self, x: Array, reduce: Callable[[Array], Array], fill: Any = 0, held: int = 0) -> Array:
+        """Apply ``reduce``, from [batch, positions, taps, channels] to [batch, positions, outputs].
+
+        :param held: how many gathered elements it should get at a time, if more than usual.
+        """
         batch, channels = x.shape[0], x.shape[-1]
         if self.taps == 1 and self._inputs == len(self._reads) and self._reads_in_order:
             result = reduce(x.reshape(batch, self._inputs, 1, channels))
@@ -98,7 +101,7 @@ class Window:
         flat = np.empty((batch, self._inputs + 1, channels), x.dtype)
         flat[:, :-1] = x.reshape(batch, self._inputs, channels)
         flat[:, -1] = fill
-        chunk = max(1, _CHUNK // max(1, batch * self.taps * channels))
+        chunk = max(1, max(_CHUNK, held) // max(1, batch * self.taps * channels))
         parts = [
             reduce(flat.take(self._reads[start : start + chunk], 1, mode="clip"))
             for start in range(0, len(self._reads) or 1, chunk)
