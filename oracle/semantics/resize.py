@@ -123,11 +123,13 @@ def _within(array: Array, lower: Array, upper: Array, margin: float) -> Array:
 
 
 @fused
-def _blending_error(low: Array, high: Array, drift: Array, unit: float, tiny: float) -> tuple[Array, Array]:
-    """The error between neighbours from ``low`` to ``high``, and their largest magnitude."""
+def _blending_error(
+    low: Array, high: Array, drift: Array, unit: float, tiny: float, limit: float
+) -> tuple[Array, Array]:
+    """The error between neighbours from ``low`` to ``high``, and whether their magnitudes are below a limit."""
     largest = np.maximum(high, -low)
     # Two blends of the form a + (b - a) * t, in which b - a may be twice the largest neighbour.
-    return largest * (10 * unit) + 4 * tiny + (high - low) * drift, largest
+    return largest * (10 * unit) + 4 * tiny + (high - low) * drift, largest < limit
 
 
 def _extreme_nearby(pick: np.ufunc, array: Array, rows: _Sampling, columns: _Sampling) -> Array:
@@ -143,17 +145,25 @@ def bilinear(
     A kernel may hold the ratios of the sizes in fixed point, as long as that costs at most ``fixed_point_error``.
     """
     rows, columns = map(_sampling, scalings)
+    # Each part frees its arrays before the next begins, since they are as large as the result.
+    error, fits = _bilinear_error(x, rows, columns, precision)
+    return _sampled(x, rows, columns, fixed_point_error).widened(error).undetermined_where(~fits)
+
+
+def _sampled(x: Interval, rows: _Sampling, columns: _Sampling, fixed_point_error: float) -> Interval:
     result = _blended(x, rows.exact, columns.exact)
-    if fixed_point_error and (rows.coarse or columns.coarse):
-        coarse = _blended(x, rows.coarse or rows.exact, columns.coarse or columns.exact)
-        result = result.hull(
-            coarse.map(lambda array: _within(array, result.lower, result.upper, fixed_point_error))
-        )
-    low, high = (
-        _extreme_nearby(np.minimum, x.lower, rows, columns),
-        _extreme_nearby(np.maximum, x.upper, rows, columns),
-    )
+    if not (fixed_point_error and (rows.coarse or columns.coarse)):
+        return result
+    coarse = _blended(x, rows.coarse or rows.exact, columns.coarse or columns.exact)
+    coarse = coarse.map(lambda array: _within(array, result.lower, result.upper, fixed_point_error))
+    return result.hull(coarse)
+
+
+def _bilinear_error(
+    x: Interval, rows: _Sampling, columns: _Sampling, precision: Precision
+) -> tuple[Array, Array]:
+    low = _extreme_nearby(np.minimum, x.lower, rows, columns)
+    high = _extreme_nearby(np.maximum, x.upper, rows, columns)
     drift = (rows.drift[:, None] + columns.drift)[..., None]
-    error, largest = _blending_error(low, high, drift, precision.unit, precision.tiny)
     # Kernels differ on an infinity whose weight is zero, and b - a may overflow.
-    return result.widened(error).undetermined_where(~(largest < precision.dtype.max / 2))
+    return _blending_error(low, high, drift, precision.unit, precision.tiny, precision.dtype.max / 2)
