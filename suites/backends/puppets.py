@@ -8,6 +8,7 @@ import threading
 import time
 import zlib
 from pathlib import Path
+from types import SimpleNamespace
 from typing import ClassVar
 
 import numpy as np
@@ -117,6 +118,11 @@ class RunningSum:
     def run(self, inputs, signature=None):
         self.total += -inputs[0] if signature == "subtract" else inputs[0]
         return [self.total]
+
+
+class SlowCalls(Puppet):
+    def load(self, model):
+        return SimpleNamespace(run=lambda inputs: self.run(model, inputs))
 
 
 class Slow(Puppet):

@@ -142,6 +142,12 @@ def test_a_slow_backend_hands_the_rest_of_its_runs_back(puppet):
     assert len(outcomes_of(puppet, b"doze", b"doze")) == 1
 
 
+def test_the_time_limit_holds_for_each_call():
+    with start("SlowCalls", timeout=1) as worker:
+        assert len(worker.run(b"doze", ONE * 5).outputs) == 5
+        assert worker.run(b"sleep", ONE * 5).status == "timeout"
+
+
 def test_defaults_of_optional_members(puppet):
     assert (puppet.info.precision, puppet.info.has_load, puppet.info.budgets) == (None, False, {})
     assert puppet.accepts("ADD", "float32")

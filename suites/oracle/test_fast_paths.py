@@ -246,7 +246,7 @@ def test_parts_go_as_files_only_if_the_model_has_external_data(
         monkeypatch.setattr(
             target.worker, "submit", lambda model, *rest: sent.append(model) or submit(model, *rest)
         )
-        assert target.check(case).verdict == ("pass" if calls == 1 else "unsupported")
+        assert target.check(case).verdict == "pass"
         assert any(isinstance(each, Path) for each in sent) == as_file
         assert not (as_file and sent[0].parent.exists())
         if as_file:  # inside what the supervisor removes after a kill

@@ -32,6 +32,8 @@ _LEAK_ALLOWANCE = 128 * _MEGABYTE
 _CASES_PER_LEAK_CHECK = 16
 #: After so long the rest of a request is handed back, so that a slow backend's campaign still stops promptly.
 _REQUEST_SECONDS = 0.25
+#: How often a run of several calls says that it is getting on, which starts its time limit anew.
+_PROGRESS_SECONDS = 0.02
 
 
 class _BadResult(Exception):
@@ -62,7 +64,7 @@ def serve(
             if number:
                 os.write(console, wire.NEXT_RUN)
             start = time.monotonic()
-            reply, outputs = _answer(backend, factory, spec, *run)
+            reply, outputs = _answer(backend, factory, spec, channel, *run)
             reply["seconds"] = time.monotonic() - start
             if next(leaks):
                 reply["retire"] = True
@@ -118,6 +120,7 @@ def _answer(
     backend: Any,
     factory: Callable[[], Any],
     spec: BackendSpec,
+    channel: socket.socket,
     request: dict[str, Any],
     arrays: list[np.ndarray],
     model: bytes,
@@ -132,7 +135,7 @@ def _answer(
             if request["file"]:
                 results = [_checked(_as_arrays(chosen, chosen.run_file(request["file"], inputs[0])))]
             else:
-                results = _run(chosen, model, inputs, request["signatures"])
+                results = _run(chosen, model, inputs, request["signatures"], channel)
             offloaded, fell_back = (_member(chosen, name) for name in ("offloaded", "fell_back"))
         reply = {"status": "ok", "counts": [len(result) for result in results]}
         if isinstance(fell_back, list | tuple | set | range):
@@ -168,7 +171,11 @@ def _member(backend: Any, name: str) -> Any:
 
 
 def _run(
-    backend: Any, model: bytes, inputs: list[list[np.ndarray]], signatures: list[str | None]
+    backend: Any,
+    model: bytes,
+    inputs: list[list[np.ndarray]],
+    signatures: list[str | None],
+    channel: socket.socket,
 ) -> list[list[np.ndarray]]:
     if is_converter(backend):
         return [[_converted(backend, model, signatures)]]
@@ -176,12 +183,15 @@ def _run(
         return [_checked(_as_arrays(backend, backend.run(model, inputs[0])))]
     if not callable(getattr(backend, "load", None)):
         raise NotImplementedError("several calls, or a signature, need a backend with load(model)")
+    results, told = [], time.monotonic()
     session = backend.load(model)
-    results = []
     for arrays, signature in zip(inputs, signatures, strict=True):
         result = session.run(arrays) if signature is None else session.run(arrays, signature)
         outputs = _checked(_as_arrays(backend, result))
         results.append([array.copy() for array in outputs])  # the next call may reuse the buffers
+        if time.monotonic() > told + _PROGRESS_SECONDS:
+            channel.sendall(wire.encode(wire.PROGRESS))
+            told = time.monotonic()
     return results
 
 
@@ -245,6 +255,9 @@ def _receive(channel: socket.socket) -> list[tuple[dict[str, Any], list[np.ndarr
     models = [_read_bytes(channel, size) for size in header["model_bytes"]]
     if list(map(len, models)) != header["model_bytes"]:
         return None
+    if len(models) > 1:
+        # Side by side in one buffer, a write past the end of an input would always hit the next run's.
+        arrays = [array.copy() for array in arrays]
     inputs = wire.split(arrays, [sum(run["counts"]) for run in header["runs"]])
     return list(zip(header["runs"], inputs, models, strict=True))
 

@@ -15,6 +15,8 @@ EVENT = struct.Struct("<cq")  # on the control socket: one of the kinds below, a
 STARTED, ENDED, HOST_ENDED = b"s", b"e", b"h"
 #: Written to the console between the runs of one request, so that what is printed stays with its run.
 NEXT_RUN = b"\x00\x1enext run\x1e\x00"
+#: The header of a message that comes between the calls of a run, ahead of its reply.
+PROGRESS = {"status": "running"}
 
 #: Strings travel as their lengths and then their bytes, and arrive as an object array of ``bytes``.
 _STRING = "string"

@@ -199,7 +199,9 @@ class Worker:
         gone = True
         try:
             link = self._ready()
-            reply, arrays = link.receive(timeout)
+            reply = wire.PROGRESS
+            while reply == wire.PROGRESS:
+                reply, arrays = link.receive(timeout)
             gone = False
         except TimeoutError:
             reply = {"status": "timeout", "message": f"no result within {timeout:g} s"}
