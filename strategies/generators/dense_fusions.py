@@ -21,6 +21,7 @@ from circlecheck.strategies.kinds import FLOAT16, FLOAT32, FLOAT64, INT32, QINT8
 from circlecheck.strategies.recipes import pattern
 
 _CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV")
+_LARGEST_SQUARE = 32
 _Around = Callable[[Draft, str, Kind], None]
 
 
@@ -49,7 +50,12 @@ def _linear(d: Draft, op: str, kind: Kind) -> Tensor:
     if op == "BATCH_MATMUL":
         return multiply(d, kind, matrices(d, kind))
     if op == "FULLY_CONNECTED":
-        return connect(d, kind, rows(d, kind), activation=activation)
+        x = rows(d, kind)
+        *outer, inner = d.shape_of(x)
+        # With as many units as rows, a constant for each row looks like a bias.
+        is_square = 1 < math.prod(outer) <= _LARGEST_SQUARE and d.source.chance(0.4)
+        matrix = weights.weights(d, kind, (math.prod(outer), inner), 0) if is_square else None
+        return connect(d, kind, x, matrix, activation=activation)
     return convolve(d, op, kind, windows.image(d, kind), activation=activation)
 
 
@@ -89,6 +95,9 @@ def _per_channel(d: Draft, kind: Kind, y: Tensor) -> Tensor:
     folding = (dims[-1:], dims[-1:], (*ones[1:], dims[-1]), (), (1,))
     others = ((dims[axis], *ones[axis + 1 :]), dims, (1, *ones[1:], dims[-1])[-5:], (1, *ones)[-5:])
     shape = d.source.choice(others if d.source.chance(0.3) else folding)
+    as_long = [other for other, size in enumerate(dims[:-1]) if size == dims[-1] > 1]
+    if as_long and d.source.chance(0.6):
+        shape = (dims[-1], *ones[d.source.choice(as_long) + 1 :])
     return d.fresh(kind, shape, domain=values.NONZERO, constant=not d.source.chance(0.05))
 
 

@@ -33,6 +33,16 @@ _INVERSES: dict[tuple[str, str], Domain] = {
     ("LOG", "EXP"): POSITIVE,
     ("NEG", "RELU"): ANY,
 }
+_MOSTLY_MONOTONIC: dict[str, Domain] = {
+    "NEG": ANY,
+    "RSQRT": POSITIVE,
+    "SQRT": POSITIVE,
+    "LOG": POSITIVE,
+    "EXP": MODERATE,
+    "RELU": ANY,
+    "ABS": ANY,
+    "SQUARE": ANY,
+}
 
 
 def _consume(d: Draft, kind: Kind, x: Tensor) -> None:
@@ -128,6 +138,15 @@ def leaky_maximum(d: Draft, name: str, kind: Kind) -> None:
 def inverse_pair(d: Draft, name: str, kind: Kind) -> None:
     (inner, outer), domain = d.source.choice(list(_INVERSES.items()))
     d.emit(outer, d.emit(inner, d.operand(kind, domain=domain)))
+
+
+@pattern("extreme of a function", ops="NEG ARG_MAX", size=2, kinds=[kinds.FLOAT32], weight=0.6)
+def extreme_of_function(d: Draft, name: str, kind: Kind) -> None:
+    """The extreme may be taken first only if the function increases."""
+    function, domain = d.source.choice(list(_MOSTLY_MONOTONIC.items()))
+    y = d.emit(function, d.operand(kind, ranks=(1, 4), empty=False, domain=domain))
+    op = d.source.choice(("ARG_MAX", "ARG_MIN", "REDUCE_MAX", "REDUCE_MIN"))
+    d.emit(op, y, d.ints([d.axis(len(d.shape_of(y)))]))
 
 
 @pattern("compare and select", ops="LESS SELECT_V2", size=2, kinds=_NUMBERS, weight=0.7)
