@@ -12,7 +12,7 @@ from circlecheck.backends.runtimes.tflite_io import subgraph_ports
 # Many kernels look at their types only when they run.
 REFUSAL = re.compile(
     r"support|implement|only|unknown|not handled|invalid type|unresolved custom|requires (float|condition)"
-    r"|<= kMaxDimensions|segment_sum\.cc"  # stated limits of SPARSE_TO_DENSE and SEGMENT_SUM
+    r"|<= kMaxDimensions|segment_sum\.cc|row size exceeds"  # stated limits of SPARSE_TO_DENSE, SEGMENT_SUM, TOPK_V2
     r"|failed to prepare",  # nodes behind a dynamic tensor are prepared while the model runs
     re.I,
 )
