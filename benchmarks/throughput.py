@@ -1,6 +1,6 @@
 """How fast a campaign is: against NNSmith, with two jobs, in memory, and on long graphs.
 
-    python -m benchmarks.throughput [--peer] [--scaling] [--memory] [--depth] [--time 2m]
+    python -m benchmarks.throughput [--peer] [--scaling] [--memory] [--depth] [--time 2m] [--calls N]
 
 Without a part's flag, all run. Each campaign is a whole `circlecheck fuzz` command with the built-in ledger.
 Its time covers all processes, start-up, probes and shrinking; NNSmith's covers its warm loop alone.

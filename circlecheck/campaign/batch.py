@@ -1,6 +1,6 @@
 """Takes several cases through each stage together: generate, encode, run, judge.
 
-One case at a time, each stage would evict the others from the processor's caches, and a run would take thrice as long.
+One case at a time, each stage would evict the others from the processor's caches, at a quarter more time.
 """
 
 from __future__ import annotations
@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from circlecheck.backends import Outcome
-from circlecheck.campaign.generator import CaseGenerator, Draw
+from circlecheck.campaign.draw import Draw
+from circlecheck.campaign.generator import CaseGenerator
 from circlecheck.judging.verdicts import CaseResult
 from circlecheck.oracle.cases.case import Case
 from circlecheck.oracle.errors import InputError

@@ -17,6 +17,8 @@ from circlecheck.oracle.ops.registry import record_of
 from circlecheck.strategies.recipes import Recipe
 
 _SHAPE_CLASSES = {0: "scalar", 5: "rank 5", 6: "rank 6", 7: "rank 7", 8: "rank 8"}
+#: The bad cases that it takes for a point and for each of its generalisations: the more general, the more.
+_ENOUGH = (2, 3, 8)
 
 
 def features(node: Node) -> list[str]:
@@ -107,13 +109,13 @@ class Coverage:
                 for general in _generalisations(point):
                     total[general] += count
 
-        failing = {general for general, count in bad.items() if count >= 2 * evidence + good[general]}
+        failing = {each for each, count in bad.items() if count >= evidence * min(_ENOUGH) + good[each]}
 
         def is_unproductive(point: str) -> bool:
             if failing.isdisjoint(_generalisations(point)):
                 return False
-            # The more general a claim, the more evidence it needs; a point's own good record outweighs it.
-            levels = zip(_generalisations(point), (2, 3, 8), strict=False)
+            # A point's own good record outweighs a general claim.
+            levels = zip(_generalisations(point), _ENOUGH, strict=False)
             return bad[point] >= good[point] and any(bad[g] >= evidence * n + good[g] for g, n in levels)
 
         return sorted(filter(is_unproductive, self.seen))

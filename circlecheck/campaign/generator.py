@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from circlecheck.backends import BackendInfo, Outcome
 from circlecheck.campaign.coverage import features
+from circlecheck.campaign.draw import Draw
 from circlecheck.campaign.steering import Steering
 from circlecheck.campaign.support import LearntSupport
 from circlecheck.oracle.cases.case import Case
@@ -25,7 +26,7 @@ from circlecheck.strategies.dot_products import EVERY_DOT_PRODUCT, dot_product_c
 from circlecheck.strategies.draft import Draft
 from circlecheck.strategies.kinds import FLOAT32
 from circlecheck.strategies.limits import Limits
-from circlecheck.strategies.plan import Plan, recipe_for, select_recipes
+from circlecheck.strategies.plan import Plan, select_recipes
 from circlecheck.strategies.recipes import Recipe
 from circlecheck.strategies.scales import Scale, scale_of_case
 from circlecheck.strategies.source import SeededSource, Source, Weights
@@ -56,8 +57,6 @@ _MAINSTREAM_SHARE = {"circle": 0.3, "onnx": 0.55}
 _PATTERN_SHARE = 0.2
 #: The odds of a pattern in another type than float32.
 _OTHER_TYPE_ODDS = 0.12
-#: After so many refusals of one case, each recipe is probed before it is used.
-_MOST_REDRAWS = 3
 _WIDE_SUMS = Settings(accumulator=DType.FLOAT32)
 
 Labels = tuple[str, ...]
@@ -78,24 +77,6 @@ class _PlanKey(NamedTuple):
     backends: Labels
     mainstream: bool
     is_careful: bool
-
-
-@dataclass
-class Draw:
-    """One attempt at the case of an index, and what went into it."""
-
-    #: By name, the recipes for which earlier attempts were refused.
-    avoided: frozenset[str] = frozenset()
-    #: The backends that it is meant for.
-    backends: Labels = ()
-    recipes: dict[Recipe | None, None] = field(default_factory=dict)
-    #: The coverage points of its nodes, as far as generation has worked them out.
-    features: dict[Node, list[str]] = field(default_factory=dict)
-
-    @property
-    def is_careful(self) -> bool:
-        """Whether it takes only what probes have confirmed, because too much has been refused."""
-        return len(self.avoided) >= _MOST_REDRAWS
 
 
 class CaseGenerator:
@@ -152,19 +133,9 @@ class CaseGenerator:
             outcome = outcomes[label]
             if (outcome.status == "unsupported" or outcome.fell_back) and not self.targets[label].lost:
                 message = f"{outcome.message} {outcome.fell_back}"
-                if culprit := self.support[label].culprit(self._suspects(case, draw), message):
+                if culprit := self.support[label].culprit(draw.suspects(case, self._by_name), message):
                     return Draw(draw.avoided | {str(culprit)})
         return None
-
-    def _suspects(self, case: Case, draw: Draw) -> list[Recipe]:
-        nodes = [node for graph in case.model.graphs() for node in graph.nodes]
-        ops = {node.op for node in nodes}
-        used = [recipe for recipe in draw.recipes if recipe and not ops.isdisjoint(recipe.ops)]
-        # A pattern varies its operators, so its own probe need not meet them all.
-        parts = map(recipe_for, nodes) if any(recipe.is_pattern for recipe in used) else ()
-        # By name, since a twin's recipe is a copy that cannot be probed.
-        names = dict.fromkeys(map(str, [*used, *parts]))
-        return [self._by_name[name] for name in names if name in self._by_name and name not in draw.avoided]
 
     def case(self, index: int, draw: Draw | None = None) -> Case:
         """Fills in the ``draw``."""
@@ -259,7 +230,7 @@ class CaseGenerator:
 
         def screen(draft: Draft, node: Node) -> bool:
             draw = self._draw
-            if draw.avoided and backends and _is_avoided(draft, node, draw.avoided):
+            if draw.avoided and backends and draw.avoids(draft.recipe, node):
                 return False
             points = draw.features[node] = features(node)
             draw.recipes[draft.recipe] = None
@@ -285,8 +256,3 @@ class CaseGenerator:
 def _takes_calls(info: BackendInfo, dialect: str) -> bool:
     """Whether a backend can load a graph once and call it several times."""
     return info.has_load and not info.output_format and FORMATS[info.format].dialect == dialect
-
-
-def _is_avoided(draft: Draft, node: Node, names: frozenset[str]) -> bool:
-    recipe = draft.recipe
-    return str(recipe) in names or bool(recipe and recipe.is_pattern and str(recipe_for(node)) in names)
