@@ -34,10 +34,7 @@ class Interpreter:
     def run(self, graph: Graph, inputs: Sequence[Array]) -> Values:
         """Every tensor of a valid graph, end to end."""
         with np.errstate(all="ignore"):
-            values = {
-                tensor: self.load(tensor, array) for tensor, array in zip(graph.inputs, inputs, strict=True)
-            }
-            self._run(graph, values)
+            values = self._run(graph, self._loaded(graph, inputs))
         # No backend hands a sequence back, so one that is an output has nothing to be held against.
         for tensor in graph.outputs:
             if tensor.dtype.element:
@@ -56,9 +53,7 @@ class Interpreter:
         """Pause after each node, and at the end add to ``results``. NumPy's warnings must be off."""
         last_use = {tensor: node for node in graph.nodes for tensor in node.inputs if tensor}
         kept = set(graph.outputs)
-        values = {
-            tensor: self.load(tensor, array) for tensor, array in zip(graph.inputs, inputs, strict=True)
-        }
+        values = self._loaded(graph, inputs)
         self._overwrite_state(values)
         for node in graph.nodes:
             values.update(self.step(node, values))
@@ -79,6 +74,9 @@ class Interpreter:
         if not all(tensor in values for tensor in graph.outputs):
             raise NotEvaluable(f"an output of subgraph '{graph.name}' has an unknown shape")
         return [values[tensor] for tensor in graph.outputs]
+
+    def _loaded(self, graph: Graph, inputs: Sequence[Array]) -> Values:
+        return {tensor: self.load(tensor, array) for tensor, array in zip(graph.inputs, inputs, strict=True)}
 
     def _run(self, graph: Graph, values: Values) -> Values:
         self._overwrite_state(values)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import argparse
 import atexit
+import contextlib
 import ctypes
 import gc
 import importlib
 import os
 import platform
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
 from circlecheck import __version__
@@ -58,11 +59,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     elif arguments[0] in ("run", "compare", "eval", "judge", "export"):
         _keep_freed_memory()
-        _collect_seldom()
+        atexit.register(gc.freeze)  # or the collector would scan all modules once more
     # Idle BLAS threads sleep at once, and leave the cores to the backends.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     try:
-        return _dispatch(parser, parsers[arguments[0]], arguments)
+        with _collecting_seldom():
+            return _dispatch(parser, parsers[arguments[0]], arguments)
     except KeyboardInterrupt:
         print("circlecheck: interrupted", file=sys.stderr)
         return ExitStatus.INTERRUPTED
@@ -80,10 +82,15 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, value)
 
 
-def _collect_seldom() -> None:
-    """The garbage collector would scan the imported modules over and over, and once more at exit."""
+@contextlib.contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """The garbage collector would scan the imported modules, and a campaign's batch of cases, over and over."""
+    previous = gc.get_threshold()
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*previous)
 
 
 def _dispatch(parser: argparse.ArgumentParser, own: argparse.ArgumentParser, arguments: list[str]) -> int:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import gc
 import secrets
 import shlex
 import signal
@@ -85,7 +84,7 @@ def execute(args: argparse.Namespace) -> int:
     from circlecheck.cli.console import finish
 
     state = _state(args)
-    with _lazy_collector(), _interruption() as interrupted, _progress(state) as progress:
+    with _interruption() as interrupted, _progress(state) as progress:
         run_campaign(
             state, jobs=args.jobs, scheduler=args.scheduler, progress=progress, interrupted=interrupted
         )
@@ -198,18 +197,6 @@ def _given_options(args: argparse.Namespace) -> dict[str, Any]:
 def _by_name(value: Any) -> Any:
     """An option's value, with backends reduced to their names."""
     return [getattr(each, "name", each) for each in value] if isinstance(value, tuple) else value
-
-
-@contextlib.contextmanager
-def _lazy_collector() -> Iterator[None]:
-    """Raise the garbage collector's threshold while a campaign runs."""
-    # A batch of cases is some ten thousand short-lived objects, which the default would scan many times.
-    previous = gc.get_threshold()
-    gc.set_threshold(50_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*previous)
 
 
 @contextlib.contextmanager

@@ -28,7 +28,7 @@ from circlecheck.targets.time_limit import TimeLimit
 _COMPANION_IDLE_SECONDS = 30.0
 #: How much of what a process has run is kept, to bring another process into the same state.
 _HISTORY_CASES, _HISTORY_BYTES = 1024, 16 << 20
-#: Cases that go to the worker together fill about its socket's buffer. After a crash the rest is sent again.
+#: How much goes to the worker at once. After a crash, the rest of that is sent again.
 _REQUEST_BYTES = 200_000
 
 
@@ -138,25 +138,17 @@ class LiveTarget(Target):
         self, case: Case, *, full_timeout: bool = False, options: Mapping[str, str] | None = None
     ) -> Outcome | None:
         """Start a case, or refuse it. Follow ``None`` by ``collect``."""
-        if refusal := self._beyond_reach(case):
-            return refusal
-        try:
-            model = self._file_for(case) or encode(case, self.info.format)
-        except NotExportable as error:
-            return Outcome("unsupported", message=str(error))
+        model = self._model_or_refusal(case, may_be_file=True)
+        if isinstance(model, Outcome):
+            return model
         self._waits_in_full = full_timeout and _ops_of(case) not in self.time_limit.confirmed
         self.worker.submit(model, self._calls(case), options)
         return None
 
     def refusal(self, case: Case) -> Outcome | None:
         """Why a case cannot be given to the backend as bytes, if it cannot."""
-        if refusal := self._beyond_reach(case):
-            return refusal
-        try:
-            encode(case, self.info.format)
-        except NotExportable as error:
-            return Outcome("unsupported", message=str(error))
-        return None
+        model = self._model_or_refusal(case, may_be_file=False)
+        return model if isinstance(model, Outcome) else None
 
     def submit_many(self, cases: Iterable[Case]) -> None:
         """Start the first few of some cases that have no ``refusal``. Collect them in order while ``has_outcomes``."""
@@ -173,12 +165,16 @@ class LiveTarget(Target):
     def has_outcomes(self) -> bool:
         return self.worker.has_outcomes
 
-    def _beyond_reach(self, case: Case) -> Outcome | None:
+    def _model_or_refusal(self, case: Case, *, may_be_file: bool) -> bytes | Path | Outcome:
         if self.lost:
             return Outcome("unsupported", message=self.lost)
         if self.limits and (why := self.limits.problem(case)):
             return Outcome("unsupported", message=f"is beyond the backend's limits: {why}")
-        return None
+        try:
+            file = self._file_for(case) if may_be_file else None
+            return file or encode(case, self.info.format)
+        except NotExportable as error:
+            return Outcome("unsupported", message=str(error))
 
     def _size(self, case: Case) -> int:
         """The bytes of the latest case's model and inputs. A file's weights may be of any size."""
